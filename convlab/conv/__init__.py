@@ -1,0 +1,1 @@
+"""What a convolution is: parameters, geometry, number formats and the reference."""

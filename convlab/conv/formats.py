@@ -1,0 +1,94 @@
+"""Number formats: which values each can hold, and how a result is rounded into it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from convlab.errors import ConvLabError, one_of
+from convlab.validation import whole_number
+
+BYTES = {"float": 4, "half": 2, "quarter": 1}
+TENSOR_TYPES = tuple(BYTES)
+
+
+@dataclass(frozen=True)
+class Format:
+    """A binary floating-point format. A value is a code of the format times 2 ** `scale`."""
+
+    name: str
+    fraction_bits: int
+    lowest_exponent: int  # of a normal number; below it, numbers are evenly spaced
+    largest_code: float
+    overflow: str = "infinity"  # or "nan", or "saturate"
+    scale: int = 0
+
+    @classmethod
+    def named(cls, name: str, *, scale: int = 0, overflow: str | None = None) -> "Format":
+        """float, half, bfloat16, tf32, or the quarter formats F143 and F152, which take a scale."""
+        chosen = FORMATS[one_of("number format", "F143" if name == "quarter" else name, FORMATS)]
+        scale = whole_number("scale", scale, minimum=-32)
+        if scale > 31 or (scale and not chosen.is_quarter):
+            raise ConvLabError(
+                f"only F143 and F152 take a scale, from -32 to 31; {name} got {scale}"
+            )
+        choices = ("nan", "saturate") if chosen.is_quarter else ("infinity", "nan", "saturate")
+        overflow = one_of(f"overflow for {name}", overflow or chosen.overflow, choices)
+        return replace(chosen, scale=scale, overflow=overflow)
+
+    @property
+    def is_quarter(self) -> bool:
+        return self.name in ("F143", "F152")
+
+    @property
+    def largest(self) -> float:
+        return self.largest_code * 2.0**self.scale
+
+    @property
+    def smallest(self) -> float:
+        """The least value above zero."""
+        return 2.0 ** (self.lowest_exponent - self.fraction_bits + self.scale)
+
+    @property
+    def roundoff(self) -> float:
+        """The largest relative error of rounding a normal number to the nearest value."""
+        return 2.0 ** -(self.fraction_bits + 1)
+
+    def round(
+        self, values: ArrayLike, generator: np.random.Generator | None = None
+    ) -> NDArray[Any]:
+        """The nearest values of this format, ties to even, as float64.
+
+        With a `generator`, rounding is stochastic: it goes up with a probability equal to how
+        far up the gap the value lies, so that on average nothing is lost.
+        """
+        exact = np.asarray(values, dtype=np.float64)
+        with np.errstate(invalid="ignore", over="ignore"):
+            _, exponent = np.frexp(exact)
+            gap = np.maximum(np.ldexp(1.0, exponent - 1 - self.fraction_bits), self.smallest)
+            if generator is None:
+                rounded = np.rint(exact / gap) * gap
+            else:
+                rounded = np.floor(exact / gap + generator.random(exact.shape)) * gap
+        beyond = {"infinity": np.inf, "nan": np.nan, "saturate": self.largest}[self.overflow]
+        rounded = np.where(np.abs(rounded) > self.largest, np.copysign(beyond, exact), rounded)
+        if self.is_quarter:  # which has no infinity, and no negative zero
+            return np.where(np.isinf(exact), np.nan, rounded + 0.0)
+        return rounded
+
+
+def _format(name: str, dtype: Any, overflow: str = "infinity") -> Format:
+    facts = ml_dtypes.finfo(dtype)
+    return Format(name, int(facts.nmant), int(facts.minexp), float(facts.max), overflow)
+
+
+FORMATS = {
+    "float": _format("float", np.float32),
+    "half": _format("half", np.float16),
+    "bfloat16": _format("bfloat16", ml_dtypes.bfloat16),
+    "tf32": Format("tf32", 10, -126, (2 - 2.0**-10) * 2.0**127),
+    "F143": _format("F143", ml_dtypes.float8_e4m3fnuz, overflow="nan"),
+    "F152": _format("F152", ml_dtypes.float8_e5m2fnuz, overflow="nan"),
+}

@@ -1,0 +1,133 @@
+"""The three operations of a layer, and each of them as one forward convolution."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from convlab.conv.params import ConvParams, Shape
+from convlab.errors import ConvLabError, one_of
+from convlab.limits import require_memory
+
+Array = NDArray[Any]
+
+# For each operation: its first operand, its second operand and its result.
+TENSORS = {
+    "forward": ("input", "weights", "output"),
+    "input_gradient": ("output", "weights", "input"),
+    "weight_gradient": ("input", "output", "weights"),
+}
+OPERATIONS = tuple(TENSORS)
+_DIMENSIONS = {
+    "input": "batch, groups * in_channels, *field",
+    "weights": "groups, out_channels, in_channels, *kernel",
+    "output": "batch, groups * out_channels, *output field",
+    "bias": "groups * out_channels,",
+}
+
+
+def check_params(params: object) -> ConvParams:
+    if not isinstance(params, ConvParams):
+        raise ConvLabError(
+            f"params must be a ConvParams, not a {type(params).__name__}; "
+            "make one with convlab.convolution(...) or ConvParams.from_dict(...)"
+        )
+    return params
+
+
+def shapes(params: ConvParams, operation: str) -> tuple[Shape, ...]:
+    """The shapes of an operation's first operand, second operand and result."""
+    tensors = TENSORS[one_of("operation", operation, OPERATIONS)]
+    return tuple(getattr(check_params(params), f"{tensor}_shape") for tensor in tensors)
+
+
+def require_room(params: ConvParams, work: str, copies: int = 1) -> None:
+    """Refuse `work` if this many float64 copies of the layer's tensors are over the limit."""
+    require_memory(work, 8 * copies * sum(prod(shape) for shape in shapes(params, "forward")))
+
+
+def checked(params: ConvParams, tensor: str, values: ArrayLike, dtype: Any = np.float64) -> Array:
+    """`values` as an array, provided that it has the shape of the layer's `tensor`."""
+    name = "output gradient" if tensor == "output" else tensor
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ConvLabError(f"{name} is not a rectangular array: {error}") from None
+    if not np.can_cast(array.dtype, np.float64, "same_kind"):
+        raise ConvLabError(f"{name} must hold real numbers, not {array.dtype}")
+    expected = getattr(params, f"{tensor}_shape")
+    if array.shape != expected:
+        raise ConvLabError(
+            f"{name} has shape {array.shape}, but these parameters need {expected}, "
+            f"which is ({_DIMENSIONS[tensor]}); reshape it or change the parameters"
+        )
+    return array.astype(dtype, copy=False)
+
+
+def random_operands(
+    params: ConvParams, operation: str = "forward", *, seed: int = 0, integers: int | None = 1
+) -> tuple[Array, Array]:
+    """Seeded operands: whole numbers up to ±`integers`, or standard normal ones for None.
+
+    Small whole numbers add up without rounding, so results can be compared exactly.
+    """
+    first, second, _ = shapes(params, operation)
+    require_memory("making these operands", 16 * (prod(first) + prod(second)))
+    generator = np.random.default_rng(seed)
+
+    def draw(shape: Shape) -> Array:
+        if integers is None:
+            return generator.standard_normal(shape)
+        return generator.integers(-integers, integers + 1, shape).astype(np.float64)
+
+    return draw(first), draw(second)
+
+
+def as_forward(params: ConvParams, operation: str) -> ConvParams:
+    """The convolution whose forward pass does `operation`, given `forward_operands`."""
+    if one_of("operation", operation, OPERATIONS) == "input_gradient":
+        return params.with_axes(
+            [axis.input_gradient() for axis in params.axes],
+            in_channels=params.out_channels,
+            out_channels=params.in_channels,
+        )
+    if operation == "weight_gradient":
+        # The sum runs over the batch, so batch and input channels trade places.
+        return params.with_axes(
+            [axis.weight_gradient() for axis in params.axes],
+            batch=params.in_channels,
+            in_channels=params.batch,
+        )
+    return params
+
+
+def forward_operands(
+    params: ConvParams, operation: str, first: Array, second: Array
+) -> tuple[Array, Array]:
+    """Arrange an operation's operands as the input and weights of `as_forward`."""
+    if operation == "input_gradient":
+        return first, second.swapaxes(1, 2)
+    if operation == "weight_gradient":
+        inputs = split_groups(first, params.groups, params.in_channels).swapaxes(0, 2)
+        gradient = split_groups(second, params.groups, params.out_channels)
+        return merge_groups(inputs), np.moveaxis(gradient, 0, 2)
+    return first, second
+
+
+def forward_result(params: ConvParams, operation: str, output: Array) -> Array:
+    """Arrange the output of `as_forward` as the operation's result."""
+    if operation == "weight_gradient":
+        return np.moveaxis(split_groups(output, params.groups, params.out_channels), 0, 2)
+    return output
+
+
+def split_groups(activations: Array, groups: int, channels: int) -> Array:
+    """(batch, groups * channels, *field) as (batch, groups, channels, *field)."""
+    batch, _, *field = activations.shape
+    return activations.reshape(batch, groups, channels, *field)
+
+
+def merge_groups(activations: Array) -> Array:
+    batch, groups, channels, *field = activations.shape
+    return activations.reshape(batch, groups * channels, *field)

@@ -1,0 +1,111 @@
+"""Translate between PopLibs' JSON keys and the keywords of `ConvParams`."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic.alias_generators import to_camel
+
+from convlab.errors import ConvLabError
+from convlab.validation import Count, Flag, Positive, Schema, validate
+
+TensorType = Literal["float", "half", "quarter"]
+
+
+class _Ends(Schema):
+    truncation_lower: list[Count] | None = None
+    truncation_upper: list[Count] | None = None
+    padding_lower: list[Count] | None = None
+    padding_upper: list[Count] | None = None
+
+
+class _OperandTransform(_Ends):
+    dilation: list[Positive] | None = None
+    flip: list[Flag] | None = None
+
+
+class _OutputTransform(_Ends):
+    stride: list[Positive] | None = None
+
+
+class _Parameters(Schema):
+    data_type: TensorType | None = None
+    input_type: TensorType | None = None
+    output_type: TensorType | None = None
+    batch_size: Count
+    num_conv_groups: Count
+    input_channels_per_conv_group: Count
+    output_channels_per_conv_group: Count
+    input_field_shape: list[Count]
+    kernel_shape: list[Count]
+    input_transform: _OperandTransform = _OperandTransform()
+    kernel_transform: _OperandTransform = _OperandTransform()
+    output_transform: _OutputTransform = _OutputTransform()
+
+
+_COUNTS = {
+    "batch": "batch_size",
+    "groups": "num_conv_groups",
+    "in_channels": "input_channels_per_conv_group",
+    "out_channels": "output_channels_per_conv_group",
+}
+# Settings with one value per axis: our keyword, then PopLibs' transform, key and default.
+_PER_AXIS = {
+    "input_dilation": ("input", "dilation", 1),
+    "input_flip": ("input", "flip", False),
+    "kernel_dilation": ("kernel", "dilation", 1),
+    "kernel_flip": ("kernel", "flip", False),
+    "stride": ("output", "stride", 1),
+}
+_PER_SIDE = [
+    (tensor, setting)
+    for tensor in ("input", "kernel", "output")
+    for setting in ("truncation", "padding")
+]
+
+
+def read(description: Mapping[str, Any] | str) -> dict[str, Any]:
+    parsed = validate(_Parameters, description, "convolution parameters")
+    rank = len(parsed.input_field_shape)
+
+    def listed(tensor: str, key: str, default: int) -> list[int]:
+        values = getattr(getattr(parsed, f"{tensor}_transform"), key)
+        if values is None:
+            return [default] * rank
+        return _of_length(f"{tensor}Transform.{to_camel(key)}", values, rank)
+
+    keywords = {ours: getattr(parsed, theirs) for ours, theirs in _COUNTS.items()}
+    keywords["field"] = parsed.input_field_shape
+    keywords["kernel"] = _of_length("kernelShape", parsed.kernel_shape, rank)
+    keywords |= {ours: listed(*theirs) for ours, theirs in _PER_AXIS.items()}
+    for tensor, setting in _PER_SIDE:
+        sides = (listed(tensor, f"{setting}_{side}", 0) for side in ("lower", "upper"))
+        keywords[f"{tensor}_{setting}"] = list(zip(*sides))
+    keywords["input_type"] = parsed.input_type or parsed.data_type
+    keywords["output_type"] = parsed.output_type or parsed.data_type
+    if keywords["input_type"] is None:
+        raise ConvLabError("convolution parameters: dataType (or inputType) is missing; add it")
+    return keywords
+
+
+def write(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    description: dict[str, Any] = {"dataType": keywords["input_type"]}
+    if keywords["output_type"] != keywords["input_type"]:
+        description = {to_camel(name): keywords[name] for name in ("input_type", "output_type")}
+    description |= {to_camel(theirs): keywords[ours] for ours, theirs in _COUNTS.items()}
+    description["inputFieldShape"] = list(keywords["field"])
+    description["kernelShape"] = list(keywords["kernel"])
+    for tensor, setting in _PER_SIDE:
+        transform = description.setdefault(f"{tensor}Transform", {})
+        transform[f"{setting}Lower"] = [lower for lower, _ in keywords[f"{tensor}_{setting}"]]
+        transform[f"{setting}Upper"] = [upper for _, upper in keywords[f"{tensor}_{setting}"]]
+    for ours, (tensor, key, _) in _PER_AXIS.items():
+        description[f"{tensor}Transform"][key] = list(keywords[ours])
+    return description
+
+
+def _of_length(key: str, values: list[int], rank: int) -> list[int]:
+    if len(values) != rank:
+        raise ConvLabError(
+            f"{key} has {len(values)} entries, but inputFieldShape has {rank}; give one per axis"
+        )
+    return values

@@ -1,0 +1,56 @@
+"""The right answers, in float64, whatever data type the parameters name."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convlab.conv import plain as fast
+from convlab.conv.operations import Array, checked, require_room
+from convlab.conv.params import ConvParams
+
+__all__ = ["bias_gradient", "forward", "input_gradient", "update", "weight_gradient"]
+
+WORKING_COPIES = 3  # the tensors themselves, padded copies, and the result before it is laid out
+
+
+def forward(params: ConvParams, x: ArrayLike, w: ArrayLike, bias: ArrayLike | None = None) -> Array:
+    """Convolve input `x` with weights `w`, and add one `bias` to each output channel."""
+    require_room(params, "the reference", WORKING_COPIES)
+    y = fast.forward(params, checked(params, "input", x), checked(params, "weights", w))
+    if bias is not None:
+        y += checked(params, "bias", bias).reshape(params.bias_shape + (1,) * params.rank)
+    return y
+
+
+def input_gradient(params: ConvParams, dy: ArrayLike, w: ArrayLike) -> Array:
+    """The gradient of a loss with respect to the input, from its gradient `dy` at the output."""
+    require_room(params, "the reference", WORKING_COPIES)
+    return fast.input_gradient(params, checked(params, "output", dy), checked(params, "weights", w))
+
+
+def weight_gradient(params: ConvParams, x: ArrayLike, dy: ArrayLike) -> Array:
+    """The gradient of a loss with respect to the weights."""
+    require_room(params, "the reference", WORKING_COPIES)
+    return fast.weight_gradient(params, checked(params, "input", x), checked(params, "output", dy))
+
+
+def bias_gradient(params: ConvParams, dy: ArrayLike) -> Array:
+    """The gradient of a loss with respect to the bias."""
+    require_room(params, "the reference")
+    return np.sum(checked(params, "output", dy), axis=(0, *range(2, 2 + params.rank)))
+
+
+def update(
+    params: ConvParams,
+    x: ArrayLike,
+    dy: ArrayLike,
+    w: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    learning_rate: float,
+) -> tuple[Array, Array | None]:
+    """The weights and bias after one step of gradient descent. The arguments are not changed."""
+    step = learning_rate * weight_gradient(params, x, dy)
+    weights = checked(params, "weights", w) - step
+    if bias is None:
+        return weights, None
+    return weights, checked(params, "bias", bias) - learning_rate * bias_gradient(params, dy)

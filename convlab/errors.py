@@ -1,0 +1,29 @@
+"""The one exception and the one warning that convlab raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ConvLabError(ValueError):
+    """A refusal. Its message gives the cause, the numbers and a remedy."""
+
+
+class ConvLabWarning(UserWarning):
+    """Work that went ahead, but not quite as it was asked for."""
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """Point to the known word nearest to `word`, or else list them all."""
+    spellings = {name.lower(): name for name in known}
+    near = get_close_matches(str(word).lower(), spellings, n=1)
+    if near:
+        return f"did you mean {spellings[near[0]]!r}?"
+    return "choose from " + ", ".join(spellings.values())
+
+
+def one_of(what: str, word: object, known: Iterable[str]) -> str:
+    """Return `word` if it is a known one, and refuse it otherwise."""
+    known = list(known)
+    if not isinstance(word, str) or word not in known:
+        raise ConvLabError(f"unknown {what} {word!r}; {suggestion(word, known)}")
+    return word
