@@ -1,0 +1,126 @@
+"""Check a report notebook's parameters, and write its result as JSON.
+
+papermill only warns about a misspelt parameter, and passes `-p check false` as the true string
+"false". So a report gives every parameter a type in its cell tagged `parameters`:
+
+    tiles: int | None = None
+    result_path: str | None = None
+
+Its next cell is `report = Report("layer", globals())`, and its last `report.finish(cycles=...)`.
+"""
+
+import ast
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from convlab.errors import ConvLabError, one_of
+
+__all__ = ["Report"]
+
+RESULT_VERSION = 1
+INJECTED = "# Parameters\n"  # how papermill starts the cell that it adds
+
+
+class Report:
+    """One run of a report notebook. `variables` is the notebook's `globals()`.
+
+    Making it refuses unknown parameters and wrong types, and turns text such as "false" or
+    "[1, 2]" into the declared type, in place.
+    """
+
+    def __init__(self, name: str, variables: dict[str, Any]) -> None:
+        path = variables.get("result_path")
+        if isinstance(path, str) and Path(path).is_file():
+            Path(path).unlink()  # if this run fails, an earlier result must not pass for its own
+        cells = variables.get("In", [])  # IPython keeps the source of every cell that has run
+        types = {key: kind for cell in cells for key, kind in assignments(cell).items() if kind}
+        for cell in cells:
+            for key in assignments(cell) if cell.startswith(INJECTED) else ():
+                one_of("parameter", key, types)
+        self.name = name
+        self.parameters = {
+            key: typed(key, variables[key], kind, variables)
+            for key, kind in types.items()
+            if key in variables
+        }
+        variables.update(self.parameters)
+
+    def finish(self, *, failures: Iterable[str] = (), **results: Any) -> None:
+        """Write `results` to `result_path`, if there is one. Any `failures` then fail the run."""
+        failures = list(failures)
+        document = {
+            "format": "convlab-report",
+            "version": RESULT_VERSION,
+            "report": self.name,
+            "ok": not failures,
+            "failures": failures,
+            "parameters": self.parameters,
+        }
+        if taken := sorted(document.keys() & results.keys()):
+            raise ConvLabError(f"every result already has the key {taken[0]!r}; use another name")
+        if self.parameters.get("result_path"):
+            write_file(self.parameters["result_path"], as_json(document | results))
+        if failures:
+            raise ConvLabError(f"the {self.name} report failed: " + "; ".join(failures))
+
+
+def assignments(source: str) -> dict[str, str | None]:
+    """The names that a cell assigns, each with the text of its type if it has one."""
+    found: dict[str, str | None] = {}
+    with suppress(SyntaxError):  # a cell that could not run assigned nothing
+        for statement in ast.parse(source).body:
+            match statement:
+                case ast.AnnAssign(target=ast.Name(id=name), annotation=annotation):
+                    found[name] = ast.unparse(annotation)
+                case ast.Assign(targets=targets):
+                    for node in (node for target in targets for node in ast.walk(target)):
+                        if isinstance(node, ast.Name):
+                            found.setdefault(node.id, None)
+    return found
+
+
+def typed(name: str, value: Any, kind: str, names: dict[str, Any]) -> Any:
+    """`value` as the type that the text `kind` spells, given the notebook's `names`."""
+    # Inside a tuple, any class will do as a type: pydantic refuses a config for a bare dataclass.
+    wrapped = eval(f"tuple[{kind}]", names)
+    adapter = TypeAdapter(wrapped, config=ConfigDict(arbitrary_types_allowed=True))
+    for reading in (value, _unquoted(value)):
+        with suppress(ValidationError):
+            return adapter.validate_python((reading,), strict=True)[0]
+    raise ConvLabError(
+        f"parameter {name} must be {kind.replace(' | ', ' or ')}, "
+        f"not the {type(value).__name__} {value!r:.60}"
+    )
+
+
+def _unquoted(value: Any) -> Any:
+    """What `value` would be if papermill had not passed it, or its entries, as text."""
+    if isinstance(value, str):
+        for read in (ast.literal_eval, yaml.safe_load):
+            with suppress(ValueError, TypeError, SyntaxError, yaml.YAMLError):
+                value = read(value)
+                break
+    return [_unquoted(entry) for entry in value] if isinstance(value, list | tuple) else value
+
+
+def as_json(document: Mapping[str, Any]) -> bytes:
+    """Strict JSON: NumPy values become plain ones, and NaN and infinity become null."""
+    return to_json(document, indent=2, inf_nan_mode="null", fallback=_plain) + b"\n"
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def write_file(path: str | Path, content: bytes) -> None:
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_bytes(content)
+    except OSError as error:
+        raise ConvLabError(f"cannot write {path}: {error.strerror}; choose another path") from None
