@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab.conv import plain as fast
+from convlab.conv import fast
 from convlab.conv.operations import Array, checked, require_room
 from convlab.conv.params import ConvParams
 
