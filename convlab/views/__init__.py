@@ -1,0 +1,54 @@
+"""Pictures and widgets.
+
+Python decides what to show, as a `Picture`: plain data made of grids, text, tables, images and
+charts (`parts.py`). `canvas.js` draws it live in the notebook's theme, and `still.py` draws the
+same data as PNG or SVG. Colours are names from `palette.py`. Both kinds of extension below are
+found by file name, so there is no list to edit.
+
+**To make a class draw itself**, give it the `convlab.drawing.Drawable` mixin and add
+`pictures/<class_name_in_snake_case>.py`, with a function `picture`. Its `repr` is the text that
+notebooks store and compare, so it must hold no address or timing.
+
+    def picture(run: Run) -> Picture:
+        tiles = Grid("tiles", (4, 4), "compute", strength=load, notes=sentences, title="Tiles")
+        chart = Chart(lambda axes, colours: axes.plot(cycles, color=colours["exchange"]))
+        return Picture("A run on 16 tiles", Row(tiles, chart), legend={"busy": "compute"})
+
+`Picture.link` says which cells light up together under the pointer, and a grid's `notes` what is
+then written below the picture. Neither needs a kernel.
+
+**To add `convlab.views.<name>`**, add `widgets/<name>.py` with a function of that name. It returns
+a `Picture`, or an `Explorer` (`explorer.py`) if it has controls (`controls.py`). Files whose names
+start with an underscore stay private.
+
+    class Strides(Explorer[ConvParams]):
+        def compute(self) -> ConvParams:  # a ConvLabError is explained in place
+            return cl.convolution(9, 3, stride=self["stride"])
+
+        def draw(self, value: ConvParams) -> Picture: ...
+
+    def strides() -> Strides:
+        return Strides(stride=slider("stride", 1, 1, 4))
+"""
+
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any
+
+from convlab.views import widgets
+from convlab.views.showing import mimebundle as mimebundle
+from convlab.views.showing import save
+
+_WIDGETS = [found.name for found in iter_modules(widgets.__path__) if found.name[0] != "_"]
+__all__ = ["save"]
+__all__ += _WIDGETS
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _WIDGETS:
+        raise AttributeError(f"convlab.views has no {name!r}; it has {', '.join(__all__)}")
+    return getattr(import_module(f"{widgets.__name__}.{name}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

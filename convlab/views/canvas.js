@@ -1,0 +1,266 @@
+// Draws the scene that canvas.py sends, and lights linked cells. It knows nothing of convolutions.
+
+const SVG = "http://www.w3.org/2000/svg";
+const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
+const KEYS = "Arrow keys move between cells, Page Up and Page Down between grids.";
+const SELECT_KEYS = " Enter selects, and Shift with an arrow extends the selection.";
+
+const colour = (name) => `var(--cl-${name})`;
+
+function add(parent, tag, attributes = {}, text = "") {
+  const isHtml = tag === "div";
+  const element = isHtml ? document.createElement(tag) : document.createElementNS(SVG, tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  if (text) element.textContent = text;
+  return parent.appendChild(element);
+}
+
+const area = ({ x, y, width, height }) => ({ x, y, width, height });
+
+// One function for each kind of mark in marks.py.
+const DRAW = {
+  Label(parent, mark) {
+    add(parent, "text", {
+      x: mark.x,
+      y: mark.y,
+      class: mark.code ? "cl-code" : "",
+      "font-size": mark.size,
+      "font-weight": mark.bold ? 700 : 400,
+      "text-anchor": mark.anchor,
+      style: `fill: ${colour(mark.colour)}`,
+    }, mark.text);
+  },
+
+  Box(parent, mark) {
+    add(parent, "rect", {
+      ...area(mark),
+      rx: 2,
+      class: `cl-box ${mark.resting ? "cl-resting" : ""}`,
+      "fill-opacity": mark.strength,
+      "stroke-width": mark.line,
+      "stroke-dasharray": mark.dashed ? "3 2" : "none",
+      style: `fill: ${colour(mark.colour)}; stroke: ${colour(mark.colour)}`,
+    });
+  },
+
+  Raster(parent, mark) {
+    add(parent, "image", { ...area(mark), href: mark.pixels });
+  },
+
+  Plot(parent, mark) {
+    const chart = new DOMParser().parseFromString(mark.draw, "image/svg+xml").documentElement;
+    chart.querySelector("style")?.remove(); // it would style the whole page
+    for (const [name, value] of Object.entries(area(mark))) chart.setAttribute(name, value);
+    chart.classList.add("cl-chart");
+    parent.appendChild(chart);
+  },
+
+  Cells(parent, grid, view) {
+    const { cell_width: width, cell_height: height, gap } = grid;
+    const group = add(parent, "g", {
+      "data-grid": grid.name,
+      class: grid.selectable ? "cl-selectable" : "",
+      "font-size": grid.text_size,
+      style: `--cl-line: ${Math.min(gap, 1)}`,
+    });
+    grid.first = view.cells.length;
+    grid.rows = grid.colours.length / grid.columns;
+    if (grid.colours.some(Boolean)) view.grids.push(grid);
+    grid.colours.forEach((name, index) => {
+      const row = Math.floor(index / grid.columns);
+      const column = index % grid.columns;
+      const cell = { grid, row, column, number: view.cells.length, note: grid.notes[index] };
+      view.cells.push(cell);
+      if (!name) return;
+      const [x, y] = [grid.x + column * width, grid.y + row * height];
+      cell.element = add(group, "rect", {
+        x: x + gap / 2,
+        y: y + gap / 2,
+        width: width - gap,
+        height: height - gap,
+        rx: gap,
+        class: `cl-cell ${grid.hollow[index] ? "cl-hollow" : ""}`,
+        "data-at": `${row},${column}`,
+        style: `--cl-colour: ${colour(name)}; --cl-strength: ${grid.strengths[index]}`,
+      });
+      if (!grid.texts[index]) return;
+      add(group, "text", {
+        x: x + width / 2,
+        y: y + height / 2 + 0.36 * grid.text_size,
+        class: `cl-value ${grid.strengths[index] > view.scene.deep ? "cl-deep" : ""}`,
+      }, grid.texts[index]);
+    });
+  },
+};
+
+class View {
+  constructor(model, element) {
+    this.model = model;
+    this.root = add(element, "div", { class: "convlab cl-canvas" });
+    this.problem = add(this.root, "div", { class: "cl-problem", role: "alert" });
+    // The attribute keeps JupyterLab's own shortcuts from taking the arrow keys.
+    this.box = add(this.root, "div", { class: "cl-drawing", "data-lm-suppress-shortcuts": true });
+    this.svg = add(this.box, "svg");
+    this.caption = add(this.root, "div", { class: "cl-caption", "aria-live": "polite" });
+    this.help = add(this.root, "div", { class: "cl-help" });
+    this.cursor = this.anchor = null;
+
+    this.svg.onpointermove = (event) => this.moveTo(this.cellAt(event) ?? this.held());
+    this.svg.onpointerleave = this.box.onblur = () => this.release();
+    this.svg.onpointerdown = (event) => this.press(event);
+    this.svg.onpointerup = () => this.anchor && (this.select(), this.release());
+    this.box.onkeydown = (event) => this.key(event);
+  }
+
+  draw() {
+    const scene = (this.scene = JSON.parse(this.model.get("scene")));
+    const before = [this.cursor, this.anchor];
+    const drawing = document.createDocumentFragment();
+    this.cells = [];
+    this.grids = [];
+    this.lit = [];
+    for (const mark of scene.marks) DRAW[mark.kind](drawing, mark, this);
+    this.svg.replaceChildren(drawing);
+    this.svg.setAttribute("viewBox", `0 0 ${scene.width} ${scene.height}`);
+    this.svg.setAttribute("width", scene.width);
+
+    this.partners = new Map();
+    for (const [cells, to] of scene.links) {
+      for (const number of cells) {
+        if (!this.partners.has(number)) this.partners.set(number, []);
+        this.partners.get(number).push(to.length ? to : cells);
+      }
+    }
+    const selectable = this.grids.some((grid) => grid.selectable);
+    const talks = scene.caption || this.cells.some((cell) => cell.note);
+    this.caption.hidden = !talks;
+    this.help.textContent = KEYS + (selectable ? SELECT_KEYS : "");
+    this.box.tabIndex = this.grids.length ? 0 : -1;
+    this.box.setAttribute("role", this.grids.length ? "application" : "img");
+    this.box.setAttribute("aria-label", scene.description);
+    [this.cursor, this.anchor] = before.map((cell) => {
+      const grid = cell && this.grids.find(({ name }) => name === cell.grid.name);
+      return grid ? this.cell(grid, cell.row, cell.column) : null;
+    });
+    this.light();
+  }
+
+  explain() {
+    this.problem.textContent = this.model.get("problem");
+    this.root.classList.toggle("cl-stale", Boolean(this.problem.textContent));
+  }
+
+  cell(grid, row, column) {
+    if (row < 0 || row >= grid.rows || column < 0 || column >= grid.columns) return null;
+    return this.cells[grid.first + row * grid.columns + column];
+  }
+
+  // By arithmetic, not by the event's target, so that the gaps between cells do not flicker.
+  cellAt(event) {
+    const toScene = this.svg.getScreenCTM().inverse();
+    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(toScene);
+    for (const grid of this.anchor ? [this.anchor.grid] : this.grids) {
+      const row = Math.floor((y - grid.y) / grid.cell_height);
+      const cell = this.cell(grid, row, Math.floor((x - grid.x) / grid.cell_width));
+      if (cell?.element) return cell;
+    }
+    return null;
+  }
+
+  held() {
+    return this.anchor && this.cursor;
+  }
+
+  moveTo(cell) {
+    if (cell === this.cursor) return;
+    this.cursor = cell;
+    this.light();
+  }
+
+  release() {
+    this.anchor = null;
+    this.moveTo(null);
+  }
+
+  press(event) {
+    const cell = this.cellAt(event);
+    if (cell?.grid.selectable && event.button === 0) {
+      this.anchor = cell;
+      this.svg.setPointerCapture(event.pointerId);
+    }
+    this.moveTo(cell);
+  }
+
+  // The rows and columns from the anchor to the cursor, each as [start, stop].
+  selection() {
+    const ends = [this.anchor ?? this.cursor, this.cursor];
+    const span = (values) => [Math.min(...values), Math.max(...values) + 1];
+    return { rows: span(ends.map((end) => end.row)), columns: span(ends.map((end) => end.column)) };
+  }
+
+  select() {
+    if (!this.cursor?.grid.selectable) return;
+    this.model.send({ grid: this.cursor.grid.name, ...this.selection() });
+  }
+
+  key(event) {
+    if (!this.grids.length) return;
+    const turn = { PageUp: -1, PageDown: 1 }[event.key];
+    if (event.key in ARROWS) this.step(ARROWS[event.key], event.shiftKey);
+    else if (turn) this.changeGrid(turn);
+    else if (event.key === "Enter" && !event.shiftKey) this.select();
+    else if (event.key === "Escape") this.release();
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
+  }
+
+  step([down, across], extend) {
+    if (!this.cursor) return this.changeGrid(1);
+    const { grid, row, column } = this.cursor;
+    const next = this.cell(grid, row + down, column + across);
+    this.anchor = extend && grid.selectable ? (this.anchor ?? this.cursor) : null;
+    if (!next && !this.anchor) return this.changeGrid(down + across);
+    this.moveTo(next ?? this.cursor);
+    if (this.anchor) this.select();
+  }
+
+  changeGrid(turn) {
+    const index = this.cursor ? this.grids.indexOf(this.cursor.grid) + turn : 0;
+    this.anchor = null;
+    this.moveTo(this.cell(this.grids.at(index % this.grids.length), 0, 0));
+  }
+
+  // The cursor's cell or, during a drag, every cell from the anchor to it.
+  chosen() {
+    const { rows, columns } = this.selection();
+    const within = (value, [start, stop]) => start <= value && value < stop;
+    return this.cells.filter(({ grid, row, column }) =>
+      grid === this.cursor.grid && within(row, rows) && within(column, columns));
+  }
+
+  light() {
+    const { cursor } = this;
+    const asks = cursor && (cursor.note || this.partners.has(cursor.number));
+    const numbers = asks
+      ? this.chosen().flatMap(({ number }) => [number, ...(this.partners.get(number) ?? []).flat()])
+      : this.scene.lit;
+    for (const element of this.lit) element?.classList.remove("cl-lit", "cl-cursor");
+    this.lit = [...new Set(numbers)].map((number) => this.cells[number].element);
+    for (const element of this.lit) element?.classList.add("cl-lit");
+    cursor?.element?.classList.add("cl-cursor");
+    this.lit.push(cursor?.element);
+    this.root.classList.toggle("cl-asking", Boolean(asks));
+    this.caption.textContent = cursor?.note || this.scene.caption;
+  }
+}
+
+export default {
+  render({ model, el }) {
+    const view = new View(model, el);
+    model.on("change:scene", () => view.draw());
+    model.on("change:problem", () => view.explain());
+    view.draw();
+    view.explain();
+  },
+};

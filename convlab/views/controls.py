@@ -1,0 +1,55 @@
+"""Labelled controls for an `Explorer`, so that all widgets look and behave alike."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import ipywidgets as widgets
+
+
+def _look(label: str, width: str = "auto") -> dict[str, Any]:
+    style = {"description_width": "initial"}
+    return {"description": label, "style": style, "layout": {"width": width}}
+
+
+def slider(label: str, value: int, lowest: int, highest: int) -> widgets.IntSlider:
+    """A whole number. The ends move out to include `value`, which may be the reader's own."""
+    lowest, highest = min(lowest, value), max(highest, value)
+    return widgets.IntSlider(value, min=lowest, max=highest, **_look(label, "280px"))
+
+
+def steps(label: str, value: Any, options: Iterable[Any]) -> widgets.SelectionSlider:
+    """A slider over the given values only, such as powers of two."""
+    return widgets.SelectionSlider(value=value, options=_listed(options), **_look(label, "300px"))
+
+
+def span(label: str, value: tuple[int, int], lowest: int, highest: int) -> widgets.IntRangeSlider:
+    """A first and a last number."""
+    return widgets.IntRangeSlider(value=value, min=lowest, max=highest, **_look(label, "340px"))
+
+
+def choice(label: str, value: Any, options: Iterable[Any]) -> widgets.ValueWidget:
+    """Buttons for a few options, or a menu for many. A mapping gives each value a label."""
+    listed = _listed(options)
+    kind = widgets.ToggleButtons if len(listed) <= 4 else widgets.Dropdown
+    return kind(value=value, options=listed, **_look(label))
+
+
+def toggle(label: str, value: bool = False) -> widgets.Checkbox:
+    return widgets.Checkbox(value, indent=False, **_look(label))
+
+
+class Player(widgets.HBox):
+    """Play, pause and scrub through steps. `Explorer.frames` makes a GIF of them."""
+
+    def __init__(self, label: str, count: int, value: int = 0, milliseconds: int = 600) -> None:
+        self.slider = slider(label, value, 0, max(count - 1, 0))
+        self.slider.layout.width = "380px"
+        self.play = widgets.Play(value, max=self.slider.max, interval=milliseconds)
+        widgets.link((self.slider, "max"), (self.play, "max"))
+        # Linked in the browser, so that a slow kernel's echo cannot drag the slider back.
+        widgets.jslink((self.slider, "value"), (self.play, "value"))
+        super().__init__([self.play, self.slider])
+
+
+def _listed(options: Iterable[Any]) -> list[Any]:
+    return list(options.items() if isinstance(options, Mapping) else options)

@@ -1,0 +1,1 @@
+"""One file for each class that draws itself, named after the class."""

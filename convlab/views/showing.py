@@ -1,0 +1,74 @@
+"""From any drawable thing to a notebook's output, or to a file."""
+
+from base64 import b64encode
+from importlib import import_module
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic.alias_generators import to_snake
+
+from convlab.errors import ConvLabError, one_of
+from convlab.views import still
+from convlab.views.canvas import Canvas
+from convlab.views.explorer import Explorer
+from convlab.views.picture import Picture
+
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+
+def picture_of(thing: object) -> Picture | None:
+    if isinstance(thing, Explorer):
+        return thing.picture
+    if isinstance(thing, Picture):
+        return thing
+    for kind in type(thing).__mro__:
+        module = f"convlab.views.pictures.{to_snake(kind.__name__)}"
+        if kind.__module__.startswith("convlab.") and find_spec(module):
+            return import_module(module).picture(thing)
+    return None
+
+
+def mimebundle(thing: object) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Data and metadata for a notebook: a live widget, a PNG for when no kernel runs, and text."""
+    picture = picture_of(thing)
+    if picture is None:
+        return {"text/plain": repr(thing)}, {}
+    if isinstance(thing, Explorer):
+        widget = thing.widget
+    else:
+        widget = Canvas()
+        widget.show(picture)
+    png = still.png(picture)
+    data = {
+        "text/plain": repr(thing),
+        "image/png": b64encode(png).decode(),
+        WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": widget.model_id},
+    }
+    return data, {"image/png": {"width": round(picture.lay_out(with_caption=True).width)}}
+
+
+def save(thing: object, path: str | PathLike[str], *, theme: str = "light") -> None:
+    """Save a widget, or anything that draws itself, as .png or .svg in the light or dark theme.
+
+    A .gif holds every step of a widget that plays.
+    """
+    path = Path(path).expanduser()
+    suffix = one_of("picture format", path.suffix.lower(), (".png", ".svg", ".gif"))
+    picture = picture_of(thing)
+    if picture is None:
+        raise ConvLabError(
+            f"a {type(thing).__name__} has no picture; save a widget from convlab.views, or "
+            "something that draws itself, such as parameters, a plan or a run"
+        )
+    if suffix == ".gif":
+        content = still.gif(thing.frames() if isinstance(thing, Explorer) else [picture], theme)
+    else:
+        content = (
+            still.png(picture, theme) if suffix == ".png" else still.svg(picture, theme).encode()
+        )
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise ConvLabError(f"cannot write {path}: {error.strerror}; choose another path") from None

@@ -1,0 +1,1 @@
+"""One file for each `convlab.views.<name>`, holding a function of that name."""

@@ -1,0 +1,218 @@
+"""Drive JupyterLab in Chromium. To look at every picture of a chapter, in both themes:
+
+python -m tests.browser.lab notebooks/01-convolution.ipynb FOLDER
+"""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import nbformat
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+PATIENCE = 180  # seconds; generous, because CI shares its cores
+SETTINGS = {
+    "notebook-extension/tracker": {"windowingMode": "none"},  # or far cells are not in the page
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "docmanager-extension/plugin": {"autosave": False},
+}
+PANEL = "window.jupyterapp.shell.currentWidget"
+
+
+class Lab:
+    """One browser page on one server, with one notebook open at a time."""
+
+    def __init__(self, page, folder):
+        self.page, self.folder = page, folder
+        self.opened = 0
+        self.script_errors = []
+        page.on("pageerror", lambda error: self.script_errors.append(error.stack or ""))
+
+    def open(self, notebook):
+        """Open a copy of a notebook, given its path or a list of its cells' code."""
+        self.opened += 1
+        copy = self.folder / f"notebook-{self.opened}.ipynb"
+        if isinstance(notebook, Path):
+            shutil.copy(notebook, copy)
+        else:
+            cells = [nbformat.v4.new_code_cell(code) for code in notebook]
+            metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+            nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), copy)
+        self.command("docmanager:open", path=copy.name)
+        self.page.wait_for_function(
+            f"""name => {{
+                const kernel = {PANEL}?.sessionContext?.session?.kernel;
+                return {PANEL}?.context?.path === name
+                    && kernel?.connectionStatus === "connected" && kernel.status === "idle";
+            }}""",
+            arg=copy.name,
+        )
+
+    def run(self, notebook):
+        """Open a notebook and run it all. No cell may fail, and every widget must draw."""
+        self.open(notebook)
+        self.command("notebook:run-all-cells")
+        errors = self.page.locator("[data-mime-type='application/vnd.jupyter.error']")
+        assert not errors.count(), errors.all_inner_texts()
+        self.page.wait_for_function(
+            f"""() => {PANEL}.content.widgets.every(cell => {{
+                const outputs = cell.model.outputs?.toJSON() ?? [];
+                const live = outputs.filter(output => JSON.stringify(Object.keys(output.data ?? {{}}))
+                    .includes("widget-view"));
+                return cell.node.querySelectorAll(".cl-drawing > svg[viewBox]").length >= live.length;
+            }})"""
+        )
+
+    def output(self, code):
+        """The output of the first code cell that contains `code`."""
+        index = self.page.evaluate(
+            f"""code => {PANEL}.content.widgets.findIndex(
+                ({{model}}) => model.type === "code" && model.sharedModel.source.includes(code))""",
+            code,
+        )
+        assert index >= 0, f"no cell contains {code!r}"
+        return self.page.locator(".jp-Notebook .jp-Cell").nth(index).locator(".jp-OutputArea")
+
+    def evaluate(self, expression):
+        """The repr of an expression in the notebook's kernel, as its next cell would see it."""
+        reply = self.page.evaluate(
+            f"""async expression => {{
+                const request = {{code: "", silent: true, user_expressions: {{expression}}}};
+                const kernel = {PANEL}.sessionContext.session.kernel;
+                return (await kernel.requestExecute(request).done).content.user_expressions.expression;
+            }}""",
+            expression,
+        )
+        assert reply["status"] == "ok", reply
+        return reply["data"]["text/plain"]
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            """([name, args, seconds]) => Promise.race([
+                window.jupyterapp.commands.execute(name, args).then(() => {}),
+                new Promise((_, fail) => setTimeout(fail, 1000 * seconds, `${name} hangs`)),
+            ])""",
+            [name, arguments, PATIENCE],
+        )
+
+    def set_theme(self, theme):
+        """Switch to "light" or "dark"."""
+        name = f"JupyterLab {theme.title()}"
+        if self.page.locator("body").get_attribute("data-jp-theme-name") != name:
+            self.command("apputils:change-theme", theme=name)
+            self.page.wait_for_selector(f"body[data-jp-theme-name='{name}']", state="attached")
+            self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
+    def screenshots(self, folder, stem):
+        """Save every live picture of the open notebook, in both themes."""
+        pictures = self.page.locator(".jp-OutputArea-output:has(.cl-canvas)")
+        for theme in ("dark", "light"):
+            self.set_theme(theme)
+            for number, picture in enumerate(pictures.all()):
+                picture.screenshot(path=Path(folder) / f"{stem}-{number:02}-{theme}.png")
+
+    def close_notebook(self):
+        self.page.evaluate(
+            f"""async () => {{
+                const panel = {PANEL};
+                await panel?.sessionContext?.shutdown();
+                if (panel?.context) panel.dispose();
+            }}"""
+        )
+        self.set_theme("light")
+        # anywidget loads our JavaScript from a blob; JupyterLab's own errors are not ours.
+        ours = [stack for stack in self.script_errors if "blob:" in stack]
+        self.script_errors.clear()
+        assert not ours
+
+
+def cell(output, grid, row, column):
+    """One cell of a grid, to hover or click."""
+    return output.locator(f"[data-grid='{grid}'] [data-at='{row},{column}']")
+
+
+def lit(output, grid):
+    """The (row, column) of each lit cell of a grid."""
+    cells = output.locator(f"[data-grid='{grid}'] .cl-lit")
+    places = cells.evaluate_all("cells => cells.map(cell => cell.dataset.at)")
+    return {tuple(map(int, place.split(","))) for place in places}
+
+
+def caption(output):
+    return output.locator(".cl-caption")
+
+
+def slider(output, label):
+    """The handle of the slider with exactly this label; `.press("ArrowRight")` moves it."""
+    return output.locator(f".widget-slider:has(> label:text-is('{label}'))").get_by_role("slider")
+
+
+@contextmanager
+def running_lab(folder):
+    """A `Lab` whose server keeps everything under `folder` and listens on loopback only."""
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=30_000)
+    with _server(folder) as address, sync_playwright() as playwright:
+        arguments = ["--disable-background-networking", "--disable-gpu"]
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=arguments)
+        page = browser.new_page(viewport={"width": 1280, "height": 1100}, reduced_motion="reduce")
+        page.set_default_timeout(1000 * PATIENCE)
+        # Everything must work offline.
+        page.route(
+            lambda url: urlsplit(url).hostname not in ("127.0.0.1", None),
+            lambda route: route.abort(),
+        )
+        page.goto(address)
+        page.wait_for_function("window.jupyterapp !== undefined")
+        page.evaluate(
+            "window.jupyterapp.restored.then(() => window.jupyterapp.shell.collapseLeft())"
+        )
+        page.wait_for_selector("#jupyterlab-splash", state="detached")
+        yield Lab(page, folder / "notebooks")
+        browser.close()
+
+
+@contextmanager
+def _server(folder):
+    (folder / "notebooks").mkdir()
+    for name, settings in SETTINGS.items():
+        path = folder / "config/lab/user-settings/@jupyterlab" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(settings))
+    places = {f"JUPYTER_{kind.upper()}_DIR": kind for kind in ("config", "data", "runtime")}
+    environment = os.environ | {name: str(folder / place) for name, place in places.items()}
+    environment |= {"IPYTHONDIR": str(folder / "ipython"), "JUPYTER_TOKEN": secrets.token_hex(16)}
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"]
+    command += ["--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"]
+    command += ["--LabApp.extension_manager=readonly", "--LabApp.news_url=None"]
+    log = folder / "server.log"
+    with log.open("w") as file:
+        server = subprocess.Popen(
+            command, cwd=folder / "notebooks", env=environment, stdout=file, stderr=file
+        )
+    try:
+        deadline = time.monotonic() + PATIENCE
+        while "is running at" not in log.read_text():
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        details = json.loads(next((folder / "runtime").glob("jpserver-*.json")).read_text())
+        yield f"http://127.0.0.1:{details['port']}/lab?token={details['token']}"
+    finally:
+        server.terminate()
+        server.wait()
+
+
+if __name__ == "__main__":
+    chapter, destination = map(Path, sys.argv[1:])
+    with tempfile.TemporaryDirectory() as scratch, running_lab(Path(scratch)) as session:
+        session.run(chapter)
+        session.screenshots(destination, chapter.stem)

@@ -1,0 +1,1 @@
+"""Typical wrong answers: one file for each chapter, with a list of (number, answer, hint)."""
