@@ -20,6 +20,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from convlab.errors import ConvLabError, one_of
+from convlab.networks.files import write_file
 
 __all__ = ["Report"]
 
@@ -116,11 +117,3 @@ def as_json(document: Mapping[str, Any]) -> bytes:
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-def write_file(path: str | Path, content: bytes) -> None:
-    try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_bytes(content)
-    except OSError as error:
-        raise ConvLabError(f"cannot write {path}: {error.strerror}; choose another path") from None

@@ -1,0 +1,149 @@
+"""Read and write users' files, within limits."""
+
+import csv
+import io
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from convlab.errors import ConvLabError
+from convlab.limits import readable_bytes
+
+LARGEST_TEXT = 16 * 2**20
+MOST_VALUES = 1_000_000  # in a YAML file, with every alias written out
+DEEPEST_NESTING = 32
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        size = path.stat().st_size
+        if not path.is_file():
+            raise ConvLabError("this is not a file; give the path of one")
+        if size > limit:
+            raise ConvLabError(
+                f"the file has {size:,} bytes, over the limit of {readable_bytes(limit)} for its "
+                "kind; split it, or keep large weights in external files"
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise ConvLabError(f"cannot read it: {error.strerror}; check the path") from None
+
+
+def read_text(path: Path) -> str:
+    content = read_bytes(path, LARGEST_TEXT)
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ConvLabError(
+            f"line {line} is not UTF-8 text; save the file as UTF-8 (in a spreadsheet, CSV UTF-8)"
+        ) from None
+
+
+def read_document(path: Path) -> Any:
+    """The lists, dicts and values in a JSON, JSON Lines or YAML file."""
+    text = read_text(path)
+    try:
+        if path.suffix.lower() == ".jsonl":
+            return [_json(line, number) for number, line in enumerate(text.split("\n"), 1)
+                    if line.strip()]  # fmt: skip
+        if path.suffix.lower() == ".json":
+            return _json(text)
+        _require_modest(text)
+        return yaml.load(text, _Loader)
+    except ConvLabError:
+        raise
+    except (yaml.YAMLError, ValueError) as error:
+        problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
+        raise ConvLabError(f"the file cannot be parsed: {problem}; correct it") from None
+
+
+def _json(text: str, first_line: int = 1) -> Any:
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        _refuse_repeats((key for key, _ in pairs), "one object")
+        return dict(pairs)
+
+    try:
+        return json.loads(text, object_pairs_hook=mapping)
+    except json.JSONDecodeError as error:
+        place = f"line {first_line + error.lineno - 1}, column {error.colno}"
+        raise ConvLabError(f"{place} is not valid JSON: {error.msg}; correct it") from None
+    except RecursionError:
+        raise ConvLabError("the JSON is nested too deeply; flatten it") from None
+
+
+class _Loader(yaml.CSafeLoader):
+    """PyYAML keeps the last of two equal keys without a word; this refuses them."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        keys = (key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+        _refuse_repeats(keys, f"the block at line {node.start_mark.line + 1}")
+        return super().construct_mapping(node, deep)
+
+
+def _refuse_repeats(keys: Iterable[str], place: str) -> None:
+    for key, count in Counter(keys).items():
+        if count > 1:
+            raise ConvLabError(f"the key {key!r} appears {count} times in {place}; keep one")
+
+
+def _require_modest(text: str) -> None:
+    """Count before building: a few lines of aliases can stand for billions of values."""
+    count = 0
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = MOST_VALUES  # an alias to it from inside would never end
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = count - start
+            continue
+        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if count > MOST_VALUES or len(opened) > DEEPEST_NESTING:
+            raise ConvLabError(
+                f"the YAML is over the limit of {MOST_VALUES:,} values or {DEEPEST_NESTING} "
+                "levels, counting what aliases repeat; split it"
+            )
+
+
+def require_version(what: str, version: int, newest: int) -> None:
+    if version > newest:
+        raise ConvLabError(
+            f"this {what} has format version {version}, but this convlab reads only up to "
+            f"version {newest}; upgrade convlab"
+        )
+
+
+def write_file(path: str | Path, content: bytes) -> None:
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_bytes(content)
+    except OSError as error:
+        raise ConvLabError(f"cannot write {path}: {error.strerror}; choose another path") from None
+
+
+def as_csv(
+    columns: Sequence[str], rows: Iterable[Mapping[str, Any]], separator: str = ","
+) -> bytes:
+    """A table in which a spreadsheet takes no text for a formula."""
+    text = io.StringIO()
+    # Quoting all text keeps it in one cell even where the spreadsheet expects another separator.
+    writer = csv.writer(text, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_inert, columns))
+    writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
+    # Excel needs a byte-order mark to see UTF-8, and plain ASCII is better off without one.
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", "replace")
+
+
+def _inert(value: Any) -> Any:
+    """Put an apostrophe before text that could pass for a formula, a number or a comment."""
+    if not isinstance(value, str) or not value:
+        return value
+    is_sizes = "x" in value and value.replace("x", "").isdecimal()
+    return value if value[0].isalpha() or value[0] in "_/" or is_sizes else f"'{value}"

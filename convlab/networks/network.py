@@ -1,0 +1,109 @@
+"""A network, as convlab sees it: a list of convolutions, and notes on what was left out."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, overload
+
+from convlab.conv.operations import Array, check_params
+from convlab.conv.params import ConvParams
+from convlab.drawing import Drawable
+from convlab.errors import ConvLabError, one_of
+
+MOST_LAYERS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One convolution. Weights and bias are in convlab's layout, or None if they are unknown.
+
+    `options` holds any planner options that the file gave this layer, under PopLibs' keys.
+    """
+
+    name: str
+    params: ConvParams
+    weights: Array | None = field(default=None, repr=False)
+    bias: Array | None = field(default=None, repr=False)
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        check_params(self.params)
+
+
+class MultiConv(NamedTuple):
+    """Layers that a model runs side by side, by their positions, and the options that it gave."""
+
+    positions: range
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network(Drawable, Sequence[Layer]):
+    """A sequence of layers. Index it by position, by slice or by a layer's name.
+
+    `notes` say what the reader assumed, and `left_out` counts the operators that are no layers.
+    """
+
+    name: str
+    layers: Sequence[Layer]
+    notes: Sequence[str] = ()
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    multi_convs: Sequence[MultiConv] = ()
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    @overload
+    def __getitem__(self, key: int | str) -> Layer: ...
+
+    @overload
+    def __getitem__(self, key: slice) -> "Network": ...
+
+    def __getitem__(self, key: int | str | slice) -> "Layer | Network":
+        if isinstance(key, slice):
+            return replace(self, layers=self.layers[key], multi_convs=())
+        if isinstance(key, str):
+            names = [layer.name for layer in self.layers]
+            return self.layers[names.index(one_of("layer", key, names))]
+        return self.layers[key]
+
+    @property
+    def macs(self) -> int:
+        """Multiply-accumulates in one forward pass of every layer."""
+        return sum(layer.params.macs for layer in self.layers)
+
+    def with_params(self, **changes: Any) -> "Network":
+        """A copy with the same settings changed in every layer."""
+        layers = (replace(layer, params=layer.params.replace(**changes)) for layer in self.layers)
+        return replace(self, layers=tuple(layers))
+
+    def __repr__(self) -> str:
+        title = f"{self.name}: {counted(len(self), 'layer')}, {self.macs:,} MACs"
+        return "\n".join([title, *self.notes])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(words: Iterable[object], most: int = 5) -> str:
+    """A list for a note, cut short if it is long."""
+    texts = [str(word) for word in words]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def require_layer_count(count: int) -> None:
+    if count > MOST_LAYERS:
+        raise ConvLabError(
+            f"there are {count:,} layers, over the limit of {MOST_LAYERS:,}; split the network"
+        )
+
+
+@contextmanager
+def refusals_at(place: object) -> Iterator[None]:
+    """Start every refusal from this block with the `place` where it happened."""
+    try:
+        yield
+    except ConvLabError as error:
+        raise ConvLabError(f"{place}: {error}") from None

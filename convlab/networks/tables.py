@@ -1,0 +1,145 @@
+"""Layer tables: SCALE-Sim's, for convolutions and for matrix products, and our own."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from convlab.errors import ConvLabError
+from convlab.networks.files import as_csv, read_text
+from convlab.networks.network import (
+    MOST_LAYERS,
+    Layer,
+    Network,
+    counted,
+    refusals_at,
+    require_layer_count,
+    some,
+)
+from convlab.networks.table_header import SCALE_SIM, VERSION, Header, is_header, read_header
+from convlab.networks.table_rows import Row, layer_from, row_from
+
+SEPARATORS = ",;\t| "
+HEADER_WITHIN = 100  # rows that are not blank
+MOST_COLUMNS = 1000
+
+Line = tuple[int, list[str]]  # its number, and its cells
+
+
+def read(path: Path, batch: int | None) -> Network:
+    text = read_text(path)
+    header, header_line, separator = _find_header(text)
+    rows, skipped = [], []
+    for count, (line, cells) in enumerate(_lines(text, separator)):
+        if count > 2 * MOST_LAYERS:
+            raise ConvLabError(f"the table is over the limit of {MOST_LAYERS:,} layers; split it")
+        row = Row(header, line, cells, separator)
+        if line <= header_line:
+            if sum(cell.isdecimal() for cell in cells) >= 3:  # too many numbers for a title
+                skipped.append(line)
+        elif _is_remark(row):
+            skipped.append(line)
+        elif is_header(cells):  # tables pasted one under another
+            with refusals_at(f"line {line}"):
+                header = read_header(cells)
+        else:
+            rows.append(row)
+    require_layer_count(len(rows))
+    layers = tuple(layer_from(row) for row in rows)
+    notes = [*header.notes, *_scale_sim_notes(rows, layers)]
+    if skipped:
+        notes.append(f"Lines skipped as titles, totals or comments: {some(skipped)}.")
+    if batch is not None:
+        layers = tuple(_batched(row, layer, batch) for row, layer in zip(rows, layers))
+    return Network(path.stem, layers, tuple(notes))
+
+
+def _batched(row: Row, layer: Layer, batch: int) -> Layer:
+    """A matrix product has M rows for each sample."""
+    rows_each = row.count("m") if row.header.is_matmul else 1
+    return Layer(layer.name, layer.params.replace(batch=batch * rows_each))
+
+
+def _lines(text: str, separator: str) -> Iterator[Line]:
+    """The rows that are not blank, each with the number of its first line."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            if "".join(cells).strip("\x1a").strip():
+                yield line, [cell.strip() for cell in cells[:MOST_COLUMNS]]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ConvLabError(f"line {line} is not a row of a table ({error}); correct it") from None
+
+
+def _find_header(text: str) -> tuple[Header, int, str]:
+    """The header, its line, and the separator: the one that splits a line into known headings."""
+    refusals = []
+    for separator in SEPARATORS:
+        for line, cells in islice(_lines(text, separator), HEADER_WITHIN):
+            if is_header(cells):
+                try:
+                    return read_header(cells), line, separator
+                except ConvLabError as error:  # a title can look like a header, so search on
+                    refusals.append(f"line {line}: {error}")
+        if refusals:
+            raise ConvLabError(refusals[0])
+    raise ConvLabError(
+        "found no header row; start the table with the headings name, field, kernel, in_channels "
+        f"and out_channels; or SCALE-Sim's {', '.join(SCALE_SIM)}; or name, M, N and K"
+    )
+
+
+def _is_remark(row: Row) -> bool:
+    """A comment, a title or a total, which is to say a row that describes no layer."""
+    filled = [cell for cell in row.cells if cell]
+    if filled[0].startswith("#"):
+        return True
+    sizes = [row.text(column) for column in row.header.positions if column != "name"]
+    if filled[0].lower().rstrip(":") in ("total", "totals", "sum", "grand total"):
+        return not row.text("dtype") and not row.text(VERSION)
+    # A title fills one cell. But so does a whole row that uses the wrong separator.
+    is_run_together = sum(word.isdecimal() for word in _words(filled[0])) >= 3
+    is_one_phrase = len(filled) == 1 and not filled[0].isdecimal()
+    is_rule = not "".join(filled).strip("-=: ")
+    return is_rule or ((is_one_phrase or not any(sizes)) and not is_run_together)
+
+
+def _words(text: str) -> list[str]:
+    return text.translate(str.maketrans(SEPARATORS, " " * len(SEPARATORS))).split()
+
+
+def _scale_sim_notes(rows: Sequence[Row], layers: Sequence[Layer]) -> Iterator[str]:
+    if not any(row.is_scale_sim for row in rows):
+        return
+    yield "SCALE-Sim tables have no padding, so every layer is read with none."
+    uneven = [
+        layer.name
+        for layer in layers
+        if any((axis.window_positions - 1) % axis.stride for axis in layer.params.settings)
+    ]
+    differing = f"That changes {counted(len(uneven), 'layer')}: {some(uneven)}."
+    yield (
+        "SCALE-Sim rounds output sizes up, where convlab rounds down. "
+        + (differing if uneven else "That changes no layer here.")
+    )
+    if depthwise := [row.name for row in rows if row.is_depthwise]:
+        yield (
+            "As in SCALE-Sim, DP in a name makes a layer depthwise, with Num Filter outputs for "
+            f"each channel: {some(depthwise)}."
+        )
+    if marked := [row.name for row in rows if "#dw" in row.cells and not row.is_depthwise]:
+        yield (
+            "Rows marked #dw are read as they stand, as in SCALE-Sim; add a Groups column to "
+            f"make them depthwise: {some(marked)}."
+        )
+
+
+def write(layers: Iterable[Layer], separator: str) -> bytes:
+    rows = [row_from(layer) for layer in layers]
+    usual = ["name", "batch", "in_channels", "out_channels", "groups", "field", "kernel"]
+    usual += ["stride", "dilation", "padding", "dtype"]
+    rare = {column: None for row in rows for column in row if column not in (*usual, VERSION)}
+    return as_csv([*usual, *rare, VERSION], rows, separator)
