@@ -1,201 +1,178 @@
 """The reference, written to be quick: matrix products on blocks that fit in the cache.
 
-With the input unfolded into columns, each operation is one product:
+An axis's taps can be handled on either side of the product. Unfolding the input gives every output
+a column of all that it reads. Or each input is multiplied by every tap, and the products are folded
+into the output. The axes before `split` take the second way, and the rest the first:
 
-    output = weights @ columns                  gather
-    columns = weights.T @ output, then folded   scatter
-    weights = output @ columns.T                correlate
+    output = fold(weights @ unfold(input))
+    weight gradient = unfold(output gradient) @ unfold(input).T
 
-The same layer can be read backwards, with input and output trading places. The forward pass is
-then a scatter and the input gradient a gather. Each operation takes the cheaper direction.
+A split of 0 is the classic im2col. Folding every axis suits transposed layers, and never meets
+their zeros. A depthwise 7x7 layer is split in the middle, and moves 7 + 7 copies rather than 49.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import product
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv.columns import Window, as_slice, fold, phases, unfold
-from convlab.conv.geometry import Axis
-from convlab.conv.operations import Array, split_groups
+from convlab.conv import blocks
+from convlab.conv.blocks import Layer, Side, slabs
+from convlab.conv.columns import fold, unfold
+from convlab.conv.operations import Array, shapes, split_groups
 from convlab.conv.params import ConvParams
 
-BLOCK_ENTRIES = 2**17  # entries in one block of columns
-BLOCK_ROWS = 512  # enough for a product to run at full speed, leaving room for many columns
-
-# Rough costs, in units of copying one entry into the columns.
-FOLD_COST = 3
-WEIGHT_COST = 4
+# Rough costs for choosing a split, in units of unfolding one entry. They never change a result.
+FOLD_COST = 1.75
+FOLD_ROWS_COST = 3  # folding the last axis adds up short rows
+MULTIPLY_COST = 0.1
+WEIGHT_COST = 3
 PHASE_COST = 100_000
+
+# A product with so few results, each a sum so long, is quicker as separate dot products.
+FEW_SUMS = 50
+LONG_SUM = 64
+
+TENSOR_COPIES = 3  # a tensor, a rearranged part of it, and that part ready for a product
+BLOCK_COPIES = 4  # columns on both sides of a product, and two stages of unfolding or folding
 
 
 def forward(params: ConvParams, x: Array, w: Array) -> Array:
     y = np.zeros(params.output_shape)
-    layer = Layer.of(params, x, w, y)
-    _compute_output(layer, layer.backwards())
+    layer = _layer(params, x, w, y)
+    if _is_mostly_weights(params):
+        _convolve(layer.by_out_channel(), params.rank)
+    else:
+        _convolve(layer, _best_split(layer, stored=0, folds=True))
     return y
 
 
 def input_gradient(params: ConvParams, dy: Array, w: Array) -> Array:
     dx = np.zeros(params.input_shape)
-    layer = Layer.of(params, dx, w, dy)
-    _compute_output(layer.backwards(), layer)
+    layer = _layer(params, dx, w, dy)
+    if _is_mostly_weights(params):
+        shares = np.zeros((params.out_channels, *layer.inputs.shape[1:]))
+        _convolve(layer.by_out_channel()._replace(inputs=shares).backwards(), 0)
+        layer.inputs[0] = shares.sum(axis=0)
+    else:
+        layer = layer.backwards()
+        _convolve(layer, _best_split(layer, stored=params.rank, folds=True))
     return dx
 
 
 def weight_gradient(params: ConvParams, x: Array, dy: Array) -> Array:
     dw = np.zeros(params.weights_shape)
-    layer = Layer.of(params, x, dw, dy)
-    _correlate(min(layer, layer.backwards(), key=Layer.cost))
+    layer = _layer(params, x, dw, dy)
+    if _is_mostly_weights(params):
+        _correlate(layer.by_out_channel().backwards(), 0)
+    else:
+        _correlate(layer, _best_split(layer, stored=0, folds=False))
     return dw
 
 
-class Layer(NamedTuple):
-    """Views of a convolution's tensors, one of which is the result, to be filled in."""
-
-    inputs: Array  # (groups, in channels, batch, *field)
-    weights: Array  # (groups, out channels, in channels, *kernel)
-    outputs: Array  # (groups, out channels, batch, *output field)
-    axes: Sequence[Axis]
-    is_backwards: bool = False
-
-    @classmethod
-    def of(cls, params: ConvParams, x: Array, w: Array, y: Array) -> "Layer":
-        order = (1, 2, 0, *range(3, 3 + params.rank))
-        inputs = split_groups(x, params.groups, params.in_channels).transpose(order)
-        outputs = split_groups(y, params.groups, params.out_channels).transpose(order)
-        return cls(inputs, w, outputs, params.axes)
-
-    def backwards(self) -> "Layer":
-        axes = [axis.input_gradient() for axis in self.axes]
-        return Layer(self.outputs, self.weights.swapaxes(1, 2), self.inputs, axes, True)
-
-    def cost(self, entry_cost: int = 1) -> float:
-        """An estimate of the time taken, for choosing a direction."""
-        split = [phases(axis) for axis in self.axes]
-        count = prod(map(len, split))
-        entries = prod(self.inputs.shape[:3]) * prod(
-            sum(window.entries for window in windows) for windows in split
-        )
-        taps = prod(self.weights.shape[3:])
-        weights_move = taps > 1 and (self.is_backwards or count > 1)
-        return (
-            entries
-            * ((entry_cost if taps > 1 or entry_cost > 1 else 0) + self.outputs.shape[1] / 8)
-            + weights_move * self.weights.size * WEIGHT_COST * min(count, 4)
-            + count * PHASE_COST
-        )
+def working_elements(params: ConvParams) -> int:
+    """The most float64 elements that an operation holds at once, with its operands and result."""
+    tensors = sum(prod(shape) for shape in shapes(params, "forward"))
+    longest = prod(map(max, params.field, params.output_field))
+    channels = params.groups * max(params.in_channels, params.out_channels)
+    all_columns = params.batch * channels * prod(params.kernel) * longest
+    return TENSOR_COPIES * tensors + BLOCK_COPIES * min(all_columns, blocks.BLOCK_ENTRIES)
 
 
-class Block(NamedTuple):
-    """The inputs and outputs of one matrix product."""
-
-    inputs: Array
-    outputs: Array
-    windows: Sequence[Window]
-
-    def columns(self) -> Array:
-        """(groups, in channels * taps, batch * outputs)"""
-        positions = prod(self.outputs.shape[2:])
-        return unfold(self.inputs, self.windows).reshape(len(self.inputs), -1, positions)
+def _is_mostly_weights(params: ConvParams) -> bool:
+    """Is this a transposed layer with so few inputs that reordering its weights would not pay?"""
+    field = prod(params.field)
+    is_growing = field < prod(params.output_field)
+    return params.groups == 1 and is_growing and params.batch * field <= prod(params.kernel)
 
 
-def _compute_output(layer: Layer, backwards: Layer) -> None:
-    if layer.cost() <= backwards.cost(FOLD_COST):
-        _gather(layer)
-    else:
-        _scatter(backwards)
+def _layer(params: ConvParams, x: Array, w: Array, y: Array) -> Layer:
+    order = (1, 2, 0, *range(3, 3 + params.rank))
+    inputs = split_groups(x, params.groups, params.in_channels).transpose(order)
+    outputs = split_groups(y, params.groups, params.out_channels).transpose(order)
+    return Layer(inputs, w, outputs, params.axes)
 
 
-def _gather(layer: Layer) -> None:
-    for weights, blocks, is_first in _slabs(layer):
-        matrix = _matrices(weights)
-        for block in blocks:
-            _store_product(matrix, block.columns(), block.outputs, add=not is_first)
+def _best_split(layer: Layer, stored: int, folds: bool) -> int:
+    """The split that looks quickest. The `stored` one can use the weights as they lie."""
+    if prod(layer.weights.shape[3:]) == 1:
+        return 0
+    splits = range(len(layer.axes) + 1)
+    return min(splits, key=lambda split: _cost(layer, split, split == stored, folds))
 
 
-def _scatter(layer: Layer) -> None:
-    for weights, blocks, _ in _slabs(layer):
-        matrix = _matrices(weights).mT
-        for inputs, outputs, windows in blocks:
-            shape = (*inputs.shape[:2], *weights.shape[3:], *outputs.shape[2:])
-            fold(_product(matrix, _matrices(outputs)).reshape(shape), windows, inputs)
+def _cost(layer: Layer, split: int, is_stored: bool, folds: bool) -> float:
+    groups, inputs, batch = layer.inputs.shape[:3]
+    outputs = layer.outputs.shape[1]
+    products, phases = inputs * outputs, 1
+    for axis, windows in enumerate(layer.phases(split)):
+        entries = sum(window.entries for window in windows)
+        positions = sum(len(window.outputs) for window in windows)
+        inputs *= positions if axis < split else entries
+        outputs *= entries if axis < split else positions
+        products *= entries
+        phases *= len(windows)
+    if folds and split:
+        outputs *= FOLD_ROWS_COST if split == len(layer.axes) else FOLD_COST
+    passes_over_weights = 2 if phases > 1 else 0 if is_stored else 1
+    return (
+        groups * batch * (inputs + outputs + products * MULTIPLY_COST)
+        + passes_over_weights * layer.weights.size * WEIGHT_COST
+        + phases * PHASE_COST
+    )
 
 
-def _correlate(layer: Layer) -> None:
-    for weights, blocks, _ in _slabs(layer):
-        for number, block in enumerate(blocks):
-            _store_product(_matrices(block.outputs), block.columns().mT, weights, add=number > 0)
+def _convolve(layer: Layer, split: int) -> None:
+    for slab in slabs(layer, split):
+        groups, *rows = slab.weights.shape[: 2 + split]
+        matrix = slab.weights.reshape(groups, prod(rows), -1)
+        for inputs, outputs in slab.blocks:
+            if split:
+                _fold_product(matrix, _columns(inputs), outputs)
+            else:
+                _store_product(matrix, _columns(inputs), outputs.values, add=not slab.is_first)
 
 
-def _matrices(values: Array) -> Array:
-    """One matrix for each group, with a row for each channel."""
-    return values.reshape(*values.shape[:2], -1)
+def _correlate(layer: Layer, split: int) -> None:
+    for slab in slabs(layer, split):
+        for number, (inputs, outputs) in enumerate(slab.blocks):
+            _store_product(_columns(outputs), _columns(inputs).mT, slab.weights, add=number > 0)
 
 
-def _product(left: Array, right: Array, out: Array | None = None) -> Array:
-    # NumPy's matmul is slow when there is nothing to sum over.
-    return (np.multiply if left.shape[2] == 1 else np.matmul)(left, right, out=out)
+def _columns(side: Side) -> Array:
+    """(groups, channels * taps, batch * positions)"""
+    columns = unfold(side.values, side.windows)
+    if not columns[0, 0].flags.c_contiguous:  # BLAS cannot read rows that overlap or have gaps
+        columns = columns.copy()
+    return columns.reshape(len(columns), prod(columns.shape[1 : 2 + len(side.windows)]), -1)
+
+
+def _fold_product(left: Array, right: Array, target: Side) -> None:
+    groups, channels, batch, *field = target.values.shape
+    for axis, window in target.windows.items():
+        field[axis] = len(window.outputs)
+    taps = [len(window.taps) for window in target.windows.values()]
+    columns = _product(left, right).reshape(groups, channels, *taps, batch, *field)
+    fold(columns, target.windows, target.values)
 
 
 def _store_product(left: Array, right: Array, target: Array, add: bool) -> None:
     if add:
         target += _product(left, right).reshape(target.shape)
-    elif target[0, 0].flags.c_contiguous:  # so its matrices are a view, and not a copy
-        _product(left, right, out=_matrices(target))
+    elif left.shape[1] == target.shape[1] and target[0, 0].flags.c_contiguous:
+        _product(left, right, out=target.reshape(*left.shape[:2], -1))  # a view, not a copy
     else:
         target[...] = _product(left, right).reshape(target.shape)
 
 
-def _slabs(layer: Layer) -> Iterator[tuple[Array, Iterator[Block], bool]]:
-    """Cut the weights into slabs, by phase, group and in channel.
-
-    Each comes with the blocks that use it, and whether it is the first to touch their outputs.
-    """
-    if not (layer.inputs.size and layer.outputs.size):
-        return
-    groups, in_channels, batch = layer.inputs.shape[:3]
-    for windows in product(*map(phases, layer.axes)):
-        taps = [as_slice(window.taps) for window in windows]
-        tap_count = prod(len(window.taps) for window in windows)
-        channel_parts = _cut(in_channels, BLOCK_ROWS // tap_count)
-        height = max(channel_parts[0].stop * tap_count, min(layer.outputs.shape[1], BLOCK_ROWS))
-        sizes = [groups, batch, *(len(window.outputs) for window in windows)]
-        group_parts, batch_parts, *field_parts = _cut_all(sizes, BLOCK_ENTRIES // height)
-        parts = [
-            [window.part(chosen) for chosen in cuts] if len(cuts) > 1 else [window]
-            for window, cuts in zip(windows, field_parts)
-        ]
-        for some_groups, channels in product(group_parts, channel_parts):
-            inputs, outputs = layer.inputs[some_groups, channels], layer.outputs[some_groups]
-            blocks = _blocks(inputs, outputs, batch_parts, parts)
-            yield layer.weights[some_groups, :, channels, *taps], blocks, channels.start == 0
-
-
-def _blocks(
-    inputs: Array, outputs: Array, batch_parts: list[slice], parts: list[list[Window]]
-) -> Iterator[Block]:
-    for samples, windows in product(batch_parts, product(*parts)):
-        yield Block(
-            inputs[:, :, samples, *[as_slice(window.inputs) for window in windows]],
-            outputs[:, :, samples, *[as_slice(window.outputs) for window in windows]],
-            windows,
-        )
-
-
-def _cut_all(sizes: Sequence[int], most: int) -> list[list[slice]]:
-    """Cut a box into parts of at most `most` elements, keeping the last dimensions whole."""
-    cuts = []
-    for size in reversed(sizes):
-        cuts.append(_cut(size, most))
-        most //= size
-    return cuts[::-1]
-
-
-def _cut(size: int, most: int) -> list[slice]:
-    """Cut range(size) into nearly equal parts of at most `most` elements, and at least one."""
-    count = -(-size // max(most, 1))
-    length = -(-size // count)
-    return [slice(start, start + length) for start in range(0, size, length)]
+def _product(left: Array, right: Array, out: Array | None = None) -> Array:
+    """One matrix product for each group, steering round the shapes at which NumPy is slow."""
+    rows, (terms, columns) = left.shape[1], right.shape[1:]
+    is_small = min(rows, columns) > 1 and rows * columns <= FEW_SUMS
+    if terms == 1 and min(rows, columns) <= 2:
+        return np.multiply(left, right, out=out)
+    if terms == 1:  # NumPy hands a sum to BLAS only if it has a second term, so add one of zero
+        left = np.concatenate([left, np.zeros(left.shape)], axis=2)
+        right = np.concatenate([right, np.zeros(right.shape)], axis=1)
+    elif is_small and terms >= LONG_SUM and left.strides[2] == right.strides[1] == left.itemsize:
+        return np.vecdot(left[:, :, np.newaxis], right.mT[:, np.newaxis], out=out)
+    return np.matmul(left, right, out=out)

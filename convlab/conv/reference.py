@@ -6,15 +6,14 @@ from numpy.typing import ArrayLike
 from convlab.conv import fast
 from convlab.conv.operations import Array, checked, require_room
 from convlab.conv.params import ConvParams
+from convlab.limits import require_memory
 
 __all__ = ["bias_gradient", "forward", "input_gradient", "update", "weight_gradient"]
-
-WORKING_COPIES = 3  # the tensors themselves, padded copies, and the result before it is laid out
 
 
 def forward(params: ConvParams, x: ArrayLike, w: ArrayLike, bias: ArrayLike | None = None) -> Array:
     """Convolve input `x` with weights `w`, and add one `bias` to each output channel."""
-    require_room(params, "the reference", WORKING_COPIES)
+    _require_working_room(params)
     y = fast.forward(params, checked(params, "input", x), checked(params, "weights", w))
     if bias is not None:
         y += checked(params, "bias", bias).reshape(params.bias_shape + (1,) * params.rank)
@@ -23,13 +22,13 @@ def forward(params: ConvParams, x: ArrayLike, w: ArrayLike, bias: ArrayLike | No
 
 def input_gradient(params: ConvParams, dy: ArrayLike, w: ArrayLike) -> Array:
     """The gradient of a loss with respect to the input, from its gradient `dy` at the output."""
-    require_room(params, "the reference", WORKING_COPIES)
+    _require_working_room(params)
     return fast.input_gradient(params, checked(params, "output", dy), checked(params, "weights", w))
 
 
 def weight_gradient(params: ConvParams, x: ArrayLike, dy: ArrayLike) -> Array:
     """The gradient of a loss with respect to the weights."""
-    require_room(params, "the reference", WORKING_COPIES)
+    _require_working_room(params)
     return fast.weight_gradient(params, checked(params, "input", x), checked(params, "output", dy))
 
 
@@ -54,3 +53,7 @@ def update(
     if bias is None:
         return weights, None
     return weights, checked(params, "bias", bias) - learning_rate * bias_gradient(params, dy)
+
+
+def _require_working_room(params: ConvParams) -> None:
+    require_memory("the reference", 8 * fast.working_elements(params))
