@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -33,8 +34,8 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise ConvLabError(f"cannot read it: {error.strerror}; check the path") from None
 
 
-def read_text(path: Path) -> str:
-    content = read_bytes(path, LARGEST_TEXT)
+def read_text(path: Path, limit: int = LARGEST_TEXT) -> str:
+    content = read_bytes(path, limit)
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
@@ -83,6 +84,21 @@ class _Loader(yaml.CSafeLoader):
         keys = (key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
         _refuse_repeats(keys, f"the block at line {node.start_mark.line + 1}")
         return super().construct_mapping(node, deep)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes the text that `_Loader` would take for a number."""
+
+
+# By YAML 1.1, which PyYAML follows, 1e-3 would be text.
+for _side in (_Loader, _Dumper):
+    _side.add_implicit_resolver(
+        "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), "-+0123456789"
+    )
+
+
+def as_yaml(document: Any) -> bytes:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, default_flow_style=None).encode()
 
 
 def _refuse_repeats(keys: Iterable[str], place: str) -> None:

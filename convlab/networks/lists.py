@@ -6,12 +6,10 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from convlab.conv.frameworks import convolution
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError, one_of
-from convlab.networks.files import read_document, require_version
+from convlab.networks.files import as_yaml, read_document, require_version
 from convlab.networks.network import Layer, Network, refusals_at, require_layer_count, some
 from convlab.validation import whole_number
 
@@ -57,7 +55,7 @@ def layer_from(entry: Any, default_name: str) -> Layer:
     if not isinstance(options, Mapping):
         raise ConvLabError(f"options must be keys and values, not {options!r:.60}")
     params = _params(settings.get("params", settings))
-    return Layer(default_name if name is None else str(name), params, options=options)
+    return Layer(default_name if name in (None, "") else str(name), params, options=options)
 
 
 def _params(settings: Any) -> ConvParams:
@@ -70,13 +68,11 @@ def _params(settings: Any) -> ConvParams:
     return convolution(**settings)
 
 
-def write(layers: Iterable[Layer], as_yaml: bool) -> bytes:
+def write(layers: Iterable[Layer], as_json: bool) -> bytes:
     entries = [
         {"name": layer.name, "params": layer.params.to_dict()}
         | ({"options": dict(layer.options)} if layer.options else {})
         for layer in layers
     ]
     document = {"format": "convlab-network", "version": LIST_VERSION, "layers": entries}
-    if as_yaml:
-        return yaml.safe_dump(document, sort_keys=False, default_flow_style=None).encode()
-    return json.dumps(document, indent=1).encode()
+    return json.dumps(document, indent=1).encode() if as_json else as_yaml(document)

@@ -116,4 +116,4 @@ def write_network(layers: Iterable[Layer], path: str | os.PathLike[str]) -> None
     if suffix in TABLES:
         write_file(path, tables.write(layers, "\t" if suffix == ".tsv" else ","))
     else:
-        write_file(path, lists.write(layers, as_yaml=suffix != ".json"))
+        write_file(path, lists.write(layers, as_json=suffix == ".json"))

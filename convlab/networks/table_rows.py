@@ -17,6 +17,7 @@ from convlab.validation import flag, whole_number
 
 TABLE_VERSION = 1
 NO_AXES = "none"
+ZERO_FRACTION = r"[.,]00?$"
 # Two columns go by the frameworks' word, not by the keyword of `ConvParams`.
 KEYWORDS = {"dilation": "kernel_dilation", "padding": "input_padding"}
 TYPE_WORDS = {"float32": "float", "fp32": "float", "float16": "half", "fp16": "half"}
@@ -55,7 +56,7 @@ class Row:
             raise ConvLabError(
                 f"{text!r} could be {text[:-4]} or {text[:-4]}000; write only digits"
             )
-        digits = re.sub(r"[.,]00?$", "", text)
+        digits = re.sub(ZERO_FRACTION, "", text)
         if re.fullmatch(r"[1-9]\d{0,2}([,.'’\s_])\d{3}(\1\d{3})*", digits):
             digits = re.sub(r"\D", "", digits)
         is_number = re.fullmatch(r"[+-]?\d{1,18}|\d(\.\d{1,15})?e\+?\d\d?", digits)
@@ -82,7 +83,7 @@ class Row:
                     "give one, or one per axis"
                 )
             if column.endswith("flip"):
-                return [flag("", entry) for entry in entries]
+                return [flag("", re.sub(ZERO_FRACTION, "", entry)) for entry in entries]
             return [self.number(entry, minimum) for entry in entries]
 
         values = self.read(column, parse, None if default is None else [default])

@@ -98,8 +98,8 @@ def _is_remark(row: Row) -> bool:
     if filled[0].startswith("#"):
         return True
     sizes = [row.text(column) for column in row.header.positions if column != "name"]
-    if filled[0].lower().rstrip(":") in ("total", "totals", "sum", "grand total"):
-        return not row.text("dtype") and not row.text(VERSION)
+    if filled[0].lower().rstrip(":") in ("total", "totals", "grand total"):
+        return not row.text("dtype")
     # A title fills one cell. But so does a whole row that uses the wrong separator.
     is_run_together = sum(word.isdecimal() for word in _words(filled[0])) >= 3
     is_one_phrase = len(filled) == 1 and not filled[0].isdecimal()

@@ -25,6 +25,7 @@ from convlab.networks.files import write_file
 __all__ = ["Report"]
 
 RESULT_VERSION = 1
+ENVELOPE = ("format", "version", "report", "ok", "failures", "parameters")  # in every result
 INJECTED = "# Parameters\n"  # how papermill starts the cell that it adds
 
 
@@ -55,14 +56,15 @@ class Report:
     def finish(self, *, failures: Iterable[str] = (), **results: Any) -> None:
         """Write `results` to `result_path`, if there is one. Any `failures` then fail the run."""
         failures = list(failures)
-        document = {
-            "format": "convlab-report",
-            "version": RESULT_VERSION,
-            "report": self.name,
-            "ok": not failures,
-            "failures": failures,
-            "parameters": self.parameters,
-        }
+        values = (
+            "convlab-report",
+            RESULT_VERSION,
+            self.name,
+            not failures,
+            failures,
+            self.parameters,
+        )
+        document = dict(zip(ENVELOPE, values))
         if taken := sorted(document.keys() & results.keys()):
             raise ConvLabError(f"every result already has the key {taken[0]!r}; use another name")
         if self.parameters.get("result_path"):

@@ -128,7 +128,10 @@ def test_refusals_name_the_place(read, text, message):
 @given(params=convolutions(types=("float", "half")))
 def test_whatever_is_written_reads_back(tmp_path_factory, params):
     assume(params.groups > 0)
-    layers = [cl.Layer("a", params), cl.Layer("b", cl.matmul(1, 2, 3).replace(output_type="half"))]
+    layers = [
+        cl.Layer("1e3", params),
+        cl.Layer("b", cl.matmul(1, 2, 3).replace(output_type="half")),
+    ]
     for ending in ("csv", "tsv", "json", "yaml"):
         path = tmp_path_factory.getbasetemp() / f"written.{ending}"
         cl.write_network(layers, path)

@@ -1,0 +1,67 @@
+"""Put the workbook in a reader's folder, and open it."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import convlab
+from convlab.errors import ConvLabError
+
+TOUR = "00-tour.ipynb"
+
+
+def notebooks_folder() -> Path:
+    """Inside the package once it is installed, and beside it in a checkout."""
+    package = Path(convlab.__file__).parent
+    return (
+        package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
+    )
+
+
+class Copied(NamedTuple):
+    added: list[Path]
+    kept: list[Path]  # files that were there already, and differ from ours
+
+
+def copy_workbook(folder: Path, solutions: bool = False) -> Copied:
+    """Add the files that `folder` lacks. A file that is there already is never touched."""
+    source, copied = notebooks_folder(), Copied([], [])
+    for name in sorted(path.relative_to(source) for path in source.rglob("*") if path.is_file()):
+        is_litter = any(part.startswith((".", "__")) for part in name.parts)
+        if is_litter or (name.parts[0] == "solutions" and not solutions):
+            continue
+        content, target = (source / name).read_bytes(), folder / name
+        try:
+            if not os.path.lexists(target):
+                _create(target, content)
+                copied.added.append(name)
+            elif not target.is_file() or target.read_bytes() != content:
+                copied.kept.append(name)
+        except OSError as error:
+            raise ConvLabError(
+                f"cannot write {target}: {error.strerror}; choose another folder"
+            ) from None
+    return copied
+
+
+def _create(path: Path, content: bytes) -> None:
+    """Half a file, left by a full disk or Ctrl-C, would later pass for a reader's edit."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
+def run_module(arguments: Sequence[str], folder: Path) -> int:
+    """Hand this process over to `python -m ...`, so that Ctrl-C and kill reach the server."""
+    command = [sys.executable, "-m", *arguments]
+    # A terminal in JupyterLab should find `papermill` and `convlab` without activating anything.
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    os.chdir(folder)
+    if os.name == "posix":
+        sys.stdout.flush()
+        os.execv(sys.executable, command)
+    return subprocess.call(command)

@@ -1,0 +1,72 @@
+"""A whole sweep: check, skip what is done, run the rest, and summarise."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import filelock
+import psutil
+from tqdm import tqdm
+
+from convlab.errors import ConvLabError
+from convlab.networks.files import write_file
+from convlab.networks.network import refusals_at
+from convlab.workbook.sweep import pools, store
+from convlab.workbook.sweep.grid import read_sweep
+from convlab.workbook.sweep.jobs import Packer
+from convlab.workbook.sweep.pages import as_text
+from convlab.workbook.sweep.summary import Summary
+
+
+def run_sweep(path: Path, output: Path, processes: int | None, scheduler: str | None) -> bool:
+    """Returns whether every run succeeded."""
+    sweep = read_sweep(path)
+    packer = Packer(sweep)
+    with refusals_at(path):
+        jobs = packer.jobs()
+    labels = {job.key: as_text(point.varied) for job, point in zip(jobs, sweep.points)}
+    with _held(output):
+        records = {key: record for key in labels if (record := store.finished(output, key))}
+        reused = len(records)
+        waiting = list({job.key: job for job in jobs if job.key not in records}.values())
+        if scheduler and waiting:
+            outcomes = pools.on_cluster(waiting, packer.contents, scheduler)
+        else:
+            outcomes = pools.locally(waiting, packer.contents, processes or _cores())
+        try:
+            with closing(outcomes), tqdm(total=len(labels), initial=reused, unit="run") as bar:
+                for job, outcome in outcomes:
+                    records[job.key] = store.save(output, job, outcome)
+                    if outcome.error:
+                        bar.write(f"{labels[job.key]} {outcome.status}: {outcome.error}")
+                    bar.update()
+        finally:  # after Ctrl-C too, so that the index shows what there is
+            summary = Summary(sweep, jobs, records)
+            summary.write(output)
+    print(f"{summary.tally}; {reused:,} reused. Open {output / 'index.html'}")
+    return all(record["status"] == "ok" for record in records.values())
+
+
+def _cores() -> int:
+    """The cores that this process may use, which in a container or a batch job are not all."""
+    process = psutil.Process()
+    allowed = process.cpu_affinity() if hasattr(process, "cpu_affinity") else None
+    return len(allowed) if allowed else psutil.cpu_count() or 1
+
+
+@contextmanager
+def _held(output: Path) -> Iterator[None]:
+    """Keep other sweeps out. The system lets go of the lock if this one is killed."""
+    is_foreign = not (output / "runs").is_dir()
+    for name in ("index.html", "results.csv", "results.json", "plot.png"):
+        if is_foreign and (output / name).exists():
+            raise ConvLabError(f"{output / name} is not a sweep's; choose another --output")
+    write_file(output / "runs" / "README.txt", b"Each folder is one run; see ../index.html.\n")
+    try:
+        lock = filelock.FileLock(output / "runs" / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise ConvLabError(
+            f"another sweep is writing to {output}; wait for it, or choose another --output"
+        ) from None
+    with lock:
+        yield

@@ -1,0 +1,183 @@
+"""Read a sweep file, and check every point of its grid before anything runs."""
+
+import ast
+import json
+import typing
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from nbformat import NotebookNode
+from pydantic import Field
+
+from convlab.errors import ConvLabError, one_of
+from convlab.networks.files import read_document, read_text, require_version
+from convlab.networks.network import refusals_at
+from convlab.validation import Count, Schema, validate
+from convlab.workbook.lab import notebooks_folder
+from convlab.workbook.reports import assignments, typed
+
+SWEEP_VERSION = 1
+MOST_RUNS = 10_000
+
+
+class Axes(Schema):
+    x: str | None = None
+    y: str | None = None
+
+
+class SweepFile(Schema):
+    version: Count = SWEEP_VERSION
+    notebook: str
+    parameters: dict[str, Any] | None = None
+    grid: dict[str, Any]
+    files: list[str] = []
+    timeout: float = Field(600, gt=0)
+    plot: Axes = Axes()
+
+
+@dataclass(frozen=True)
+class Point:
+    varied: dict[str, Any]  # the grid's values here, under the grid's own keys
+    parameters: dict[str, Any]  # everything that the notebook is given
+
+
+@dataclass(frozen=True)
+class Sweep:
+    path: Path
+    settings: SweepFile
+    notebook: NotebookNode
+    writes_result: bool
+    points: list[Point]
+
+
+def read_sweep(path: Path) -> Sweep:
+    with refusals_at(path):
+        document = read_document(path)
+        if not isinstance(document, Mapping):
+            raise ConvLabError("a sweep file needs the keys notebook and grid; add them")
+        if isinstance(document.get("version"), int):
+            require_version("sweep file", document["version"], SWEEP_VERSION)
+        settings = validate(SweepFile, document, "sweep")
+        _check_grid(settings)
+        notebook = _read_notebook(settings.notebook, path.parent)
+        declared = Declared(notebook)
+        points = list(_points(settings, declared))
+    return Sweep(path, settings, notebook, "result_path" in declared.types, points)
+
+
+def _check_grid(settings: SweepFile) -> None:
+    for key, values in settings.grid.items():
+        if not isinstance(values, list) or not values:
+            raise ConvLabError(
+                f"grid.{key} must be a list of values such as [1, 2], not {values!r:.60}; "
+                "a fixed value goes under parameters"
+            )
+        if key in (settings.parameters or {}):
+            raise ConvLabError(f"{key} is under both parameters and grid; keep one")
+    runs = prod(map(len, settings.grid.values()))
+    if runs > MOST_RUNS:
+        raise ConvLabError(
+            f"the grid has {runs:,} points, over the limit of {MOST_RUNS:,}; split the sweep"
+        )
+    if settings.plot.x is not None:
+        one_of("grid key for plot.x", settings.plot.x, settings.grid)
+
+
+def _read_notebook(name: str, folder: Path) -> NotebookNode:
+    """A path from the sweep file's folder, or else the name of one of convlab's own reports."""
+    own = {path.stem: path for path in (notebooks_folder() / "reports").glob("*.ipynb")}
+    path = folder / Path(name).expanduser()
+    if not path.suffix:
+        path = own[one_of("report", name, own)]
+    with refusals_at(path):
+        text = read_text(path, limit=256 * 2**20)  # stored pictures make a notebook large
+        try:
+            notebook = nbformat.reads(text, as_version=4)
+        except (ValueError, AttributeError, nbformat.ValidationError) as error:
+            raise ConvLabError(f"this is not a notebook ({error!s:.80}); check the path") from None
+    # An executed copy would bring the parameters and outputs of its own run along.
+    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in _tags(cell)]
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.update(outputs=[], execution_count=None)
+    notebook.metadata.pop("widgets", None)
+    return notebook
+
+
+def _tags(cell: NotebookNode) -> list[str]:
+    return cell.metadata.get("tags", [])
+
+
+class Declared:
+    """The parameters that a notebook takes."""
+
+    def __init__(self, notebook: NotebookNode) -> None:
+        sources = [cell.source for cell in notebook.cells if "parameters" in _tags(cell)]
+        if not sources:
+            raise ConvLabError("the notebook has no cell tagged 'parameters'; tag one")
+        self.source = sources[0]
+        self.types = assignments(self.source)
+        self.is_report = any("Report(" in cell.source for cell in notebook.cells)
+        self._checked: set[str] = set()
+
+    def default(self, name: str) -> Any:
+        """The parameter's default, if it is written out in plain values."""
+        for statement in ast.parse(self.source).body:
+            if name in assignments(ast.unparse(statement)):
+                with suppress(ValueError):
+                    return ast.literal_eval(getattr(statement, "value", ""))
+        return None
+
+    def check(self, name: str, value: Any) -> None:
+        """Refuse now what `Report` would refuse in every run."""
+        kind, case = self.types[name], f"{name}={value!r}"
+        if self.is_report and kind and case not in self._checked:
+            self._checked.add(case)
+            with suppress(NameError):  # a type that only the running notebook knows
+                typed(name, value, kind, dict(vars(typing)))
+
+
+def _points(settings: SweepFile, declared: Declared) -> Iterator[Point]:
+    fixed, grid = _plain(settings.parameters or {}), _plain(settings.grid)
+    names = {key.split(".")[0] for key in (*fixed, *grid)}
+    for name in sorted(names):
+        one_of("parameter", name, declared.types)
+    if "result_path" in names:
+        raise ConvLabError("the sweep sets result_path itself; leave it out")
+    defaults = {name: _plain(declared.default(name)) for name in names}
+    for values in product(*grid.values()):
+        varied = dict(zip(grid, values))
+        parameters = deepcopy(defaults)
+        # Whole values go in before the dotted keys that change parts of them.
+        for key, value in sorted((fixed | varied).items(), key=lambda pair: pair[0].count(".")):
+            _assign(parameters, key, deepcopy(value))
+        for name, value in parameters.items():
+            declared.check(name, value)
+        yield Point(varied, dict(sorted(parameters.items())))
+
+
+def _assign(parameters: dict[str, Any], key: str, value: Any) -> None:
+    """Set "options.partialsType", say, inside the dict `options`."""
+    *outer, last = key.split(".")
+    for part in outer:
+        if parameters.get(part) is None:
+            parameters[part] = {}
+        if not isinstance(parameters[part], dict):
+            raise ConvLabError(
+                f"{key} changes a key of {part}, but {part} is {parameters[part]!r:.60}; "
+                "write its keys and values out under parameters"
+            )
+        parameters = parameters[part]
+    parameters[last] = value
+
+
+def _plain(value: Any) -> Any:
+    """As papermill will pass it: keys and dates become text."""
+    return json.loads(json.dumps(value, default=str))

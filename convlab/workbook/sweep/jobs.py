@@ -1,0 +1,135 @@
+"""Pack each point of a sweep with all that it depends on, and name it by a hash of that.
+
+A run sees only what its job holds. So a job can go to a computer that has none of our files, and
+a stored result is good for exactly as long as its job's hash stays the same.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from hashlib import sha256
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import nbformat
+
+import convlab
+from convlab.errors import ConvLabError
+from convlab.limits import readable_bytes
+from convlab.networks.files import read_bytes
+from convlab.networks.network import refusals_at
+from convlab.workbook.sweep.grid import Sweep
+
+RESULT = "result.json"
+LARGEST_INPUTS = 4 * 2**30
+
+
+@dataclass(frozen=True)
+class Job:
+    key: str
+    notebook: str
+    parameters: dict[str, Any]
+    inputs: dict[str, str]  # the digest of each file, by its path in the run's folder
+    timeout: float
+    code: str  # the digest of convlab itself
+
+
+def digest(content: bytes) -> str:
+    return sha256(content).hexdigest()[:16]
+
+
+@cache
+def code_digest() -> str:
+    """A version number would miss the edits of someone who works on convlab itself."""
+    package = Path(convlab.__file__).parent
+    paths = (path.relative_to(package) for path in package.rglob("*.py"))
+    names = sorted(path.as_posix() for path in paths if path.parts[0] != "notebooks")
+    return digest("".join((package / name).read_text("utf-8") for name in names).encode())
+
+
+class Packer:
+    """Makes jobs. It reads each input file once, into `contents`, by its digest."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep = sweep
+        self.folder = sweep.path.parent
+        self.contents: dict[str, bytes] = {}
+        self._digests: dict[Path, str] = {}
+        self._companions: dict[Path, list[str]] = {}
+
+    def jobs(self) -> list[Job]:
+        notebook = nbformat.writes(self.sweep.notebook)
+        cells = digest(json.dumps([cell.source for cell in self.sweep.notebook.cells]).encode())
+        shared = dict(pair for name in self.sweep.settings.files for pair in self._all(name))
+        jobs, timeout = [], self.sweep.settings.timeout
+        for point in self.sweep.points:
+            inputs = dict(shared)
+            parameters = self._with_files(point.parameters, inputs)
+            if self.sweep.writes_result:
+                parameters["result_path"] = RESULT
+            everything = json.dumps([code_digest(), cells, parameters, sorted(inputs.items())])
+            key = digest(everything.encode())
+            jobs.append(Job(key, notebook, parameters, inputs, timeout, code_digest()))
+        return jobs
+
+    def _all(self, name: str) -> Iterator[tuple[str, str]]:
+        """A file, or every file of a folder, that the sweep lists under `files`."""
+        path = self.folder / os.path.expanduser(name)
+        place = PurePosixPath(name if _is_below(name) else path.resolve().name)
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            if not file.is_dir() and "__pycache__" not in file.parts:
+                yield str(place / file.relative_to(path).as_posix()), self._digest(file)
+
+    def _with_files(self, value: Any, inputs: dict[str, str]) -> Any:
+        """Any text that names a file makes it an input. Returns `value` as the run sees it."""
+        if isinstance(value, dict):
+            return {key: self._with_files(entry, inputs) for key, entry in value.items()}
+        if isinstance(value, list):
+            return [self._with_files(entry, inputs) for entry in value]
+        if not isinstance(value, str):
+            return value
+        path = self.folder / os.path.expanduser(value)
+        if not os.path.isfile(path):
+            return value
+        if not _is_below(value):
+            value = f"inputs/{digest(value.encode())}/{path.name}"
+        if path not in self._companions:
+            self._companions[path] = _external_weights(path)
+        for name in (path.name, *self._companions[path]):
+            inputs[(Path(value).parent / name).as_posix()] = self._digest(path.parent / name)
+        return value
+
+    def _digest(self, path: Path) -> str:
+        if path not in self._digests:
+            held = sum(map(len, self.contents.values()))
+            with refusals_at(path):
+                if path.is_file() and held + path.stat().st_size > LARGEST_INPUTS:
+                    raise ConvLabError(
+                        f"the sweep's input files are over the limit of "
+                        f"{readable_bytes(LARGEST_INPUTS)} in all; split the sweep"
+                    )
+                content = read_bytes(path, LARGEST_INPUTS)
+            self._digests[path] = digest(content)
+            self.contents[self._digests[path]] = content
+        return self._digests[path]
+
+
+def _is_below(name: str) -> bool:
+    """Does this path stay inside the folder that it starts from?"""
+    return not (Path(name).anchor or name.startswith("~") or ".." in Path(name).parts)
+
+
+def _external_weights(path: Path) -> list[str]:
+    """The files beside an ONNX model in which it keeps weights."""
+    names: set[str] = set()
+    if path.suffix.lower() == ".onnx":
+        with suppress(Exception):  # the run itself will say what is wrong with the model
+            import onnx
+
+            tensors = onnx.load(path, load_external_data=False).graph.initializer
+            entries = (entry for tensor in tensors for entry in tensor.external_data)
+            names = {entry.value for entry in entries if entry.key == "location"}
+    return sorted(name for name in names if _is_below(name) and (path.parent / name).is_file())

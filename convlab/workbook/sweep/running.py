@@ -1,0 +1,141 @@
+"""Run one job with papermill, in a kernel and a folder of its own."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event, Thread
+from typing import Any
+
+import nbformat
+import papermill
+import psutil
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+
+from convlab.workbook.refresh import strip_widgets
+from convlab.workbook.sweep.jobs import RESULT, Job, code_digest
+from convlab.workbook.sweep.pages import report_page
+
+NOTEBOOK, PAGE = "report.ipynb", "report.html"
+# The runs are the parallelism, so each keeps to one thread unless the user says otherwise.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+LONGEST_SOCKET_PATH = 90
+
+
+@dataclass
+class Outcome:
+    status: str  # "ok", "failed" or "timeout"
+    error: str = ""
+    seconds: float = 0
+    result: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)  # all that the run wrote, by path
+
+
+def run(job: Job, contents: Mapping[str, bytes], stop: Event | None = None) -> Outcome:
+    """`contents` holds the job's input files by digest. Setting `stop` ends the run early."""
+    if job.code != code_digest():
+        return Outcome("failed", "the worker has another version of convlab; install the same one")
+    with TemporaryDirectory(prefix="convlab-", ignore_cleanup_errors=True) as temporary:
+        folder = Path(temporary, "run")
+        folder.mkdir()
+        for name, key in job.inputs.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(contents[key])
+        outcome = _execute(job, folder, stop or Event())
+        for path in folder.rglob("*"):
+            name = path.relative_to(folder).as_posix()
+            if path.is_file() and name not in job.inputs and "__pycache__" not in path.parts:
+                outcome.files[name] = path.read_bytes()
+        if "result_path" in job.parameters:
+            _read_result(outcome)
+        notebook = nbformat.read(Path(temporary, NOTEBOOK), as_version=4)
+    strip_widgets(notebook)
+    outcome.files[NOTEBOOK] = nbformat.writes(notebook).encode()
+    outcome.files[PAGE] = report_page(notebook, job.parameters, outcome.error)
+    return outcome
+
+
+def _execute(job: Job, folder: Path, stop: Event) -> Outcome:
+    source = folder.with_name("source.ipynb")
+    source.write_text(job.notebook, "utf-8")
+    watchdog = Watchdog(job.timeout, stop)
+    started, outcome = time.monotonic(), Outcome("ok")
+    try:
+        papermill.execute_notebook(
+            source,
+            folder.with_name(NOTEBOOK),
+            job.parameters,
+            kernel_name="python3",
+            language="python",
+            progress_bar=False,
+            kernel_manager_class=_manager(folder, watchdog),
+            shutdown_kernel="immediate",
+        )
+    except papermill.PapermillExecutionError as error:
+        outcome = Outcome("failed", re.sub(r"\x1b\[[\d;]*m", "", f"{error.ename}: {error.evalue}"))
+        if error.ename in ("FileNotFoundError", "ModuleNotFoundError"):
+            outcome.error += " (a run sees only files named by a parameter or listed under files)"
+    except (DeadKernelError, RuntimeError) as error:
+        outcome = Outcome("failed", f"the kernel died, perhaps for lack of memory ({error})")
+    finally:
+        watchdog.finished.set()
+    if watchdog.timed_out and outcome.status != "ok":
+        outcome = Outcome("timeout", f"still running after {job.timeout:g} s; raise the timeout")
+    outcome.seconds = round(time.monotonic() - started, 2)
+    return outcome
+
+
+class Watchdog:
+    """Kills a kernel that runs too long. An interrupt would not do: code can ignore one."""
+
+    def __init__(self, timeout: float, stop: Event) -> None:
+        self.timeout, self.stop = timeout, stop
+        self.finished, self.timed_out = Event(), False
+
+    def watch(self, pid: int) -> None:
+        deadline = time.monotonic() + self.timeout
+        with suppress(psutil.NoSuchProcess):
+            kernel = psutil.Process(pid)
+            while not self.finished.wait(0.1):
+                self.timed_out = time.monotonic() > deadline
+                if self.timed_out or self.stop.is_set():
+                    for process in [*kernel.children(recursive=True), kernel]:
+                        with suppress(psutil.NoSuchProcess):
+                            process.kill()
+                    return
+
+
+def _manager(folder: Path, watchdog: Watchdog) -> type[AsyncKernelManager]:
+    class Manager(AsyncKernelManager):
+        async def start_kernel(self, **keywords: Any) -> None:
+            # Use this very Python, whatever else the user has installed as "python3".
+            self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
+            self.connection_file = str(folder.with_name("kernel.json"))
+            # Kernels that start together can pick the same free port, so prefer socket files.
+            if os.name == "posix" and len(bytes(folder)) < LONGEST_SOCKET_PATH:
+                self.transport, self.ip = "ipc", str(folder.with_name("socket"))
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            place = {"cwd": str(folder), "env": ONE_THREAD | dict(os.environ)}
+            await super().start_kernel(**keywords | quiet | place)
+            pid = self.provisioner.pid  # type: ignore[union-attr]
+            Thread(target=watchdog.watch, args=(pid,), daemon=True).start()
+
+    return Manager
+
+
+def _read_result(outcome: Outcome) -> None:
+    try:
+        outcome.result = dict(json.loads(outcome.files[RESULT], parse_constant=lambda _: None))
+        problem = "" if outcome.result.get("ok", True) else "the notebook's result is not ok"
+    except (KeyError, TypeError, ValueError):
+        problem = "the notebook wrote no JSON object to result_path"
+    if problem and outcome.status == "ok":
+        outcome.status, outcome.error = "failed", problem
