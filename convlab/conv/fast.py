@@ -23,7 +23,7 @@ from convlab.conv.params import ConvParams
 
 # Rough costs for choosing a split, in units of unfolding one entry. They never change a result.
 FOLD_COST = 1.75
-FOLD_ROWS_COST = 3  # folding the last axis adds up short rows
+ROW_COST = 30  # starting on a row, when the last axis is folded
 MULTIPLY_COST = 0.1
 WEIGHT_COST = 3
 PHASE_COST = 100_000
@@ -112,7 +112,8 @@ def _cost(layer: Layer, split: int, is_stored: bool, folds: bool) -> float:
         products *= entries
         phases *= len(windows)
     if folds and split:
-        outputs *= FOLD_ROWS_COST if split == len(layer.axes) else FOLD_COST
+        rows_per_entry = 1 / max(layer.inputs.shape[-1], 1) if split == len(layer.axes) else 0
+        outputs *= FOLD_COST + ROW_COST * rows_per_entry
     passes_over_weights = 2 if phases > 1 else 0 if is_stored else 1
     return (
         groups * batch * (inputs + outputs + products * MULTIPLY_COST)

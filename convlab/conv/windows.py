@@ -50,7 +50,8 @@ class Window(NamedTuple):
     @property
     def overlaps(self) -> bool:
         """Does the stretch of inputs under one output run into the next one's?"""
-        return abs(self.output_step) <= (len(self.taps) - 1) * abs(self.tap_step)
+        stretch = (len(self.taps) - 1) * abs(self.tap_step)
+        return len(self.outputs) > 1 and abs(self.output_step) <= stretch
 
     @property
     def is_pointwise(self) -> bool:
