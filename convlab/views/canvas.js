@@ -78,7 +78,7 @@ const DRAW = {
         y: y + gap / 2,
         width: width - gap,
         height: height - gap,
-        rx: gap,
+        rx: gap / 2,
         class: `cl-cell ${grid.hollow[index] ? "cl-hollow" : ""}`,
         "data-at": `${row},${column}`,
         style: `--cl-colour: ${colour(name)}; --cl-strength: ${grid.strengths[index]}`,

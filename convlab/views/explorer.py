@@ -36,7 +36,7 @@ class Explorer(Drawable, Generic[Value]):
         self._holding = False
         self.canvas = Canvas()
         self.canvas.on_msg(self._receive)
-        bar = widgets.Box(list(controls.values())).add_class("cl-controls")
+        bar = widgets.Box(self.arrange(controls)).add_class("cl-controls")
         self.widget = widgets.VBox([bar, self.canvas]).add_class("convlab").add_class("cl-explorer")
         self._update()  # the reader's own arguments are refused in the usual way
         for control in self.controls.values():
@@ -51,6 +51,10 @@ class Explorer(Drawable, Generic[Value]):
 
     def select(self, grid: str, rows: range, columns: range) -> None:
         """Respond to a click or a drag on a selectable grid. A repaint follows."""
+
+    def arrange(self, controls: dict[str, widgets.Widget]) -> list[widgets.Widget]:
+        """What goes above the picture, flowing from left to right."""
+        return list(controls.values())
 
     @property
     def problem(self) -> str:

@@ -97,6 +97,7 @@ class Grid:
     cell: float = 34
     cell_width: float | None = None
     row_labels: Sequence[object] = ()
+    label_width: float = 0  # the least room for row labels, to line up grids in a column
     column_labels: Sequence[object] = ()
     frames: list[Frame] = field(default_factory=list)
     selectable: bool = False
@@ -110,7 +111,8 @@ class Grid:
 
     def lay_out(self) -> Block:
         across, down = self.cell_width or self.cell, self.cell
-        left = max((text_width(str(label), 12) + 6 for label in self.row_labels), default=0)
+        widths = [text_width(str(label), 12) + 6 for label in self.row_labels]
+        left = max([self.label_width, *widths])
         top = 17 if len(self.column_labels) else 0
         marks: list[Mark] = [self._cells(left, top, across)]
         for row, label in enumerate(self.row_labels):

@@ -32,7 +32,7 @@ DASHES = (0, (3, 2))
 
 
 def png(picture: Picture, theme: str = "light") -> bytes:
-    """The picture with at most 256 colours, which makes the file about a third of the size."""
+    """The picture with at most 128 colours, which makes the file about a third of the size."""
     file = BytesIO()
     _quantised(_bitmap(picture, theme)).save(file, "png")
     return file.getvalue()
@@ -104,7 +104,7 @@ def _bitmap(picture: Picture, theme: str) -> PIL.Image.Image:
 
 
 def _quantised(image: PIL.Image.Image) -> PIL.Image.Image:
-    """Keep the commonest colours exactly, so that paper and cells do not shift, and fit the rest."""
+    """Keep the commonest colours exactly, so that paper and cells do not shift; fit the rest."""
     counted = sorted(image.getcolors(image.width * image.height) or [], reverse=True)
     colours = np.array([colour for _, colour in counted], dtype=np.int32)
     common = colours[:64]

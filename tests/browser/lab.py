@@ -17,6 +17,8 @@ from urllib.parse import urlsplit
 
 import nbformat
 
+from convlab.views.showing import WIDGET_VIEW
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE = 180  # seconds; generous, because CI shares its cores
 SETTINGS = {
@@ -65,9 +67,9 @@ class Lab:
         self.page.wait_for_function(
             f"""() => {PANEL}.content.widgets.every(cell => {{
                 const outputs = cell.model.outputs?.toJSON() ?? [];
-                const live = outputs.filter(output => JSON.stringify(Object.keys(output.data ?? {{}}))
-                    .includes("widget-view"));
-                return cell.node.querySelectorAll(".cl-drawing > svg[viewBox]").length >= live.length;
+                const live = outputs.filter(output => output.data?.["{WIDGET_VIEW}"]);
+                const drawn = cell.node.querySelectorAll(".cl-drawing > svg[viewBox]");
+                return drawn.length >= live.length;
             }})"""
         )
 
@@ -87,7 +89,8 @@ class Lab:
             f"""async expression => {{
                 const request = {{code: "", silent: true, user_expressions: {{expression}}}};
                 const kernel = {PANEL}.sessionContext.session.kernel;
-                return (await kernel.requestExecute(request).done).content.user_expressions.expression;
+                const reply = await kernel.requestExecute(request).done;
+                return reply.content.user_expressions.expression;
             }}""",
             expression,
         )

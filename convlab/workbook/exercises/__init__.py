@@ -8,7 +8,8 @@ seeded generator, and raises `Wrong` with a hint unless the answer is right:
         for size in random.integers(5, 99, 10).tolist():
             expect(answer(size, 3), size - 2, f"output_length({size}, 3)", hint="Count windows.")
 
-It may return a sentence to show on success, such as a price in cycles. Each chapter also has:
+`expect` and `expect_on_all` can also name particular mistakes.
+A check may return a sentence to show on success, such as a price in cycles. A chapter also has:
 
 - in the notebook, a blank (`name = ...`, or a function that ends in `return ...`) and then
   `cl.check("1.1", name)`;
@@ -17,7 +18,7 @@ It may return a sentence to show on success, such as a price in cycles. Each cha
   (number, typical wrong answer, words of its hint) for each exercise.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pkgutil import iter_modules
@@ -83,6 +84,29 @@ def expect(
         return
     matching = (words for words, result in (mistakes or {}).items() if _same(got, result))
     raise Wrong(f"{case} {_difference(got, wanted)}. {next(matching, hint)}".strip())
+
+
+def expect_on_all(
+    answer: Answer,
+    right: Callable[..., Any],
+    cases: Sequence[tuple[Any, ...]],
+    name: str,
+    hint: str = "",
+    mistakes: Mapping[str, Callable[..., Any]] | None = None,
+) -> None:
+    """Like `expect`, for a function `name` that must agree with `right` on all these arguments.
+
+    Small numbers often coincide, so a mistake is named only if it explains every result.
+    """
+    results = [answer(*case) for case in cases]
+    matching = (
+        words
+        for words, mistake in (mistakes or {}).items()
+        if all(_same(got, mistake(*case)) for case, got in zip(cases, results))
+    )
+    for case, got in zip(cases, results):
+        if not _same(got, wanted := right(*case)):
+            expect(got, wanted, f"{name}({', '.join(map(_brief, case))})", next(matching, hint))
 
 
 def _numbers(value: Any) -> Any:

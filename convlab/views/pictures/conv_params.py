@@ -1,0 +1,118 @@
+"""A layer at a glance: one plane of each tensor, with its shape and transforms."""
+
+from itertools import product
+from math import prod
+
+from convlab.conv.params import FIELD_NAMES, ConvParams
+from convlab.views.parts import Cell, Column, Grid, Row, Swatch, Text
+from convlab.views.picture import Picture
+from convlab.views.strips import (
+    ZERO,
+    Place,
+    Strip,
+    by,
+    counted,
+    element,
+    operand_strips,
+    places,
+    plane,
+    subscript,
+)
+
+MOST = 13  # cells along an axis
+
+
+def picture(params: ConvParams) -> Picture:
+    drawn = range(params.rank)[-2:]
+    axes = [operand_strips(params, axis, MOST) for axis in drawn]
+    strips = [[axis[which] for axis in axes] for which in range(3)]
+    across = sum(len(strip) for strip in axes[-1]) if axes else 3
+    cell = min(30, 640 // max(across, 1), 30 if len(axes) < 2 else 220 // max(len(axes[0][0]), 1))
+    grids = [
+        _grid(symbol, colour, params.rank, strips[which], cell)
+        for which, (symbol, colour) in enumerate(zip("xwy", ("input", "kernel", "output")))
+    ]
+    columns = [
+        Column(*(Text(line, 13, "muted", width=280) for line in facts), gap=0)
+        for facts in _facts(params)
+    ]
+    titles = ("Input", "Weights", "Output")
+    shapes = (params.input_shape, params.weights_shape, params.output_shape)
+    parts = [
+        Column(grid, column, gap=6, title=f"{title} {shape}")
+        for grid, column, title, shape in zip(grids, columns, titles, shapes)
+    ]
+    windows = _windows(params, drawn, strips, grids)
+    has_zeros = any(element(place) is None for tensor in strips for place in places(tensor))
+    legend: dict[str, str | Swatch] = {"one output and what it reads": Swatch("ink", 0.25)}
+    shown = "" if params.rank <= 2 else f" The last 2 of {params.rank} axes are drawn."
+    result = Picture(
+        repr(params),
+        Row(*parts, gap=32),
+        legend=legend | ({"inserted zero": ZERO} if has_zeros else {}),
+        caption=f"{counted(params.macs, 'multiply-accumulate')} with "
+        f"{counted(prod(params.weights_shape), 'weight')}, in {params.input_type}.{shown}",
+        lit=[cell for cells in (windows[0] if windows else []) for cell in cells],
+    )
+    for window in windows:
+        for cells in window:
+            result.link(cells)
+    return result
+
+
+def _grid(symbol: str, colour: str, rank: int, strips: list[Strip], cell: float) -> Grid:
+    def note(place: Place) -> str:
+        return subscript(symbol, ("…", *(element(place) or ())) if rank else ())
+
+    return plane(symbol, strips, colour, notes=note, cell=cell)
+
+
+def _windows(
+    params: ConvParams, drawn: range, strips: list[list[Strip]], grids: list[Grid]
+) -> list[list[list[Cell]]]:
+    """For each output on show, the cells of each of its products that are on show too."""
+    inputs, taps, outputs = (
+        {
+            tuple(slot.position for slot in place): (grid.name, index)
+            for index, place in enumerate(places(tensor))
+        }
+        for tensor, grid in zip(strips, grids)
+    )
+    live = [[slot.position for slot in strip if slot.index is not None] for strip in strips[1]]
+    lines = [params.axes[axis].output for axis in drawn]
+    windows = []
+    for index in map(element, places(strips[2])):
+        if index is None:
+            continue
+        corner = [line.positions[line.indices.index(at)] for line, at in zip(lines, index)]
+        window = []
+        for tap in product(*live):
+            source = inputs.get(tuple(start + offset for start, offset in zip(corner, tap)))
+            window.append([outputs[index], taps[tap], *([source] if source else [])])
+        windows.append(window)
+    return windows
+
+
+def _facts(params: ConvParams) -> list[list[str]]:
+    groups = f"{counted(params.groups, 'group')} of " if params.groups != 1 else ""
+    facts = {
+        "input": [f"batch {params.batch}, {counted(params.input_shape[1], 'channel')}"],
+        "kernel": [f"{groups}{params.in_channels} in → {params.out_channels} out"],
+        "output": [f"batch {params.batch}, {counted(params.output_shape[1], 'channel')}"],
+    }
+    plain = ConvParams((1,) * params.rank, 1)
+    for name in FIELD_NAMES:
+        tensor, _, setting = ("output_stride" if name == "stride" else name).partition("_")
+        value = getattr(params, name)
+        if tensor in facts and setting not in ("", "type") and value != getattr(plain, name):
+            facts[tensor].append(_in_words(setting, value))
+    return list(facts.values())
+
+
+def _in_words(setting: str, values: tuple) -> str:
+    if setting == "flip":
+        flipped = [str(axis) for axis, flip in enumerate(values) if flip]
+        return "flipped" if all(values) else f"flipped on axis {', '.join(flipped)}"
+    if setting in ("dilation", "stride"):
+        return f"{setting} {by(values)}"
+    return f"{setting} {', '.join(map(str, values))}"

@@ -1,0 +1,89 @@
+"""The forward pass and both gradients, each drawn as the convolution that it is."""
+
+from convlab.conv.operations import OPERATIONS, TENSORS, as_forward, check_params
+from convlab.conv.params import ConvParams
+from convlab.views.parts import Column, Part, Row, Text
+from convlab.views.picture import Picture
+from convlab.views.strips import ZERO, by
+from convlab.views.widgets._layer import LayerExplorer
+from convlab.views.worked import SYMBOLS, Worked, miniature, require_drawable, small_numbers
+
+HEADINGS = {
+    "forward": "Forward",
+    "input_gradient": "Input gradient",
+    "weight_gradient": "Weight gradient",
+}
+COLUMN_WIDTH = 280
+
+
+class Passes(LayerExplorer):
+    def __init__(self, given: ConvParams) -> None:
+        params = miniature(given)
+        self._remark = "" if params == given else "This is a miniature of your layer. "
+        super().__init__(params, ["size", "kernel", "stride", "padding", "dilation"])
+
+    def draw(self, value: ConvParams) -> Picture:
+        require_drawable(value)
+        layers = [as_forward(value, operation) for operation in OPERATIONS]
+        widths = [
+            axis.input.length(axis.input_size) for layer in layers for axis in layer.settings[-1:]
+        ]
+        cell = max(
+            min(COLUMN_WIDTH // max([*widths, *value.field[-1:], 1]), 38 if value.rank < 2 else 30),
+            16,
+        )
+        passes, columns, lit = [], [], []
+        for operation in OPERATIONS:
+            first, second = (small_numbers(value, tensor) for tensor in TENSORS[operation][:2])
+            worked = Worked(value, operation, first, second, cell, prefix=f"{operation}-")
+            order = list(worked.sums)
+            cells, words = worked.focus(order[len(order) // 2]) if order else ([], "")
+            passes.append(worked)
+            lit += cells
+            columns.append(_column(operation, worked, words))
+        picture = Picture(
+            f"The three passes of a kernel of {by(value.kernel)} on an input of {by(value.field)}",
+            Row(*columns, gap=30),
+            legend={
+                "x and dx": "input",
+                "w and dw": "kernel",
+                "y and dy": "output",
+                "inserted zero": ZERO,
+            },
+            caption=f"{self._remark}Each pass does the same number of real products: {value.macs:,}.",
+            lit=lit,
+        )
+        for worked in passes:
+            worked.link(picture)
+        return picture
+
+
+def _column(operation: str, worked: Worked, words: str) -> Part:
+    params, (first, second, result) = worked.params, SYMBOLS[operation]
+    changes = {
+        "dilated": max(params.input_dilation, default=1) > 1,
+        "padded": any(map(any, params.input_padding)),
+        "flipped": any(params.input_flip),
+    }
+    kernel_changes = {
+        "dilated": max(params.kernel_dilation, default=1) > 1,
+        "flipped": any(params.kernel_flip),
+    }
+    stride = f", stride {by(params.stride)}" if max(params.stride, default=1) > 1 else ""
+    steps = [
+        (_described(f"over {first}", changes), worked.first),
+        (_described(f"slide {second}", kernel_changes), worked.second),
+        (f"to get {result}{stride}", worked.result),
+    ]
+    parts = [Column(Text(heading), tensor.part(""), gap=3) for heading, tensor in steps]
+    heading = Text(HEADINGS[operation], 16, bold=True)
+    return Column(heading, *parts, Text(words, 13, "muted", width=COLUMN_WIDTH), gap=10)
+
+
+def _described(words: str, changes: dict[str, bool]) -> str:
+    return ", ".join([words, *(change for change, applies in changes.items() if applies)])
+
+
+def passes(params: ConvParams | None = None) -> Passes:
+    """The forward pass, input gradient and weight gradient side by side. `value` is the layer."""
+    return Passes(ConvParams(5, 3) if params is None else check_params(params))

@@ -1,0 +1,228 @@
+"""Every stage that input, kernel and output go through, with a control for each side and axis."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import ipywidgets as widgets
+import numpy as np
+
+from convlab.conv.geometry import Line
+from convlab.conv.operations import check_params
+from convlab.conv.params import ConvParams
+from convlab.conv.transforms import AxisSettings, Transform
+from convlab.errors import one_of
+from convlab.views.controls import slider, toggle
+from convlab.views.explorer import Explorer
+from convlab.views.parts import Cell, Column, Part, Row, Text
+from convlab.views.picture import Picture
+from convlab.views.strips import (
+    UNUSED,
+    ZERO,
+    Place,
+    by,
+    checked_axis,
+    element,
+    places,
+    plane,
+    strip,
+    subscript,
+)
+
+SIDES = ("lower", "upper")
+SETTINGS = {  # of each tensor, in the order in which they act
+    "input": ("field", *(f"input_{name}" for name in Transform._fields)),
+    "kernel": ("kernel", *(f"kernel_{name}" for name in Transform._fields)),
+    "output": ("output_truncation", "stride", "output_padding"),
+}
+NOUNS = {"input": "x", "kernel": "w", "output": "window"}
+
+
+class Stage(NamedTuple):
+    name: str
+    line: Line
+    length: int
+
+
+def stages(settings: AxisSettings, tensor: str) -> list[Stage]:
+    """One axis of a tensor, as given and after each of its transforms."""
+    if tensor == "output":
+        return _output_stages(settings)
+    size, how = getattr(settings, f"{tensor}_size"), getattr(settings, tensor)
+    nothing = Transform((0, 0), 1, (0, 0), False)
+    partly = [Transform(*(how[:done] + nothing[done:])) for done in range(5)]
+    names = ("given", "truncate", "dilate", "pad", "flip")
+    return [Stage(name, step.line(size), step.length(size)) for name, step in zip(names, partly)]
+
+
+def _output_stages(settings: AxisSettings) -> list[Stage]:
+    """Here the elements are the places where the window fits."""
+    count, output = settings.window_positions, settings.geometry().output
+    kept = Transform(settings.output_truncation, 1, (0, 0), False).line(count)
+    return [
+        Stage("windows", Line.plain(count), count),
+        Stage("truncate", kept, kept.count),
+        Stage("stride", Line(count, output.positions, range(output.count)), output.count),
+        Stage("pad", Line(count, output.positions, output.indices), output.size),
+    ]
+
+
+class Transforms(Explorer[ConvParams]):
+    """Controls are named like `input_padding_lower_0`: a setting, its side, and its axis."""
+
+    def __init__(self, params: ConvParams, tensors: list[str]) -> None:
+        self._given, self._tensors = params, tensors
+        self._groups = [
+            {tensor: _controls(params, tensor, axis) for tensor in tensors}
+            for axis in range(params.rank)
+        ]
+        groups = (group for axis in self._groups for group in axis.values())
+        super().__init__(**{name: control for group in groups for name, control in group.items()})
+
+    def arrange(self, controls: dict[str, widgets.Widget]) -> list[widgets.Widget]:
+        pages = [_page(groups) for groups in self._groups]
+        hints = (" (down)", " (across)") if len(pages) == 2 else ("",) * len(pages)
+        titles = [f"axis {axis}{hint}" for axis, hint in enumerate(hints)]
+        return (
+            pages
+            if len(pages) == 1
+            else [widgets.Tab(pages, titles=titles, layout={"width": "100%"})]
+        )
+
+    def compute(self) -> ConvParams:
+        def setting(name: str, axis: int) -> Any:
+            if f"{name}_{axis}" in self.controls:
+                return self[f"{name}_{axis}"]
+            return [self[f"{name}_{side}_{axis}"] for side in SIDES]
+
+        names = (name for tensor in self._tensors for name in SETTINGS[tensor])
+        axes = range(self._given.rank)
+        return self._given.replace(
+            **{name: [setting(name, axis) for axis in axes] for name in names}
+        )
+
+    def draw(self, value: ConvParams) -> Picture:
+        same: dict[object, list[Cell]] = {}
+        if value.rank == 2:
+            parts = [_story(value, tensor, [0, 1], 880 / 5, same) for tensor in self._tensors]
+        else:
+            width = 880 / len(self._tensors)
+            parts = [
+                Row(
+                    *(_story(value, tensor, [axis], width, same) for tensor in self._tensors),
+                    gap=18,
+                )
+                for axis in range(value.rank)
+            ]
+        inputs = by([axis.input.length(axis.input_size) for axis in value.settings])
+        taps = by([axis.kernel.length(axis.kernel_size) for axis in value.settings])
+        windows = by([axis.window_positions for axis in value.settings])
+        picture = Picture(
+            f"The stages of the {', '.join(self._tensors)} of {value}",
+            *parts,
+            legend={
+                **{tensor: tensor for tensor in self._tensors},
+                "dropped next": UNUSED,
+                "inserted zero": ZERO,
+            },
+            caption=f"Once transformed, the input is {inputs} and the kernel {taps}. "
+            f"Windows: {windows}. Output: {by(value.output_field)}.",
+        )
+        for cells in same.values():
+            picture.link(cells)
+        return picture
+
+
+def _controls(params: ConvParams, tensor: str, axis: int) -> dict[str, widgets.Widget]:
+    controls = {}
+    for name in SETTINGS[tensor]:
+        value, kind = getattr(params, name)[axis], name.rpartition("_")[2]
+        if kind in ("truncation", "padding"):
+            verb = "pad" if kind == "padding" else "truncate"
+            for side, amount in zip(SIDES, value):
+                controls[f"{name}_{side}_{axis}"] = slider(f"{verb} {side}", amount, 0, 4)
+        elif kind == "flip":
+            controls[f"{name}_{axis}"] = toggle("flip", value)
+        else:
+            label, highest = {"field": ("size", 9), "kernel": ("size", 5)}.get(kind, (kind, 4))
+            controls[f"{name}_{axis}"] = slider(label, value, 1, highest)
+    for control in controls.values():
+        control.style.description_width = "" if isinstance(control, widgets.Checkbox) else "108px"
+    return controls
+
+
+def _page(groups: dict[str, dict[str, widgets.Widget]]) -> widgets.Widget:
+    """A column of controls for each tensor. A lone tensor's controls flow across instead."""
+    if len(groups) == 1:
+        boxes = [control for group in groups.values() for control in group.values()]
+    else:
+        boxes = [
+            widgets.VBox([widgets.HTML(f"<b>{tensor.title()}</b>"), *group.values()])
+            for tensor, group in groups.items()
+        ]
+    return widgets.Box(boxes, layout={"flex_flow": "row wrap", "grid_gap": "0 14px"})
+
+
+def _story(
+    params: ConvParams, tensor: str, axes: list[int], width: float, same: dict[object, list[Cell]]
+) -> Part:
+    """A tensor's stages along one or two axes. `same` gathers the cells of each element."""
+    steps = list(zip(*(stages(params.settings[axis], tensor) for axis in axes)))
+    most = 11 if len(axes) == 2 else 15 if width < 400 else 27
+    strips = [[strip(stage.line, stage.length, most) for stage in step] for step in steps]
+    longest = max(len(axis) for step in strips for axis in step)
+    cell = min(34 if len(axes) == 1 else 30, (width - (8 if len(axes) == 2 else 76)) // longest)
+    sizes = [stage.length for stage in steps[0]]
+    grids = []
+    for count, (step, drawn) in enumerate(zip(steps, strips)):
+        following = steps[min(count + 1, len(steps) - 1)]
+        name = f"{tensor}-{step[0].name}" + (f"-{axes[0]}" if params.rank > 2 else "")
+        grid = plane(name, drawn, cell=cell, **_looks(tensor, sizes, following))
+        for index, place in enumerate(places(drawn)):
+            if element(place) is not None:
+                same.setdefault((tensor, axes[0], element(place)), []).append((name, index))
+        grids.append(grid)
+    title = tensor.title() + (f", axis {axes[0]}" if params.rank > 2 else "")
+    if len(axes) == 2:
+        headings = [f"{step[0].name}: {by([stage.length for stage in step])}" for step in steps]
+        parts = [
+            Column(Text(words, 13, "muted"), grid, gap=2) for words, grid in zip(headings, grids)
+        ]
+        return Row(*parts, gap=16, title=title)
+    for step, grid in zip(steps, grids):
+        grid.row_labels, grid.label_width = [step[0].name], 62
+    return Column(*grids, gap=6, title=title)
+
+
+def _looks(tensor: str, sizes: list[int], following: tuple[Stage, ...]) -> dict[str, Any]:
+    """Elements are numbered and shaded in order, so that the eye can follow them."""
+
+    def order(place: Place) -> int:
+        return int(np.ravel_multi_index(element(place) or (), sizes))
+
+    def stays(place: Place) -> bool:
+        return all(slot.index in stage.line.indices for slot, stage in zip(place, following))
+
+    def note(place: Place) -> str:
+        where = ", ".join(str(slot.position) for slot in place)
+        fate = "" if stays(place) else " The next stage drops it."
+        return f"{subscript(NOUNS[tensor], element(place))} is at position {where}.{fate}"
+
+    return {
+        "colour": lambda place: tensor if stays(place) else "muted",
+        "strength": lambda place: (
+            0.15 + 0.4 * order(place) / prod(sizes) if stays(place) else UNUSED.strength
+        ),
+        "text": lambda place: str(order(place)) if len(sizes) == 1 or prod(sizes) <= 100 else "",
+        "notes": note,
+    }
+
+
+def transforms(params: ConvParams | None = None, tensor: str | None = None) -> Transforms:
+    """Each stage of a layer's transforms, for all tensors or for "input", "kernel" or "output".
+
+    `value` is the layer with the controls' settings.
+    """
+    default = ConvParams(6, 3, input_padding=1, stride=2)
+    params = default if params is None else check_params(params)
+    checked_axis(params, 0)
+    return Transforms(params, [one_of("tensor", tensor, SETTINGS)] if tensor else list(SETTINGS))

@@ -1,0 +1,21 @@
+def read(outputs, kernel, stride, padding, dilation):
+    return {i * stride + k * dilation - padding for i in outputs for k in range(kernel)}
+
+
+def with_padding(outputs, owned, size, *layer):
+    return read(outputs, *layer) - set(owned)
+
+
+def with_gaps(outputs, owned, size, *layer):
+    inputs = read(outputs, *layer)
+    return set(range(max(min(inputs), 0), min(max(inputs) + 1, size))) - set(owned)
+
+
+WRONG = [
+    ("3.1", lambda out, k, s: range(out.start * s, out.stop * s + k), "stop - 1"),
+    ("3.1", lambda out, k, s: range(out.start, out.stop + k - 1), "by the stride"),
+    ("3.2", lambda layers: 1 + sum((k - 1) * d for k, _, d in layers), "Strides matter"),
+    ("3.3", with_padding, "Padding is made on the spot"),
+    ("3.3", with_gaps, "leave gaps"),
+    ("3.3", lambda *_: [], "misses"),
+]
