@@ -108,13 +108,16 @@ class Axis(NamedTuple):
         return Axis(lines[0].mirrored(), lines[1], lines[2])
 
     def canonical(self) -> "Axis":
-        """Trim, then put the output in ascending order with it and the kernel starting at 0."""
+        """The one way to write this geometry: trimmed, and at the origin."""
         axis = self.trimmed()
         if axis.is_empty:
             return Axis(*(Line(line.size, range(0), range(0)) for line in axis))
-        leading = next((line for line in (axis.output, axis.input) if line.count > 1), axis.kernel)
-        if leading.step < 0:
-            axis = Axis(*(line.mirrored() for line in axis))
+        return axis.at_origin()
+
+    def at_origin(self) -> "Axis":
+        """Put the output in ascending order, with it and the kernel starting at position 0."""
+        leading = next((line for line in (self.output, self.input) if line.count > 1), self.kernel)
+        axis = Axis(*(line.mirrored() for line in self)) if leading.step < 0 else self
         tap, output = axis.kernel.lowest, axis.output.lowest
         return Axis(
             axis.input.shifted(-tap - output),

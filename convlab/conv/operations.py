@@ -62,7 +62,7 @@ def checked(params: ConvParams, tensor: str, values: ArrayLike, dtype: Any = np.
             f"{name} has shape {array.shape}, but these parameters need {expected}, "
             f"which is ({_DIMENSIONS[tensor]}); reshape it or change the parameters"
         )
-    return array.astype(dtype, copy=False)
+    return np.asarray(array, dtype)
 
 
 def random_operands(
@@ -106,13 +106,18 @@ def forward_operands(
     params: ConvParams, operation: str, first: Array, second: Array
 ) -> tuple[Array, Array]:
     """Arrange an operation's operands as the input and weights of `as_forward`."""
-    if operation == "input_gradient":
-        return first, second.swapaxes(1, 2)
+    return (
+        forward_operand(params, operation, 0, first),
+        forward_operand(params, operation, 1, second),
+    )
+
+
+def forward_operand(params: ConvParams, operation: str, which: int, values: Array) -> Array:
+    if operation == "weight_gradient" and which == 0:
+        return merge_groups(split_groups(values, params.groups, params.in_channels).swapaxes(0, 2))
     if operation == "weight_gradient":
-        inputs = split_groups(first, params.groups, params.in_channels).swapaxes(0, 2)
-        gradient = split_groups(second, params.groups, params.out_channels)
-        return merge_groups(inputs), np.moveaxis(gradient, 0, 2)
-    return first, second
+        return np.moveaxis(split_groups(values, params.groups, params.out_channels), 0, 2)
+    return values.swapaxes(1, 2) if operation == "input_gradient" and which == 1 else values
 
 
 def forward_result(params: ConvParams, operation: str, output: Array) -> Array:

@@ -75,7 +75,7 @@ class ConvParams(Drawable):
         output_type: str | None = None,
     ) -> None:
         given = locals()
-        given["output_type"] = input_type if output_type is None else output_type
+        given["output_type"] = output_type or _usual_output_type(input_type)
         for name in FIELD_NAMES:
             object.__setattr__(self, name, _read(name, given[name], rank_of(field)))
         for axis, settings in enumerate(self.settings):
@@ -191,7 +191,8 @@ class ConvParams(Drawable):
         return {name: getattr(self, name) for name in FIELD_NAMES}
 
     def __repr__(self) -> str:
-        defaults = ConvParams((1,) * self.rank, 1)._keywords() | {"output_type": self.input_type}
+        defaults = ConvParams((1,) * self.rank, 1)._keywords()
+        defaults["output_type"] = _usual_output_type(self.input_type)
         shown = [
             f"{name}={value!r}"
             for name, value in self._keywords().items()
@@ -235,6 +236,10 @@ def per_side(name: str, value: Any, rank: int, minimum: int = 0) -> tuple[Pair, 
 
 def positive(name: str, value: Any) -> int:
     return whole_number(name, value, minimum=1)
+
+
+def _usual_output_type(input_type: str) -> str:
+    return "half" if input_type == "quarter" else input_type  # no sum fits in eight bits
 
 
 def _read(name: str, value: Any, rank: int) -> Any:

@@ -1,0 +1,27 @@
+"""Tile mappings and channel groupings: the public names, as `convlab.layouts`."""
+
+from convlab.simulator.grouping import (
+    MemoryOrder,
+    activation_grouping,
+    split_activations,
+    split_weights,
+    unsplit_activations,
+    unsplit_weights,
+    weights_grouping,
+)
+from convlab.simulator.layout import concatenate
+from convlab.simulator.placement import footprint, operand_layouts, result_layout
+
+__all__ = [
+    "MemoryOrder",
+    "activation_grouping",
+    "concatenate",
+    "footprint",
+    "operand_layouts",
+    "result_layout",
+    "split_activations",
+    "split_weights",
+    "unsplit_activations",
+    "unsplit_weights",
+    "weights_grouping",
+]

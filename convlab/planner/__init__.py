@@ -1,0 +1,1 @@
+"""Choose how a convolution is rewritten, computed and split over tiles, from shapes alone."""

@@ -1,0 +1,34 @@
+"""Arithmetic that works alike on one number and on an array of them.
+
+The search prices arrays of candidate partitions, and the simulator prices arrays of real tiles,
+with the same functions. Counts are held as float64: they stay exact up to 2**53, divide fast,
+and cannot wrap round as integers would.
+"""
+
+from typing import Any
+
+import numpy as np
+
+Amount = Any  # a whole number, or an array of them
+
+
+def ceil_divide(amount: Amount, parts: Amount) -> Amount:
+    return np.ceil(amount / parts)
+
+
+def round_up_to(amount: Amount, multiple: Amount) -> Amount:
+    return amount if multiple == 1 else ceil_divide(amount, multiple) * multiple
+
+
+def product(*factors: Amount) -> Amount:
+    """Multiply the plain numbers first, so that each array is passed over only once."""
+    number, arrays = 1.0, []
+    for factor in factors:
+        if isinstance(factor, np.ndarray):
+            arrays.append(factor)
+        else:
+            number *= factor
+    result = arrays.pop() if arrays and number == 1 else number
+    for array in arrays:
+        result = result * array
+    return result

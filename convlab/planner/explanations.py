@@ -1,0 +1,205 @@
+"""Why a plan won, and what else there was. Each answer is a few more searches."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convlab.drawing import Drawable
+from convlab.errors import ConvLabError
+from convlab.planner import report
+from convlab.planner.constraints import Constraints
+from convlab.planner.job import Job
+from convlab.planner.methods import METHODS
+from convlab.planner.methods.base import Method
+from convlab.planner.plan import Plan
+from convlab.planner.planning import best_plan
+from convlab.planner.rewrites import EXPANSIONS, CombineGroups, Rewrite, SwapOperands
+from convlab.planner.scheme import Form
+from convlab.planner.search import Goal, Search
+from convlab.planner.steps import PHASES
+from convlab.validation import whole_number
+
+
+@dataclass(frozen=True, repr=False)
+class Difference(Drawable):
+    """Two plans side by side."""
+
+    first: Plan
+    second: Plan
+
+    @property
+    def phases(self) -> dict[str, int]:
+        """How many more cycles the second plan spends, in each phase that either has."""
+        first, second = self.first.phases, self.second.phases
+        names = (name for name in PHASES if name in first or name in second)
+        return {name: second.get(name, 0) - first.get(name, 0) for name in names}
+
+    @property
+    def deciding_phase(self) -> str | None:
+        """Where the slower plan loses most, or None if they take equally long."""
+        sign, phases = np.sign(self.second.cycles - self.first.cycles), self.phases
+        return max(phases, key=lambda name: sign * phases[name]) if sign else None
+
+    def summary(self) -> str:
+        """The second plan against the first, in a phrase."""
+        gap = self.second.cycles - self.first.cycles
+        if not gap:
+            return "just as fast"
+        amount = f"{abs(gap):,} cycles {'slower' if gap > 0 else 'faster'}"
+        percentage = f" ({abs(gap) / self.first.cycles:.0%})" if self.first.cycles else ""
+        return f"{amount}{percentage}, mostly in {self.deciding_phase}"
+
+    def rows(self) -> list[tuple[str, str, str]]:
+        """A heading, and what each plan has under it."""
+        first, second = (
+            report.choices(plan)
+            | {"tiles": f"{plan.tiles_used:,}"}
+            | {name: f"{plan.phases.get(name, 0):,}" for name in self.phases}
+            | {"estimated cycles": f"{plan.cycles:,}", "temporary bytes": f"{plan.temp_bytes:,}"}
+            for plan in (self.first, self.second)
+        )
+        return [(heading, first[heading], second[heading]) for heading in first]
+
+    def __repr__(self) -> str:
+        width = max(len(first) for _, first, _ in self.rows()) + 3
+        lines = [f"{heading:<18}{first:<{width}}{second}" for heading, first, second in self.rows()]
+        return "\n".join([*lines, f"The second is {self.summary()}."])
+
+
+class Rival(NamedTuple):
+    """The best plan that makes one choice differently, or why there is none."""
+
+    choice: str  # such as "HMAC" or "without swapOperands"
+    plan: Plan | None
+    lost_in: str | None  # a phase, or "memory"; None unless it exists and is worse
+    reason: str
+
+
+@dataclass(frozen=True, repr=False)
+class Rivals(Drawable):
+    plan: Plan
+    rivals: tuple[Rival, ...]
+
+    def __iter__(self) -> Iterator[Rival]:
+        return iter(self.rivals)
+
+    def __getitem__(self, choice: str) -> Rival:
+        return {rival.choice: rival for rival in self}[choice]
+
+    def __repr__(self) -> str:
+        lines = [f"  {rival.choice:<33}{rival.reason}" for rival in self]
+        return "\n".join([f"Rivals of {report.headline(self.plan)}", *lines])
+
+
+@dataclass(frozen=True, repr=False)
+class Curve(Drawable, Sequence[Plan]):
+    """The best plans as memory or tiles vary, and the plan that was asked about."""
+
+    plan: Plan
+    against: str  # "memory" or "tiles"
+    plans: tuple[Plan, ...]
+
+    @property
+    def amounts(self) -> list[int]:
+        """Each plan's temporary bytes, or the tiles that its target has."""
+        return [each.temp_bytes if self.against == "memory" else each.target.tiles for each in self]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.plans[index]
+
+    def __len__(self) -> int:
+        return len(self.plans)
+
+    def __repr__(self) -> str:
+        heading = "temporary bytes" if self.against == "memory" else "tiles"
+        lines = [
+            f"{amount:>16,}{each.cycles:>18,}{'' if each.fits else '  does not fit'}"
+            for amount, each in zip(self.amounts, self)
+        ]
+        return "\n".join([f"{heading:>16}{'estimated cycles':>18}", *lines])
+
+
+def difference(first: Plan, second: Plan) -> Difference:
+    """Set any two plans side by side."""
+    return Difference(first, second)
+
+
+def rivals(plan: Plan) -> Rivals:
+    """The best plan with each other method, and with each rewrite turned the other way.
+
+    Rivals have the plan's options, but are free of its constraints.
+    """
+    if plan.is_empty:
+        return Rivals(plan, ())
+    job = _with_options(plan.job, plan_constraints=Constraints())
+    goals: dict[str, Goal] = {name: _Using(name) for name in METHODS if name != plan.method}
+    for kind in (SwapOperands, *EXPANSIONS, CombineGroups):
+        is_wanted = not plan.scheme.form.has(kind)
+        goals[f"{'with' if is_wanted else 'without'} {kind.name}"] = _Rewriting(kind, is_wanted)
+    return Rivals(plan, tuple(_rival(plan, job, *each) for each in goals.items()))
+
+
+def frontier(plan: Plan, points: int = 10) -> Curve:
+    """Plans that nothing beats on both cycles and memory, from the smallest to the fastest.
+
+    Both ends are found, and the fastest plan under `points` limits between them.
+    """
+
+    def within(limit: float) -> Plan:
+        proportion = limit / plan.target.bytes_per_tile
+        found = best_plan(_with_options(plan.job, available_memory_proportion=proportion))
+        return Plan(replace(found.scheme, job=plan.job), found.partition)
+
+    points = whole_number("points", points)
+    smallest, fastest = within(0.5), within(0)
+    limits = np.geomspace(max(smallest.temp_bytes, 1), max(fastest.temp_bytes, 1), points + 2)
+    found = [smallest, *(within(float(limit) + 0.5) for limit in limits[1:-1]), fastest]
+    return Curve(plan, "memory", tuple({each.temp_bytes: each for each in found}.values()))
+
+
+def scaling(plan: Plan, tiles: Iterable[int] | None = None) -> Curve:
+    """The best plan, free of constraints, for each tile count: by default, powers of two."""
+    job, most = _with_options(plan.job, plan_constraints=Constraints()), plan.target.tiles
+    if tiles is None:
+        tiles = sorted({most, *(2**power for power in range(most.bit_length()))})
+    jobs = (replace(job, target=job.target.replace(tiles=count)) for count in tiles)
+    return Curve(plan, "tiles", tuple(map(best_plan, jobs)))
+
+
+@dataclass
+class _Using(Goal):
+    method: str
+
+    def admits(self, form: Form, method: Method) -> bool:
+        return method.name == self.method
+
+
+@dataclass
+class _Rewriting(Goal):
+    kind: type[Rewrite]
+    is_wanted: bool
+
+    def admits(self, form: Form, method: Method) -> bool:
+        return form.has(self.kind) == self.is_wanted
+
+
+def _rival(plan: Plan, job: Job, choice: str, goal: Goal) -> Rival:
+    search = Search(job, job.target.tiles, goal)
+    try:
+        found = search.run()
+    except ConvLabError:
+        rule = search.obstacles.reasons() or "the rewrite does not apply to this layer"
+        return Rival(choice, None, None, f"impossible: {rule}")
+    rival = Plan(found.scheme, found.partition)
+    if not rival.fits and rival.temp_bytes > plan.temp_bytes:
+        return Rival(choice, rival, "memory", f"does not fit: needs {rival.temp_bytes:,} bytes")
+    gap = Difference(plan, rival)
+    return Rival(
+        choice, rival, gap.deciding_phase if rival.cycles > plan.cycles else None, gap.summary()
+    )
+
+
+def _with_options(job: Job, **changes: Any) -> Job:
+    return replace(job, options=job.options.model_copy(update=changes))

@@ -1,0 +1,101 @@
+"""AMP, the accumulating matrix product: positions stream past a resident matrix of weights."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from convlab.planner.arithmetic import Amount, ceil_divide, product
+from convlab.planner.job import Job
+from convlab.planner.methods.base import Method
+from convlab.planner.problem import Problem, is_padded
+from convlab.planner.scheme import Grouping, Scheme, Vertex, Work
+
+WEIGHTS_PER_UNIT = {"float": 8, "half": 16, "quarter": 32}
+POSITION_CYCLES = {"float": 8, "half": 4, "quarter": 4}
+LOADS_PER_UNIT = 4
+CONTROL_CYCLES = 30
+STACKED_CONTROL_CYCLES = 70
+
+
+class AMP(Method):
+    name = "AMP"
+    expands_on_tile = True
+
+    def objection(self, job: Job, problem: Problem) -> str | None:
+        if not job.target.units(job.unit_input_type, job.partials_type):
+            return f"needs convolution units for {job.unit_input_type} input; this target has none"
+        return None
+
+    def vertices(self, job: Job, problem: Problem) -> Iterator[Vertex]:
+        for partials_type in _partials_types(job, problem):
+            for units, out_channels in _unit_choices(job, partials_type):
+                # Too few channels to fill a unit? Stack 2 or 4 rows of the kernel in it.
+                for rows in (1, 2, 4):
+                    yield _vertex(job, partials_type, units, out_channels, rows)
+
+    def peak(self, job: Job) -> float:
+        kind = job.unit_input_type
+        units = max(job.target.units(kind, "half"), job.target.units(kind, "float"))
+        return units * WEIGHTS_PER_UNIT[kind] / POSITION_CYCLES[kind]
+
+    def cycles(self, scheme: Scheme, work: Work) -> Amount:
+        general = super().cycles(scheme, work)
+        if not _writes_each_output_once(scheme):
+            return general
+        # The 1x1 variant gives each worker a single row or part of one, and needs no zeroing.
+        workers, vertex = scheme.job.target.workers, scheme.vertex
+        rows = product(work.batch, *work.outputs[:-1])
+        workers_per_row = np.maximum(np.floor(workers / rows), 1)
+        streaming = (
+            ceil_divide(work.outputs[-1], workers_per_row) * workers * vertex.position_cycles
+        )
+        short = scheme.passes(work) * (streaming + vertex.pass_cycles)
+        return np.where(rows <= workers, np.minimum(short, general), general)
+
+
+def _partials_types(job: Job, problem: Problem) -> list[str]:
+    """A sum that is done in one pass loses nothing to half partials, which may have more units."""
+    is_one_pass = problem.taps == 1 and problem.in_channels <= WEIGHTS_PER_UNIT["half"]
+    is_all_half = job.unit_input_type == job.params.output_type == "half"
+    if is_one_pass and is_all_half and job.partials_type == "float" and job.target.half_units:
+        return ["float", "half"]
+    return [job.partials_type]
+
+
+def _unit_choices(job: Job, partials_type: str) -> list[tuple[int, int]]:
+    """Pairs of the units in use and the output channels that one pass computes."""
+    units = job.target.units(job.unit_input_type, partials_type)
+    choices = [(units, units)]
+    if units == 16 and job.unit_input_type != "quarter":
+        choices.append((8, 8))
+    if (8, 8) in choices and job.unit_input_type == "half":
+        choices.append((8, 16))  # two runs of eight units
+    return choices
+
+
+def _vertex(job: Job, partials_type: str, units: int, out_channels: int, rows: int) -> Vertex:
+    kind, runs = job.unit_input_type, out_channels // units
+    loading = units * LOADS_PER_UNIT / (2 if job.options.use_128_bit_conv_unit_load else 1)
+    control = CONTROL_CYCLES if rows == 1 else STACKED_CONTROL_CYCLES
+    per_load = WEIGHTS_PER_UNIT[kind] // LOADS_PER_UNIT
+    return Vertex(
+        AMP.name,
+        Grouping(1, WEIGHTS_PER_UNIT[kind] // rows, out_channels),
+        kind,
+        partials_type,
+        position_cycles=runs * POSITION_CYCLES[kind],
+        pass_cycles=runs * (loading + control + job.target.worker_cycles),
+        outer_taps=rows,
+        settings=(("convUnits", units), ("convInputLoadElems", per_load)),
+    )
+
+
+def _writes_each_output_once(scheme: Scheme) -> bool:
+    """Whether no dim has taps left to slide, or zeros to skip, once the tile has expanded it."""
+    return scheme.vertex.outer_taps == 1 and all(
+        (axis.kernel.size == 1 or dim in scheme.tile_expand_dims) and not is_padded(axis)
+        for dim, axis in enumerate(scheme.form.problem.axes)
+    )
+
+
+METHOD = AMP()

@@ -1,0 +1,54 @@
+"""What the planner and the simulator need to know about a method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from convlab.planner.arithmetic import Amount, ceil_divide, product, round_up_to
+from convlab.planner.job import Job
+from convlab.planner.problem import Problem
+from convlab.planner.scheme import Scheme, Vertex, Work
+
+
+class Method(ABC):
+    """Legality, groupings and cost. Where sums are rounded follows from the vertex's passes."""
+
+    name: str
+    expands_on_tile = False  # whether it can treat taps as input channels by addressing alone
+
+    def objection(self, job: Job, problem: Problem) -> str | None:
+        """The rule that keeps this method from running `problem`, if there is one."""
+        return None
+
+    @abstractmethod
+    def vertices(self, job: Job, problem: Problem) -> Iterator[Vertex]:
+        """Its legal variants."""
+
+    @abstractmethod
+    def peak(self, job: Job) -> float:
+        """Multiply-accumulates per cycle that no variant beats. The search prunes with this."""
+
+    def one_per_tile(self, rank: int) -> dict[str, str]:
+        """The splits that must leave a tile a single grouping, each with the rule in words."""
+        return {}
+
+    def cycles(self, scheme: Scheme, work: Work) -> Amount:
+        """A tile's cycles for `work`. The workers share the positions of every pass."""
+        target, vertex = scheme.job.target, scheme.vertex
+        *outer, width = scheme.positions(work)
+        rows = product(work.batch, *outer)
+        streaming = round_up_to(rows * width, target.workers) * vertex.position_cycles
+        changing_rows = ceil_divide(rows, target.workers) * self.row_cycles(scheme)
+        passes = scheme.passes(work) * (streaming + changing_rows + vertex.pass_cycles)
+        return passes + zeroing_cycles(scheme, work)
+
+    def row_cycles(self, scheme: Scheme) -> float:
+        return scheme.job.target.row_cycles
+
+    def scratch_bytes(self, scheme: Scheme, work: Work) -> Amount:
+        """Memory that it needs besides its operands and partial sums."""
+        return 0
+
+
+def zeroing_cycles(scheme: Scheme, work: Work) -> Amount:
+    rate = scheme.job.target.memory_bytes_per_cycle
+    return scheme.partials_block(work) * (scheme.partials_bytes / rate)

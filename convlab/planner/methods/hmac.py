@@ -1,0 +1,49 @@
+"""HMAC, the horizontal multiply-accumulate: dot products along channels. It can run anything."""
+
+from collections.abc import Iterator
+
+from convlab.planner.job import Job
+from convlab.planner.methods.base import Method
+from convlab.planner.problem import Problem
+from convlab.planner.scheme import Grouping, Scheme, Vertex
+from convlab.planner.splits import useful_splits
+
+ELEMENTS_PER_CYCLE = {"float": 2, "half": 4}
+DOT_PRODUCT_CYCLES = 14  # to start one, and to store its sum
+EXTRA_ROW_CYCLES = 20
+MOST_IN_GROUPS = 4096
+
+
+class HMAC(Method):
+    name = "HMAC"
+
+    def vertices(self, job: Job, problem: Problem) -> Iterator[Vertex]:
+        for in_channels in _dot_product_lengths(job, problem):
+            for out_channels in (1, 2) if job.partials_type == "half" else (1,):
+                multiplying = in_channels * out_channels / self.peak(job)
+                yield Vertex(
+                    self.name,
+                    Grouping(1, in_channels, out_channels),
+                    job.wide_input_type,
+                    job.partials_type,
+                    position_cycles=DOT_PRODUCT_CYCLES + multiplying,
+                )
+
+    def peak(self, job: Job) -> float:
+        return ELEMENTS_PER_CYCLE[job.wide_input_type]
+
+    def row_cycles(self, scheme: Scheme) -> float:
+        return scheme.job.target.row_cycles + EXTRA_ROW_CYCLES
+
+
+def _dot_product_lengths(job: Job, problem: Problem) -> list[int]:
+    """For each number of groupings, the shortest length that covers the channels."""
+    unit = 1 if job.wide_input_type == "float" else 2  # halves are read in pairs
+    asked = job.options.plan_constraints.in_chans_per_group
+    if asked and asked % unit == 0:
+        return [asked]
+    units = -(-problem.in_channels // unit)
+    return [unit * -(-units // int(count)) for count in useful_splits(units, MOST_IN_GROUPS)]
+
+
+METHOD = HMAC()

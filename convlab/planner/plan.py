@@ -1,0 +1,215 @@
+"""A plan: plain, immutable data that says how one operation runs on a target."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from convlab.conv.params import ConvParams
+from convlab.drawing import Drawable
+from convlab.planner import memory, report
+from convlab.planner.candidates import GROUPING_KEYS
+from convlab.planner.estimate import Estimate
+from convlab.planner.job import Job
+from convlab.planner.methods import METHODS
+from convlab.planner.methods.amp import POSITION_CYCLES, WEIGHTS_PER_UNIT
+from convlab.planner.partition import Partition
+from convlab.planner.rewrites import (
+    CombineGroups,
+    ExpandDims,
+    OutChanFlattenDims,
+    Rewrite,
+    SwapOperands,
+)
+from convlab.planner.rewritten import Rewritten
+from convlab.planner.scheme import Grouping, Scheme
+from convlab.planner.steps import PHASES, Step
+from convlab.planner.target import Target
+
+FORMAT = "convlab plan"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, repr=False)
+class Plan(Drawable):
+    """Made by `convlab.plan`. It holds no arrays. All of its cycles are estimates."""
+
+    scheme: Scheme
+    partition: Partition
+
+    # What was asked.
+
+    @property
+    def job(self) -> Job:
+        return self.scheme.job
+
+    @property
+    def params(self) -> ConvParams:
+        return self.job.params
+
+    @property
+    def target(self) -> Target:
+        return self.job.target
+
+    @property
+    def operation(self) -> str:
+        return self.job.operation
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options that differ from their defaults, under PopLibs' keys."""
+        return self.job.options.to_dict()
+
+    # What was chosen.
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is nothing to multiply, so that the result is all zeros."""
+        return self.job.problem.is_empty
+
+    @property
+    def method(self) -> str:
+        return self.scheme.vertex.method
+
+    @property
+    def grouping(self) -> Grouping:
+        return self.scheme.vertex.grouping
+
+    @property
+    def partials_type(self) -> str:
+        return self.scheme.vertex.partials_type
+
+    @property
+    def rewrites(self) -> tuple[Rewrite, ...]:
+        return self.scheme.form.rewrites
+
+    @cached_property
+    def rewritten(self) -> Rewritten:
+        """The convolution that the tiles really run, and the maps to it and back."""
+        return Rewritten(self.params, self.operation, self.rewrites)
+
+    @property
+    def tiles_used(self) -> int:
+        return 0 if self.is_empty else int(self.partition.tiles)
+
+    # What it costs.
+
+    @cached_property
+    def _estimate(self) -> Estimate:
+        return Estimate(self.scheme, self.partition)
+
+    @property
+    def step_cycles(self) -> dict[Step, int]:
+        """Cycles for each step that runs, in order, summed over the serial steps."""
+        return {} if self.is_empty else _above_zero(self._estimate.step_cycles)
+
+    @property
+    def phases(self) -> dict[str, int]:
+        """Cycles for each phase that has any."""
+        costs = self.step_cycles.items()
+        return _above_zero({name: sum(c for s, c in costs if s.phase == name) for name in PHASES})
+
+    @cached_property
+    def cycles(self) -> int:
+        return sum(self.step_cycles.values())
+
+    @property
+    def buffers(self) -> dict[str, int]:
+        """The temporary buffers on the fullest tile at its fullest moment, largest first."""
+        if self.is_empty:
+            return {}
+        fullest = _above_zero(max(self._estimate.buffers.values(), key=memory.total))
+        return dict(sorted(fullest.items(), key=lambda item: -item[1]))
+
+    @cached_property
+    def temp_bytes(self) -> int:
+        return sum(self.buffers.values())
+
+    @property
+    def memory_limit(self) -> int:
+        """The bytes that `fits` is judged against: the proportion asked for, or the whole tile."""
+        return int(min(self.job.memory_limit, self.target.bytes_per_tile))
+
+    @property
+    def fits(self) -> bool:
+        return self.temp_bytes <= self.memory_limit
+
+    @property
+    def share_of_peak(self) -> float:
+        """Real multiply-accumulates, over what the whole target could do in as many cycles."""
+        kind = self.job.unit_input_type
+        partials = "half" if "half" in (self.partials_type, self.job.partials_type) else "float"
+        peak = self.target.units(kind, partials) * WEIGHTS_PER_UNIT[kind] / POSITION_CYCLES[kind]
+        peak = max(peak, METHODS["HMAC"].peak(self.job))
+        return self.params.macs / (self.cycles * self.target.tiles * peak) if self.cycles else 0.0
+
+    @property
+    def bottleneck(self) -> str:
+        """The phase that takes longest."""
+        phases = self.phases
+        return max(phases, key=phases.__getitem__, default="none")
+
+    # Telling others.
+
+    def constraints(self) -> dict[str, Any]:
+        """The planConstraints that reproduce this plan, given the same other options."""
+        if self.is_empty:
+            return {}
+        made: dict[type, Any] = {type(rewrite): rewrite for rewrite in self.rewrites}
+        splits = self.partition
+        return {
+            "method": {"type": self.method, **dict(self.scheme.vertex.settings)},
+            **dict(zip(GROUPING_KEYS, self.grouping)),
+            "0": {
+                "transform": {
+                    "swapOperands": SwapOperands in made,
+                    **{
+                        kind.name: list(made[kind].dims) if kind in made else []
+                        for kind in (ExpandDims, OutChanFlattenDims)
+                    },
+                    CombineGroups.name: [made.get(CombineGroups, CombineGroups(1)).factor],
+                },
+                "partition": {
+                    "convGroupSplit": splits.groups,
+                    "batchSplit": splits.batch,
+                    "fieldSplit": {str(dim): split for dim, split in enumerate(splits.field)},
+                    "kernelSplit": {str(dim): split for dim, split in enumerate(splits.kernel)},
+                    "inChanSplit": {"serial": splits.in_serial, "parallel": splits.in_channels},
+                    "outChanSplit": {"serial": splits.out_serial, "parallel": splits.out_channels},
+                },
+            },
+            "1": {"transform": {"expandDims": list(self.scheme.tile_expand_dims)}},
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything that `convlab.load_plan` needs, and the estimates for other readers."""
+        return {
+            "format": FORMAT,
+            "version": FORMAT_VERSION,
+            "params": self.params.to_dict(),
+            "target": asdict(self.target),
+            "options": self.options,
+            "operation": self.operation,
+            "constraints": self.constraints(),
+            "partialsType": self.partials_type,
+            "estimates": {"cycles": self.cycles, "phases": self.phases, "buffers": self.buffers},
+        }
+
+    def save(self, path: str | PathLike[str]) -> None:
+        Path(path).write_text(json.dumps(self.to_dict(), indent=2) + "\n", encoding="utf-8")
+
+    def report(self) -> str:
+        """What was chosen, where the cycles and the memory go, and what bounds the plan."""
+        return report.describe(self)
+
+    def __str__(self) -> str:
+        return self.report()
+
+    def __repr__(self) -> str:
+        return f"<Plan: {report.headline(self)}>"
+
+
+def _above_zero(amounts: dict) -> dict:
+    return {key: int(amount) for key, amount in amounts.items() if amount > 0}

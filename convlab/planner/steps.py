@@ -1,0 +1,59 @@
+"""The steps that a program can have, in the order in which they run."""
+
+from functools import cache
+from typing import NamedTuple
+
+PHASES = ("transpose", "rearrange", "exchange", "compute", "reduce", "serial", "cast", "update")
+MOST_STAGES = 3
+
+
+class Step(NamedTuple):
+    """Something that all tiles do at once, before they wait for each other."""
+
+    name: str
+    kind: str  # "exchange", "compute" or "reduce"
+    phase: str  # the heading under which its cycles are itemised
+
+
+BROADCAST = Step("broadcast input", "exchange", "exchange")
+SLICE = Step("slice operands", "compute", "serial")
+SEND = Step("send operands", "exchange", "exchange")
+CAST_OPERANDS = Step("cast operands", "compute", "cast")
+CONVOLVE = Step("convolve", "compute", "compute")
+STORE = Step("store slice", "compute", "serial")
+ACCUMULATE = Step("accumulate", "reduce", "serial")
+CAST_RESULT = Step("cast result", "compute", "cast")
+WRITE_ZEROS = Step("write zeros", "compute", "rearrange")
+
+
+@cache
+def rearranging(tensor: str, is_transpose: bool = False) -> tuple[Step, Step]:
+    verb = "transpose" if is_transpose else "rearrange"
+    return Step(f"move {tensor}", "exchange", verb), Step(f"{verb} {tensor}", "compute", verb)
+
+
+@cache
+def reducing(stage: int) -> tuple[Step, Step]:
+    suffix = f", stage {stage + 1}" if stage else ""
+    return (
+        Step(f"send partials{suffix}", "exchange", "reduce"),
+        Step(f"add partials{suffix}", "reduce", "reduce"),
+    )
+
+
+UPDATE = Step("update weights", "compute", "update")
+IN_LOOP = (
+    SLICE,
+    SEND,
+    CAST_OPERANDS,
+    CONVOLVE,
+    *(step for stage in range(MOST_STAGES) for step in reducing(stage)),
+    ACCUMULATE,
+    STORE,
+)
+
+
+def in_order(first: str, second: str, result: str) -> list[Step]:
+    """Every step that a program might have, given the names of its three tensors."""
+    before = [*rearranging(first), *rearranging(second, True), *rearranging(second), BROADCAST]
+    return [*before, *IN_LOOP, CAST_RESULT, WRITE_ZEROS, *rearranging(result), UPDATE]

@@ -1,0 +1,92 @@
+"""Load a plan that `Plan.save` wrote."""
+
+import warnings
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from convlab.conv.params import ConvParams
+from convlab.errors import ConvLabError, ConvLabWarning
+from convlab.planner.arithmetic import Amount
+from convlab.planner.estimate import Estimate
+from convlab.planner.plan import FORMAT_VERSION, Plan
+from convlab.planner.planning import best_plan, make_job
+from convlab.planner.search import Goal, Search
+from convlab.planner.target import Target
+from convlab.validation import Positive, Schema, validate
+
+LARGEST_FILE = 2**20
+
+
+class _Header(BaseModel):
+    format: Literal["convlab plan"]
+    version: Positive
+
+
+class _Estimates(Schema):
+    cycles: int
+    phases: dict[str, int]
+    buffers: dict[str, int]
+
+
+class _Saved(Schema):
+    format: str
+    version: Positive
+    params: dict[str, Any]
+    target: dict[str, Any]
+    options: dict[str, Any]
+    operation: str
+    constraints: dict[str, Any]
+    partials_type: str
+    estimates: _Estimates
+
+
+@dataclass
+class _WithPartials(Goal):
+    """Constraints settle everything, except that some sums may use either type of partials."""
+
+    partials_type: str
+
+    def scores(self, estimate: Estimate) -> tuple[Amount, ...]:
+        return (estimate.scheme.vertex.partials_type != self.partials_type,)
+
+    def most_cycles(self, best: tuple[float, ...]) -> float:
+        return float("inf")
+
+
+def load_plan(path: str | PathLike[str]) -> Plan:
+    """Replay a saved plan from its constraints, so that a damaged one is refused, never run."""
+    saved = _read(Path(path))
+    params, target = ConvParams.from_dict(saved.params), Target().replace(**saved.target)
+    job = make_job(params, target, saved.options, saved.operation)
+    if job.problem.is_empty:
+        return best_plan(job)
+    pinned = {"plan_constraints": saved.constraints, "available_memory_proportion": 0}
+    replay = make_job(params, target, saved.options, saved.operation, **pinned)
+    found = Search(replay, target.tiles, _WithPartials(saved.partials_type)).run()
+    plan = Plan(replace(found.scheme, job=job), found.partition)
+    if plan.cycles != saved.estimates.cycles:
+        message = (
+            f"{path} records {saved.estimates.cycles:,} cycles; the estimate is now {plan.cycles:,}"
+        )
+        warnings.warn(message, ConvLabWarning, stacklevel=2)
+    return plan
+
+
+def _read(path: Path) -> _Saved:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise ConvLabError(f"{path} is over the limit of {LARGEST_FILE:,} bytes for a plan")
+        text = path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise ConvLabError(f"cannot read {path} as UTF-8 text: {error}") from None
+    version = validate(_Header, text, f"{path} is not a saved plan").version
+    if version > FORMAT_VERSION:
+        raise ConvLabError(
+            f"{path} has format version {version}, and this convlab reads up to {FORMAT_VERSION}; "
+            "upgrade convlab"
+        )
+    return validate(_Saved, text, str(path))

@@ -1,0 +1,99 @@
+"""The chip that a plan is made for."""
+
+from dataclasses import dataclass, fields, replace
+from math import isfinite
+from numbers import Real
+from typing import Any
+
+from convlab.errors import ConvLabError, one_of
+from convlab.validation import whole_number
+
+MOST_TILES = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A grid of identical tiles, each with its own memory. What is left out is as on a Mk2."""
+
+    name: str = "custom"
+    tiles: int = 1472
+    bytes_per_tile: int = 638_976
+    clock_ghz: float = 1.33
+    workers: int = 6  # threads that take turns on a tile
+
+    # Convolution units on a tile, by the type of input and partials. Zero means no support.
+    half_units: int = 16  # half input, half partials
+    mixed_units: int = 8  # half input, float partials
+    float_units: int = 16
+    quarter_units: int = 0
+
+    exchange_bytes_per_cycle: float = 4.0  # into or out of one tile
+    memory_bytes_per_cycle: float = 8.0  # plain copying, zeroing and casting
+
+    # Overheads and rates that calibration fits to measured cycles.
+    sync_cycles: float = 150.0  # all tiles wait for each other before an exchange
+    vertex_cycles: float = 200.0  # starting a piece of compute on a tile
+    worker_cycles: float = 110.0  # starting the workers on a new set of weights
+    row_cycles: float = 95.0  # a worker moving on to another row of outputs
+    rearrange_cycles_per_element: float = 1.25  # copying into another order
+    reduce_bytes_per_cycle: float = 4.0  # adding up partial sums
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            may_be_zero = field.name.endswith(("_units", "_cycles", "_element"))
+            if field.type is int:
+                value = whole_number(field.name, value, minimum=0 if may_be_zero else 1)
+            elif field.type is float:
+                value = _amount(field.name, value, may_be_zero)
+            object.__setattr__(self, field.name, value)
+        if self.tiles > MOST_TILES:
+            raise ConvLabError(f"tiles is {self.tiles:,}, over the limit of {MOST_TILES:,}")
+
+    @classmethod
+    def named(cls, name: str, /, **overrides: Any) -> "Target":
+        """One of "mk1", "mk2" and "c600", with any of its fields overridden."""
+        return TARGETS[one_of("target", str(name).lower(), TARGETS)].replace(**overrides)
+
+    def replace(self, **changes: Any) -> "Target":
+        """A copy with some fields changed."""
+        for name in changes:
+            one_of("target field", name, (field.name for field in fields(self)))
+        return replace(self, **changes)
+
+    def units(self, input_type: str, partials_type: str) -> int:
+        if input_type == "half":
+            return self.half_units if partials_type == "half" else self.mixed_units
+        return self.float_units if input_type == "float" else self.quarter_units
+
+    def __repr__(self) -> str:
+        base = TARGETS.get(self.name, Target())
+        changed = [
+            f"{field.name}={getattr(self, field.name)!r}"
+            for field in fields(self)
+            if getattr(self, field.name) != getattr(base, field.name)
+        ]
+        if self.name in TARGETS:
+            return f"Target.named({', '.join([repr(self.name), *changed])})"
+        return f"Target({', '.join(changed)})"
+
+
+def as_target(target: "Target | str") -> Target:
+    return target if isinstance(target, Target) else Target.named(target)
+
+
+def _amount(name: str, value: Any, may_be_zero: bool) -> float:
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
+    if not is_number or value < 0 or (value == 0 and not may_be_zero):
+        least = "zero or more" if may_be_zero else "above zero"
+        raise ConvLabError(f"{name} must be a number, {least}, not {value!r}")
+    return float(value)
+
+
+TARGETS = {
+    "mk1": Target(
+        name="mk1", tiles=1216, bytes_per_tile=262_144, clock_ghz=1.6, half_units=8, float_units=8
+    ),
+    "mk2": Target(name="mk2"),
+    "c600": Target(name="c600", clock_ghz=1.5, quarter_units=16),
+}

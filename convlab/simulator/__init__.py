@@ -1,0 +1,1 @@
+"""Run a plan tile by tile, and count what every tile does."""

@@ -1,0 +1,117 @@
+"""Run a multi-plan. In a parallel one, like steps of all convolutions are a single step."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from convlab.conv.operations import Array
+from convlab.drawing import Drawable
+from convlab.errors import ConvLabError
+from convlab.planner import steps
+from convlab.planner.multi import MultiPlan
+from convlab.simulator import placement
+from convlab.simulator.layout import Layout, Tiled
+from convlab.simulator.run import Operand, Run, simulate
+from convlab.simulator.trace import Trace, per_tile
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultiRun(Drawable):
+    plan: MultiPlan
+    runs: tuple[Run, ...]  # each counts tiles from its own first one
+    trace: Trace  # of the whole target
+
+    @property
+    def outputs(self) -> tuple[Array, ...]:
+        return tuple(run.output for run in self.runs)
+
+    @property
+    def cycles(self) -> int:
+        return self.trace.total_cycles
+
+    @property
+    def temp_bytes(self) -> int:
+        return self.trace.temp_bytes
+
+    def __repr__(self) -> str:
+        return (
+            f"<MultiRun: {len(self.runs)} convolutions in {len(self.trace.steps)} "
+            f"{self.plan.plan_type} steps, an estimated {self.cycles:,} cycles>"
+        )
+
+
+def operand_layouts(plan: MultiPlan) -> list[tuple[Layout, Layout]]:
+    """For each convolution, how the multi-plan would have its two operands stored."""
+    tiles, layouts = plan.target.tiles, []
+    for member, first_tile in zip(plan.plans, plan.first_tiles):
+        first, second = placement.operand_layouts(member)
+        layouts.append((_moved(first, first_tile, tiles), _moved(second, first_tile, tiles)))
+    return layouts
+
+
+def simulate_multi(
+    plan: MultiPlan,
+    operands: Sequence[tuple[Operand, Operand]],
+    *,
+    dead_tiles: Iterable[int] = (),
+    **settings: Any,
+) -> MultiRun:
+    """Run each convolution on its pair of operands. The settings are those of `simulate`."""
+    if len(operands) != len(plan.plans) or any(len(pair) != 2 for pair in operands):
+        raise ConvLabError(
+            f"the plan has {len(plan.plans)} convolutions; give two operands for each"
+        )
+    tiles, runs = plan.target.tiles, []
+    dead = [placement.check_tile(plan.plans[0], tile) for tile in dead_tiles]
+    for member, first, pair in zip(plan.plans, plan.first_tiles, operands):
+        own = [
+            Tiled(each.values, _moved(each.layout, -first, tiles))
+            if isinstance(each, Tiled)
+            else each
+            for each in pair
+        ]
+        own_dead = [(tile - first) % tiles for tile in dead]
+        runs.append(simulate(member, *own, dead_tiles=own_dead, **settings))
+    return MultiRun(plan, tuple(runs), _merged(plan, runs))
+
+
+def _moved(layout: Layout, distance: int, tiles: int) -> Layout:
+    def make() -> Array:
+        if layout.tiles.max(initial=0) >= tiles:
+            raise ConvLabError(
+                f"a layout uses tile {layout.tiles.max()}, but there are only {tiles}"
+            )
+        return (layout.tiles.astype(np.int32) + distance) % tiles
+
+    return Layout.lazy(layout.shape, make, layout.grouping)
+
+
+def _merged(plan: MultiPlan, runs: list[Run]) -> Trace:
+    def placed(amounts: Iterable[tuple[Any, int]]) -> Array:
+        """Add up amounts, each moved along to the tile on which its convolution starts."""
+        rows, firsts = zip(*amounts)
+        return sum(map(np.roll, per_tile(rows, plan.target.tiles), firsts), np.zeros(1, int))
+
+    order = steps.in_order(*plan.plans[0].job.names)
+    together = defaultdict(list)
+    for number, (run, first) in enumerate(zip(runs, plan.first_tiles)):
+        for event in run.trace.events:
+            turn, position = number * (plan.plan_type == "serial"), order.index(event.step)
+            loop = order.index(steps.SLICE) if event.step in steps.IN_LOOP else position
+            together[turn, loop, event.serial_step or 0, position].append((event, first))
+    events = []
+    for _, members in sorted(together.items()):
+        amounts: dict[str, Any] = {
+            name: placed((getattr(event, name), first) for event, first in members)
+            for name in ("cycles", "sent", "received")
+        }
+        buffers = {
+            name: placed((event.buffers.get(name, 0), first) for event, first in members)
+            for name in dict.fromkeys(name for event, _ in members for name in event.buffers)
+        }
+        events.append(members[0][0]._replace(**amounts, buffers=buffers))
+    resident = placed((run.trace.resident, first) for run, first in zip(runs, plan.first_tiles))
+    return Trace(tuple(events), resident)

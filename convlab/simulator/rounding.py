@@ -1,0 +1,58 @@
+"""The rounding that tiles do. All values are held as float32, which can hold every format."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from convlab.conv.formats import Format
+from convlab.conv.operations import Array
+
+ROUNDED_AT_ONCE = 2**14  # small enough to stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Rounding:
+    overflow: str | None = None  # None leaves each format to its own way
+    generator: np.random.Generator | None = None  # for stochastic rounding
+
+    def format(self, name: str) -> Format:
+        return Format.named(name, overflow=None if name == "float" else self.overflow)
+
+    def without_chance(self) -> "Rounding":
+        return Rounding(self.overflow)
+
+    def to(self, name: str, values: Array) -> Array:
+        """Float32 `values` in the named type."""
+        return values if name == "float" else convert(values, self.format(name), self.generator)
+
+
+def convert(values: Array, to: Format, generator: np.random.Generator | None = None) -> Array:
+    """A rounded float32 copy of `values`."""
+    if to.name == "float":
+        return values.astype(np.float32)
+    result = np.empty(values.shape, np.float32)
+    flat, filled = values.ravel(), result.ravel()
+    for start in range(0, len(flat), ROUNDED_AT_ONCE):
+        some = flat[start : start + ROUNDED_AT_ONCE]
+        some = some.astype(np.float32 if some.dtype == np.float32 else np.float64)
+        round_in_place(some, to, generator)
+        filled[start : start + ROUNDED_AT_ONCE] = some
+    return result
+
+
+def round_in_place(values: Array, to: Format, generator: np.random.Generator | None) -> None:
+    """Do what `Format.round` does, but several times faster in the usual case.
+
+    Adding a number that is just big enough pushes the unwanted bits off the end of the fraction,
+    and the processor rounds them away. Subtracting it again leaves the rounded value.
+    """
+    facts = np.finfo(values.dtype)
+    exponent_bits = (2**facts.nexp - 1) << facts.nmant
+    power = (values.view(f"i{values.itemsize}") & exponent_bits).view(values.dtype)
+    if generator or to.is_quarter or power.max() * 2 > to.largest:
+        values[...] = to.round(values, generator)
+        return
+    np.maximum(power, 2.0**to.lowest_exponent, out=power)
+    power *= 1.5 * 2.0 ** (facts.nmant - to.fraction_bits)
+    values += power
+    values -= power

@@ -1,0 +1,189 @@
+"""The simulator's front door, and the run that it hands back."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convlab.conv.formats import Format
+from convlab.conv.operations import TENSORS, Array, checked, shapes
+from convlab.drawing import Drawable
+from convlab.errors import ConvLabError, ConvLabWarning, one_of
+from convlab.limits import require_memory
+from convlab.planner import steps
+from convlab.planner.partition import largest_work
+from convlab.planner.plan import Plan
+from convlab.simulator import placement
+from convlab.simulator.layout import Layout, Tiled
+from convlab.simulator.machine import Machine
+from convlab.simulator.program import Program
+from convlab.simulator.rounding import Rounding, convert
+from convlab.simulator.tiling import Tiling
+from convlab.simulator.trace import Trace
+from convlab.validation import flag, whole_number
+
+Operand = ArrayLike | Tiled
+
+
+class Overflow(NamedTuple):
+    tile: int
+    needed: int  # bytes, resident and temporary
+    available: int
+
+    def __str__(self) -> str:
+        return (
+            f"tile {self.tile} overflows: it needs {self.needed:,} bytes, resident tensors "
+            f"included, and has {self.available:,}; use more tiles, or a smaller layer"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run(Drawable):
+    """What came of simulating a plan. Its cycles are estimates, counted from the steps that ran."""
+
+    plan: Plan
+    operands: tuple[Array, Array]  # as the tiles held them, rounded to the input type
+    output: Array
+    trace: Trace
+    dead_tiles: tuple[int, ...] = ()
+    is_stochastic: bool = False
+
+    @property
+    def cycles(self) -> int:
+        return self.trace.total_cycles
+
+    @property
+    def temp_bytes(self) -> int:
+        """On the fullest tile, without the resident operands and result."""
+        return self.trace.temp_bytes
+
+    @property
+    def tiled_output(self) -> Tiled:
+        """The output with its layout, ready to be another plan's operand."""
+        return Tiled(self.output, placement.result_layout(self.plan))
+
+    @property
+    def overflow(self) -> Overflow | None:
+        """The fullest tile, if it needed more memory than it has."""
+        needed = self.trace.resident + self.trace.live.max(axis=0, initial=0)
+        worst = Overflow(int(needed.argmax()), int(needed.max()), self.plan.target.bytes_per_tile)
+        return worst if worst.needed > worst.available else None
+
+    def __repr__(self) -> str:
+        return (
+            f"<Run: {self.plan.operation} on {self.plan.tiles_used:,} tiles in "
+            f"{len(self.trace.steps)} steps, an estimated {self.cycles:,} cycles"
+            + (f"; {self.overflow}>" if self.overflow else ">")
+        )
+
+
+def simulate(
+    plan: Plan,
+    first: Operand,
+    second: Operand,
+    /,
+    *,
+    dead_tiles: Iterable[int] = (),
+    drop_halos: bool = False,
+    skip_reduction: bool = False,
+    stochastic_seed: int | None = None,
+    overflow: str | None = None,
+    formats: tuple[Format | str, Format | str] | None = None,
+) -> Run:
+    """Run `plan` on the operands that its operation's reference function takes.
+
+    A plain array counts as laid out for the plan; `Tiled` values in any other layout are moved.
+    Three faults can be injected: all arithmetic on `dead_tiles` gives zeros, `drop_halos`
+    keeps back inputs that are stored with another chunk of the field, and `skip_reduction` keeps
+    only the first tile's partial sums. A `stochastic_seed` turns stochastic rounding on.
+    `overflow` is "nan" or "saturate". `formats` gives quarter operands their formats and scales;
+    the default is F143.
+    """
+    if not isinstance(plan, Plan):
+        raise ConvLabError(f"simulate takes a plan from convlab.plan, not a {type(plan).__name__}")
+    require_memory("simulating this plan", _host_bytes(plan))
+    dead = tuple(sorted({placement.check_tile(plan, tile) for tile in _listed(dead_tiles)}))
+    rounding = _rounding(stochastic_seed, overflow)
+    reduces = not flag("skip_reduction", skip_reduction)
+    with np.errstate(over="ignore", invalid="ignore"):  # on a tile, overflow is just a value
+        operands = _load(plan, (first, second), formats, rounding)
+        if plan.is_empty:
+            zeros = np.zeros(shapes(plan.params, plan.operation)[2])
+            return Run(plan, operands, zeros, Trace((), np.zeros(plan.target.tiles, int)), dead)
+        tiling = Tiling(plan, with_halos=not flag("drop_halos", drop_halos))
+        given = _foreign_layout(plan, 0, first), _foreign_layout(plan, 1, second)
+        trace = Program(tiling, reduces=reduces).trace(given)
+        output = Machine(tiling, rounding, dead, reduces).execute(operands)
+    run = Run(plan, operands, output, trace, dead, is_stochastic=stochastic_seed is not None)
+    if run.overflow:
+        warnings.warn(str(run.overflow), ConvLabWarning, stacklevel=2)
+    return run
+
+
+def _listed(tiles: Any) -> Iterable[Any]:
+    return tiles if isinstance(tiles, Iterable) and not isinstance(tiles, str) else [tiles]
+
+
+def _rounding(seed: int | None, overflow: str | None) -> Rounding:
+    if overflow is not None:
+        one_of("overflow", overflow, ("nan", "saturate"))
+    if seed is None:
+        return Rounding(overflow)
+    return Rounding(overflow, np.random.default_rng(whole_number("stochastic_seed", seed)))
+
+
+def _load(plan: Plan, given: tuple, formats: Any, rounding: Rounding) -> tuple[Array, Array]:
+    """The operands as they are stored on tiles."""
+    kind = plan.params.input_type
+    if formats is None:
+        chosen = [rounding.format(kind)] * 2
+    else:
+        chosen = [
+            each if isinstance(each, Format) else Format.named(each) for each in _listed(formats)
+        ]
+        if kind != "quarter" or len(chosen) != 2 or not all(each.is_quarter for each in chosen):
+            raise ConvLabError(
+                "formats takes two of F143 and F152, for a plan with quarter input; "
+                f"got {[each.name for each in chosen]} for {kind} input"
+            )
+        chosen = [replace(each, overflow=rounding.overflow or each.overflow) for each in chosen]
+    first, second = (
+        convert(checked(plan.params, tensor, values, dtype=None), form)
+        for tensor, values, form in zip(TENSORS[plan.operation], given, chosen)
+    )
+    return first, second
+
+
+def _foreign_layout(plan: Plan, which: int, operand: Operand) -> Layout | None:
+    """The operand's layout, unless it is the one that the plan wants."""
+    if not isinstance(operand, Tiled):
+        return None
+    given, wanted = operand.layout, placement.operand_layouts(plan)[which]
+    placement.check_tile(plan, given.tiles.max())
+    is_grouped_alike = given.grouping in (None, wanted.grouping)
+    return None if is_grouped_alike and np.array_equal(given.tiles, wanted.tiles) else given
+
+
+def _host_bytes(plan: Plan) -> int:
+    """A generous guess at what the simulation needs of this computer's memory."""
+    first, second, result = map(prod, shapes(plan.params, plan.operation))
+    needed = 4 * (first + second) + 16 * result
+    if plan.is_empty:
+        return needed
+    scheme, splits, problem = plan.scheme, plan.partition, plan.rewritten.problem
+    work = largest_work(scheme, splits)
+    slots = prod(
+        min(span.window(outputs, taps), outputs * taps) * parts
+        for span, outputs, taps, parts in zip(scheme.spans, work.outputs, work.taps, splits.field)
+    )
+    whole, grouping = scheme.whole, plan.grouping
+    padding = whole.in_groups * grouping.in_channels / problem.in_channels
+    operands = (problem.input_elements + problem.weight_elements) * padding
+    needed += operands * (12 + 32 / scheme.input_grain)  # values, and who stores them
+    needed += slots * problem.batch * (4 * problem.groups * problem.in_channels * padding + 24)
+    needed += 4 * scheme.partials_block(work) * plan.tiles_used + 24 * problem.output_elements
+    return int(needed + 64 * len(steps.IN_LOOP) * splits.steps * plan.target.tiles)

@@ -1,0 +1,109 @@
+"""What every tile did in every step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from convlab.conv.operations import Array
+from convlab.drawing import Drawable
+from convlab.planner import memory
+from convlab.planner.arithmetic import Amount
+from convlab.planner.steps import PHASES, Step
+
+
+class Event(NamedTuple):
+    """One step as it ran. Amounts are per tile, and may stop at the last tile that took part."""
+
+    step: Step
+    serial_step: int | None
+    cycles: Amount
+    sent: Amount
+    received: Amount
+    buffers: memory.Buffers
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace(Drawable):
+    """Arrays of steps × tiles. A step lasts as long as its slowest tile; cycles are estimates."""
+
+    events: tuple[Event, ...]
+    resident: Array  # bytes of the operands and the result, on each tile of the target
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return tuple(event.step for event in self.events)
+
+    @cached_property
+    def cycles(self) -> Array:
+        return self._table([event.cycles for event in self.events])
+
+    @cached_property
+    def sent(self) -> Array:
+        """Bytes. What goes to several tiles at once counts once."""
+        return self._table([event.sent for event in self.events])
+
+    @cached_property
+    def received(self) -> Array:
+        return self._table([event.received for event in self.events])
+
+    @cached_property
+    def live(self) -> Array:
+        """Temporary bytes."""
+        return self._table([memory.total(event.buffers) for event in self.events])
+
+    @property
+    def step_cycles(self) -> Array:
+        return self.cycles.max(axis=1)
+
+    @property
+    def total_cycles(self) -> int:
+        return int(self.step_cycles.sum())
+
+    @property
+    def temp_bytes(self) -> int:
+        return int(self.live.max(initial=0))
+
+    @property
+    def phases(self) -> dict[str, int]:
+        """Cycles under the same headings as `Plan.phases`."""
+        totals = dict.fromkeys(PHASES, 0)
+        for step, cycles in zip(self.steps, self.step_cycles):
+            totals[step.phase] += int(cycles)
+        return {phase: cycles for phase, cycles in totals.items() if cycles}
+
+    def buffers(self, step: int, tile: int) -> dict[str, int]:
+        """The temporary bytes of one tile in one step, by name."""
+        buffers = self.events[step].buffers
+        sizes = self._table(list(buffers.values()))[:, tile]
+        return {name: int(size) for name, size in zip(buffers, sizes) if size}
+
+    def rearranged(self, tensor: str) -> bool:
+        """Whether a tensor, such as "input" or "weights", was copied into another order."""
+        return any(
+            step.name in (f"rearrange {tensor}", f"transpose {tensor}") for step in self.steps
+        )
+
+    def _table(self, rows: Sequence[Amount]) -> Array:
+        return per_tile(rows, len(self.resident))
+
+    def __repr__(self) -> str:
+        lines = [f"{'step':<30}{'est. cycles':>12}{'bytes received':>16}{'most live':>12}"]
+        for step in dict.fromkeys(self.steps):
+            rows = [row for row, other in enumerate(self.steps) if other == step]
+            name = step.name + (f" (×{len(rows)})" if len(rows) > 1 else "")
+            lines.append(
+                f"{name:<30}{self.step_cycles[rows].sum():>12,}"
+                f"{self.received[rows].sum():>16,}{self.live[rows].max():>12,}"
+            )
+        return "\n".join(lines)
+
+
+def per_tile(rows: Sequence[Amount], tiles: int) -> Array:
+    """Stack amounts into a table with a column for every tile."""
+    table = np.zeros((len(rows), tiles), np.int64)
+    for row, amounts in zip(table, rows):
+        row[: np.size(amounts)] = amounts
+    return table

@@ -1,0 +1,117 @@
+"""Count the elements that each tile sends and receives, from who has what and who needs it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from convlab.conv.operations import Array
+from convlab.planner import reduction
+from convlab.simulator.tiling import Extent, Tiling
+
+COUNTED_AT_ONCE = 2**18
+
+
+class Traffic(NamedTuple):
+    sent: Array
+    received: Array
+
+
+class Delivery(NamedTuple):
+    """One operand in one serial step, in grains for each tile."""
+
+    stored: Array
+    local: Array  # what it needs and has already
+    sent: Array
+
+
+class Addition(NamedTuple):
+    """One stage of a reduction."""
+
+    edges: Array  # new copy n is the sum of the old ones from edge n up to edge n + 1
+    copy: Array  # for each tile: the new copy that it works on,
+    piece: Extent  # the part of its block that it adds up,
+    summed: Array  # and how many elements go into that
+    traffic: Traffic
+
+
+def count(tiles: Array, total: int) -> Array:
+    """How often each of `total` tiles appears. Neighbours mostly share a tile, so count runs."""
+    counts, tiles = np.zeros(total + 1), tiles.ravel(order="K")
+    for start in range(0, len(tiles), COUNTED_AT_ONCE):
+        some = tiles[start : start + COUNTED_AT_ONCE]
+        ends = np.append(np.flatnonzero(some[1:] != some[:-1]), len(some) - 1)
+        counts += np.bincount(some[ends] + 1, np.diff(ends, prepend=-1), total + 1)
+    return counts[1:]  # the first place took the -1 of padding, which no tile stores
+
+
+def delivery(owners: Array, box: list[Extent], sharers: int) -> Delivery:
+    """Give every tile its `box`. A grain that others need is sent once, however many they are.
+
+    At least `sharers` tiles need any grain that is needed at all.
+    """
+    tiles = len(box[0].start)
+    lowest, highest = [each.start.min() for each in box], [each.stop.max() for each in box]
+    reach = [slice(None)] * len(box)
+    reach[1:3] = map(slice, lowest[1:3], highest[1:3])  # the channels of this serial step
+    owners = owners[tuple(reach)].astype(np.intp)
+    is_local, blocks_needing = np.ones(1, bool), np.ones(1, np.int8)
+    for axis, (extent, size) in enumerate(zip(box, owners.shape)):
+        index = np.arange(size) + (reach[axis].start or 0)
+        needing = _blocks_holding(extent, index)
+        along = (slice(None), *[None] * (len(box) - axis - 1))
+        if np.any(needing != 1):
+            blocks_needing = np.minimum(blocks_needing * needing[along], 2)
+        # Only field axes can leave a grain outside the box of the tile that stores it.
+        if np.any(needing != 1) or axis > 2 and np.ptp(extent.start) > 0:
+            is_local = is_local & (extent.start[owners] <= index[along])
+            is_local = is_local & (index[along] < extent.stop[owners])
+    is_sent = blocks_needing * min(sharers, 2) > is_local
+    stored = count(owners, tiles)
+    return Delivery(stored, *(_count_where(mask, owners, stored) for mask in (is_local, is_sent)))
+
+
+def rearrangement(sources: Array, destinations: Array, tiles: int) -> Traffic:
+    """Move each element from its source tile, or make it if that is -1, on its destination."""
+    stays = sources == destinations
+    stayed = np.bincount(sources[stays], minlength=tiles)
+    made = sources < 0
+    arriving = count(destinations, tiles) * (sources.size // max(destinations.size, 1))
+    if made.any():
+        arriving -= count(np.broadcast_to(destinations, sources.shape)[made], tiles)
+    return Traffic(count(sources, tiles) - stayed, arriving - stayed)
+
+
+def additions(tiling: Tiling, block: Array) -> Iterator[Addition]:
+    """Follow each tile's `block` of partial sums through the stages of a reduction."""
+    slot, depth = tiling.slot, tiling.plan.partition.depth
+    copy, held = slot, Extent(np.zeros_like(block), block)
+    for stage in reduction.stages(depth, tiling.plan.job.options.enable_multi_stage_reduce):
+        before, after = int(stage.copies_before), int(stage.copies_after)
+        edges = np.arange(after + 1) * before // after
+        new_copy, helper = np.divmod(slot, stage.helpers(depth).astype(int))
+        piece = stage.piece(block, depth).astype(int) * (new_copy < after)
+        new_copy = np.minimum(new_copy, after - 1)
+        wanted = Extent(np.minimum(helper * piece, block), np.minimum((helper + 1) * piece, block))
+        overlap = np.minimum(held.stop, wanted.stop) - np.maximum(held.start, wanted.start)
+        is_mine = (edges[new_copy] <= copy) & (copy < edges[new_copy + 1])
+        local = np.maximum(overlap, 0) * is_mine
+        summed = np.diff(edges)[new_copy] * wanted.size
+        yield Addition(edges, new_copy, wanted, summed, Traffic(held.size - local, summed - local))
+        copy, held = new_copy, wanted
+
+
+def _blocks_holding(extent: Extent, index: Array) -> Array:
+    """Whether none, one or several of the tiles' different runs hold each index."""
+    scale = int(extent.stop.max()) + 1
+    start, stop = np.divmod(np.unique(extent.start * scale + extent.stop), scale)
+    holding = np.searchsorted(start, index, "right") - np.searchsorted(
+        np.sort(stop), index, "right"
+    )
+    return np.minimum(holding, 2).astype(np.int8)
+
+
+def _count_where(mask: Array, owners: Array, stored: Array) -> Array:
+    if np.all(mask) or not np.any(mask):
+        return stored * np.all(mask)
+    return count(owners[np.broadcast_to(mask, owners.shape)], len(stored))

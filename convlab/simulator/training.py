@@ -1,0 +1,156 @@
+"""A layer's whole training step on tiles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convlab.conv.formats import BYTES, FORMATS
+from convlab.conv.operations import Array, check_params, checked
+from convlab.conv.params import ConvParams
+from convlab.drawing import Drawable
+from convlab.errors import ConvLabError
+from convlab.planner import prices
+from convlab.planner.options import GivenOptions
+from convlab.planner.planning import plan
+from convlab.planner.steps import Step
+from convlab.planner.target import Target
+from convlab.simulator import placement, traffic
+from convlab.simulator.layout import linear_tiles
+from convlab.simulator.run import Operand, Run, simulate
+from convlab.simulator.trace import Event, Trace
+
+PASSES = {
+    "forward": "TRAINING_FWD",
+    "input_gradient": "TRAINING_BWD",
+    "weight_gradient": "TRAINING_WU",
+}
+SEND_BIAS = Step("send bias", "exchange", "exchange")
+ADD_BIAS = Step("add bias", "compute", "compute")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrainingStep(Drawable):
+    output: Array  # bias included
+    weights: Array  # after the update
+    bias: Array | None
+    runs: dict[str, Run]  # by operation; with a bias, "bias_gradient" is a convolution too
+    trace: Trace  # of all the runs, one after another
+
+    @property
+    def input_gradient(self) -> Array:
+        return self.runs["input_gradient"].output
+
+    @property
+    def cycles(self) -> int:
+        return self.trace.total_cycles
+
+    def __repr__(self) -> str:
+        parts = ", ".join(f"{name} {run.cycles:,}" for name, run in self.runs.items())
+        return f"<TrainingStep: an estimated {self.cycles:,} cycles ({parts})>"
+
+
+def training_step(
+    params: ConvParams,
+    x: Operand,
+    w: Operand,
+    dy: Operand | Callable[[Array], ArrayLike],
+    bias: ArrayLike | None = None,
+    *,
+    learning_rate: float | ArrayLike,
+    target: Target | str = "mk2",
+    options: GivenOptions = None,
+    **settings: Any,
+) -> TrainingStep:
+    """Run the forward pass, both gradients and a step of gradient descent, all on tiles.
+
+    `dy` is the loss's gradient at the output, or a function that makes it from the output.
+    `learning_rate` is one number, or one for each group. Other settings go to `simulate`.
+    """
+    rates = _rates(check_params(params), learning_rate)
+    stored_bias = (
+        None if bias is None else FORMATS[params.output_type].round(checked(params, "bias", bias))
+    )
+
+    def run(operation: str, first: Operand, second: Operand) -> Run:
+        chosen = plan(params, target, options, operation, pass_=PASSES[operation])
+        return simulate(chosen, first, second, **settings)
+
+    runs = {"forward": run("forward", x, w)}
+    output, traces = runs["forward"].output, [runs["forward"].trace]
+    if stored_bias is not None:
+        output = FORMATS[params.output_type].round(
+            output + stored_bias.reshape(-1, *[1] * params.rank)
+        )
+        traces.append(_adding_bias(runs["forward"]))
+    gradient: Any = dy(output) if callable(dy) else dy
+    runs["input_gradient"] = run("input_gradient", gradient, w)
+    runs["weight_gradient"] = run("weight_gradient", x, gradient)
+    # Quarter steps would round away to nothing, so such weights are kept in the output's type.
+    kept_as = params.output_type if params.input_type == "quarter" else params.input_type
+    weights = _updated(checked(params, "weights", w), runs["weight_gradient"], rates, kept_as)
+    if stored_bias is not None:
+        runs["bias_gradient"] = _bias_gradient(runs["weight_gradient"], gradient, settings)
+        stored_bias = _updated(stored_bias, runs["bias_gradient"], rates, params.output_type)
+    traces += [each.trace for each in list(runs.values())[1:]]
+    resident = np.max([trace.resident for trace in traces], axis=0)
+    trace = Trace(tuple(event for each in traces for event in each.events), resident)
+    return TrainingStep(output, weights, stored_bias, runs, trace)
+
+
+def _rates(params: ConvParams, learning_rate: ArrayLike) -> Array:
+    rates = np.asarray(learning_rate)
+    if rates.dtype.kind not in "iuf" or rates.shape not in ((), (params.groups,)):
+        raise ConvLabError(
+            f"learning_rate must be a number, or {params.groups} of them, not {learning_rate!r}"
+        )
+    return rates
+
+
+def _updated(values: Array, gradient: Run, rates: Array, kind: str) -> Array:
+    """What the last step of a weight update does, on the tile that holds each element."""
+    step = rates.reshape(-1, *[1] * (gradient.output.ndim - 1)) * gradient.output
+    return FORMATS[kind].round(FORMATS[kind].round(values) - step.reshape(values.shape))
+
+
+def _bias_gradient(weight_gradient: Run, dy: Operand, settings: dict[str, Any]) -> Run:
+    """A bias is the weight of a one-tap kernel whose input is all ones."""
+    layer, options = weight_gradient.plan.params, weight_gradient.plan.options
+    params = ConvParams(layer.output_field, [min(size, 1) for size in layer.output_field])
+    shared = ("batch", "groups", "out_channels", "output_type")
+    params = params.replace(**{name: getattr(layer, name) for name in shared})
+    params = params.replace(input_type=weight_gradient.plan.job.wide_input_type)
+    if 0 in layer.output_field:  # an empty output leaves nothing to add up
+        params = params.replace(field=[1] * layer.rank, kernel=1, output_truncation=0, batch=0)
+        dy = np.zeros(params.output_shape)
+    options.pop("planConstraints", None)
+    chosen = plan(params, weight_gradient.plan.target, options, "weight_gradient")
+    settings = settings | {"formats": None}
+    return simulate(chosen, np.ones(params.input_shape), dy, **settings)
+
+
+def _adding_bias(forward: Run) -> Trace:
+    """Each tile fetches the bias of every channel that it holds outputs of, and adds it."""
+    params, target = forward.plan.params, forward.plan.target
+    owners, size = placement.result_layout(forward.plan).tiles, BYTES[params.output_type]
+    homes = linear_tiles(params.bias_shape, max(forward.plan.tiles_used, 1))
+    sent, received = np.zeros((2, target.tiles))
+    for channel, home in enumerate(homes):
+        needing = np.setdiff1d(owners[:, channel], [home])
+        received[needing] += size
+        sent[home] += size * bool(len(needing))
+    adding = prices.add(target, traffic.count(owners, target.tiles) * size)
+    events = (
+        Event(
+            SEND_BIAS,
+            None,
+            prices.exchange(target, sent, received),
+            sent,
+            received,
+            {"bias": received},
+        ),
+        Event(ADD_BIAS, None, adding, 0, 0, {"bias": received}),
+    )
+    return replace(forward.trace, events=tuple(event for event in events if event.cycles.any()))
