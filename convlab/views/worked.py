@@ -15,7 +15,7 @@ from convlab.conv.transforms import AxisSettings
 from convlab.errors import ConvLabError
 from convlab.views.parts import Cell, Column, Frame, Grid, Part, Row, Text
 from convlab.views.picture import Picture
-from convlab.views.strips import ZERO_NOTE, Strip, counted, element, operand_strips, subscript
+from convlab.views.strips import ZERO_NOTE, Strip, by, counted, element, operand_strips, subscript
 
 MOST_CELLS, MOST_PRODUCTS, MOST_TERMS = 1500, 8000, 27
 COLOURS = {"input": "input", "weights": "kernel", "output": "output"}
@@ -83,7 +83,10 @@ def require_drawable(params: ConvParams) -> None:
 
 def small_numbers(params: ConvParams, tensor: str) -> Array:
     """Values that can be multiplied in the head, and are the same on every computer."""
-    cycle = {"input": [3, 1, 4, 1, 5, 2, 0, 2, 3, 5, 4], "weights": [1, 2, -1, 3, -2, 1, 2]}
+    cycle = {
+        "input": [3, 1, 4, 1, 5, 2, 6, 2, 3, 5, 4],
+        "weights": [1, 2, -1, 3, -2, 1, 2, -1, 3, 1, -2],
+    }
     return np.resize(cycle.get(tensor, [2, 1, 3, -1, 1]), getattr(params, f"{tensor}_shape")) * 1.0
 
 
@@ -209,8 +212,24 @@ class Worked:
         for places in self.sums[result]:
             window = Frame(rows, columns, self.second.colour)
             self.first.locate(places.first)[0].frames = [window]
+        if self.params.rank == 1 and len(self.second.grids) == 1:  # put the kernel under its window
+            for grid in self.second.grids.values():
+                grid.label_width = corner[0] * grid.cell
         lit = [cell for places in self.sums[result] for cell in self._cells(places)]
         return [*lit, self.result.cell(result)], self._sum(result)
+
+    def changes(self) -> list[str]:
+        """For each tensor, what has been done to it, in words to follow its name."""
+        params, words = self.params, []
+        for tensor in ("input", "kernel"):
+            done = {
+                ", truncated": any(map(any, getattr(params, f"{tensor}_truncation"))),
+                ", dilated": max(getattr(params, f"{tensor}_dilation"), default=1) > 1,
+                ", padded": any(map(any, getattr(params, f"{tensor}_padding"))),
+                ", flipped": any(getattr(params, f"{tensor}_flip")),
+            }
+            words.append("".join(word for word, applies in done.items() if applies))
+        return [*words, f", stride {by(params.stride)}" * (max(params.stride, default=1) > 1)]
 
     def _cells(self, places: Product) -> list[Cell]:
         return [tensor.cell(place) for tensor, place in zip(self.tensors, places)]

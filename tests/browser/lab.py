@@ -62,8 +62,9 @@ class Lab:
         """Open a notebook and run it all. No cell may fail, and every widget must draw."""
         self.open(notebook)
         self.command("notebook:run-all-cells")
-        errors = self.page.locator("[data-mime-type='application/vnd.jupyter.error']")
-        assert not errors.count(), errors.all_inner_texts()
+        cells = self.page.evaluate(f"{PANEL}.context.model.toJSON().cells")
+        outputs = [output for cell in cells for output in cell.get("outputs", [])]
+        assert not [output["evalue"] for output in outputs if output["output_type"] == "error"]
         self.page.wait_for_function(
             f"""() => {PANEL}.content.widgets.every(cell => {{
                 const outputs = cell.model.outputs?.toJSON() ?? [];

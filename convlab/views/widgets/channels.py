@@ -58,7 +58,8 @@ class Channels(Explorer[ConvParams]):
         cut = max(self["out_channels"], self["in_channels"]) > MOST
         remark = [Text(f"Only the first {MOST} channels are drawn.", 13, "muted")] if cut else []
         picture = Picture(
-            f"{self['in_channels']} channels feeding {self['out_channels']}, in {counted(value.groups, 'group')}",
+            f"{self['in_channels']} channels feeding {self['out_channels']}, "
+            f"in {counted(value.groups, 'group')}",
             Row(matrix, _table(value), gap=48),
             *remark,
             legend={

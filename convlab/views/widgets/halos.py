@@ -77,8 +77,8 @@ class Halos(LayerExplorer):
                 "input for one tile": Swatch("input", 0.2),
                 "halo: input for several tiles": "accent",
             },
-            caption=f"The tiles fetch {counted(total, 'input')}, of which {distinct} are different: "
-            f"the halos add {total / max(distinct, 1) - 1:.0%}.",
+            caption=f"The tiles fetch {counted(total, 'input')}, of which {distinct} are "
+            f"different: the halos add {total / max(distinct, 1) - 1:.0%}.",
         )
         for row in np.eye(len(tiles), dtype=bool)[:, :, None]:
             picture.link(inputs.where(row & fetched) + outputs.where(row & owned))

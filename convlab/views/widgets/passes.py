@@ -4,7 +4,7 @@ from convlab.conv.operations import OPERATIONS, TENSORS, as_forward, check_param
 from convlab.conv.params import ConvParams
 from convlab.views.parts import Column, Part, Row, Text
 from convlab.views.picture import Picture
-from convlab.views.strips import ZERO, by
+from convlab.views.strips import ZERO, by, counted
 from convlab.views.widgets._layer import LayerExplorer
 from convlab.views.worked import SYMBOLS, Worked, miniature, require_drawable, small_numbers
 
@@ -50,7 +50,7 @@ class Passes(LayerExplorer):
                 "y and dy": "output",
                 "inserted zero": ZERO,
             },
-            caption=f"{self._remark}Each pass does the same number of real products: {value.macs:,}.",
+            caption=f"{self._remark}Each pass does the same {counted(value.macs, 'real product')}.",
             lit=lit,
         )
         for worked in passes:
@@ -59,29 +59,15 @@ class Passes(LayerExplorer):
 
 
 def _column(operation: str, worked: Worked, words: str) -> Part:
-    params, (first, second, result) = worked.params, SYMBOLS[operation]
-    changes = {
-        "dilated": max(params.input_dilation, default=1) > 1,
-        "padded": any(map(any, params.input_padding)),
-        "flipped": any(params.input_flip),
-    }
-    kernel_changes = {
-        "dilated": max(params.kernel_dilation, default=1) > 1,
-        "flipped": any(params.kernel_flip),
-    }
-    stride = f", stride {by(params.stride)}" if max(params.stride, default=1) > 1 else ""
-    steps = [
-        (_described(f"over {first}", changes), worked.first),
-        (_described(f"slide {second}", kernel_changes), worked.second),
-        (f"to get {result}{stride}", worked.result),
+    verbs = ("over", "slide", "to get")
+    parts = [
+        Column(Text(f"{verb} {symbol}{changes}"), tensor.part(""), gap=3)
+        for verb, symbol, changes, tensor in zip(
+            verbs, SYMBOLS[operation], worked.changes(), worked.tensors
+        )
     ]
-    parts = [Column(Text(heading), tensor.part(""), gap=3) for heading, tensor in steps]
-    heading = Text(HEADINGS[operation], 16, bold=True)
-    return Column(heading, *parts, Text(words, 13, "muted", width=COLUMN_WIDTH), gap=10)
-
-
-def _described(words: str, changes: dict[str, bool]) -> str:
-    return ", ".join([words, *(change for change, applies in changes.items() if applies)])
+    total = Text(words.replace("= ", "=\N{NO-BREAK SPACE}"), 13, "muted", width=COLUMN_WIDTH)
+    return Column(Text(HEADINGS[operation], 16, bold=True), *parts, total, gap=10)
 
 
 def passes(params: ConvParams | None = None) -> Passes:

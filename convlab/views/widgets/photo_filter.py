@@ -38,7 +38,7 @@ class PhotoFilter(Explorer[ConvParams]):
             )
         self._kernels = {name: np.array(rows, float) for name, rows in KERNELS.items()} | {OWN: own}
         super().__init__(
-            kernel=choice("kernel", name, self._kernels),
+            kernel=choice("kernel", name, list(self._kernels)),
             stride=slider("stride", 1, 1, 8),
             dilation=slider("dilation", 1, 1, 8),
         )

@@ -38,10 +38,11 @@ class SlidingWindow(Explorer[ConvParams]):
         for place in order[self["step"] + 1 :]:  # the window has not been there yet
             grid, at = worked.result.locate(place)
             np.asarray(grid.text)[at] = ""
+        inputs, weights, outputs = worked.changes()
         tensors = [
-            worked.first.part("Input x"),
-            worked.second.part("Weights w", columns=value.in_channels),
-            worked.result.part("Output y"),
+            worked.first.part(f"Input x{inputs}"),
+            worked.second.part(f"Weights w{weights}", columns=value.in_channels),
+            worked.result.part(f"Output y{outputs}"),
         ]
         if value.rank == 1 and len(worked.second.grids) == 1:
             parts: list[Part] = [Column(*tensors, gap=8)]

@@ -102,17 +102,11 @@ class Transforms(Explorer[ConvParams]):
 
     def draw(self, value: ConvParams) -> Picture:
         same: dict[object, list[Cell]] = {}
-        if value.rank == 2:
-            parts = [_story(value, tensor, [0, 1], 880 / 5, same) for tensor in self._tensors]
-        else:
-            width = 880 / len(self._tensors)
-            parts = [
-                Row(
-                    *(_story(value, tensor, [axis], width, same) for tensor in self._tensors),
-                    gap=18,
-                )
-                for axis in range(value.rank)
-            ]
+        parts: list[Part] = []
+        for axes in [[0, 1]] if value.rank == 2 else [[axis] for axis in range(value.rank)]:
+            most, cell = _scale(value, self._tensors, axes)
+            stories = [_story(value, tensor, axes, most, cell, same) for tensor in self._tensors]
+            parts += stories if len(axes) == 2 else [Row(*stories, gap=18)]
         inputs = by([axis.input.length(axis.input_size) for axis in value.settings])
         taps = by([axis.kernel.length(axis.kernel_size) for axis in value.settings])
         windows = by([axis.window_positions for axis in value.settings])
@@ -124,8 +118,8 @@ class Transforms(Explorer[ConvParams]):
                 "dropped next": UNUSED,
                 "inserted zero": ZERO,
             },
-            caption=f"Once transformed, the input is {inputs} and the kernel {taps}. "
-            f"Windows: {windows}. Output: {by(value.output_field)}.",
+            caption=f"A kernel of {taps} fits on an input of {inputs} in {windows} ways, "
+            f"and the output has {by(value.output_field)} elements.",
         )
         for cells in same.values():
             picture.link(cells)
@@ -162,15 +156,29 @@ def _page(groups: dict[str, dict[str, widgets.Widget]]) -> widgets.Widget:
     return widgets.Box(boxes, layout={"flex_flow": "row wrap", "grid_gap": "0 14px"})
 
 
+def _scale(params: ConvParams, tensors: list[str], axes: list[int]) -> tuple[int, float]:
+    """The most cells to draw along an axis, and the size at which all the stages fit the page."""
+    most = 11 if len(axes) == 2 else 15 if len(tensors) > 1 else 27
+    widths = [
+        [min(stage.length, most) for stage in stages(params.settings[axes[-1]], tensor)]
+        for tensor in tensors
+    ]
+    if len(axes) == 2:  # a tensor's stages go across the page
+        return most, min(32, 720 // max(*map(sum, widths), 1))
+    return most, min(34, (910 - 80 * len(tensors)) // max(sum(map(max, widths)), 1))
+
+
 def _story(
-    params: ConvParams, tensor: str, axes: list[int], width: float, same: dict[object, list[Cell]]
+    params: ConvParams,
+    tensor: str,
+    axes: list[int],
+    most: int,
+    cell: float,
+    same: dict[object, list[Cell]],
 ) -> Part:
     """A tensor's stages along one or two axes. `same` gathers the cells of each element."""
     steps = list(zip(*(stages(params.settings[axis], tensor) for axis in axes)))
-    most = 11 if len(axes) == 2 else 15 if width < 400 else 27
     strips = [[strip(stage.line, stage.length, most) for stage in step] for step in steps]
-    longest = max(len(axis) for step in strips for axis in step)
-    cell = min(34 if len(axes) == 1 else 30, (width - (8 if len(axes) == 2 else 76)) // longest)
     sizes = [stage.length for stage in steps[0]]
     grids = []
     for count, (step, drawn) in enumerate(zip(steps, strips)):
@@ -187,7 +195,7 @@ def _story(
         parts = [
             Column(Text(words, 13, "muted"), grid, gap=2) for words, grid in zip(headings, grids)
         ]
-        return Row(*parts, gap=16, title=title)
+        return Row(*parts, gap=22, title=title)
     for step, grid in zip(steps, grids):
         grid.row_labels, grid.label_width = [step[0].name], 62
     return Column(*grids, gap=6, title=title)
