@@ -77,9 +77,12 @@ class Network(Drawable, Sequence[Layer]):
         layers = (replace(layer, params=layer.params.replace(**changes)) for layer in self.layers)
         return replace(self, layers=tuple(layers))
 
+    @property
+    def title(self) -> str:
+        return f"{self.name}: {counted(len(self), 'layer')}, {self.macs:,} MACs"
+
     def __repr__(self) -> str:
-        title = f"{self.name}: {counted(len(self), 'layer')}, {self.macs:,} MACs"
-        return "\n".join([title, *self.notes])
+        return "\n".join([self.title, *self.notes])
 
 
 def counted(count: int, noun: str) -> str:

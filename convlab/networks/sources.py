@@ -106,13 +106,23 @@ def _built_in(path: Path) -> Network:
     )
 
 
+def as_network(source: Any) -> Network:
+    """A network from itself, from a list of layers, or from what `read_network` takes."""
+    if isinstance(source, Network):
+        return source
+    if isinstance(source, str) or not isinstance(source, Iterable):
+        return read_network(source)
+    layers = tuple(source)
+    if not all(isinstance(layer, Layer) for layer in layers):
+        raise ConvLabError("expected a network, or a list of Layer(name, params); see read_network")
+    return Network("network", layers)
+
+
 def write_network(layers: Iterable[Layer], path: str | os.PathLike[str]) -> None:
     """Write the layers' names and parameters as a table (.csv, .tsv) or a list (.json, .yaml)."""
     path = Path(path).expanduser()
     suffix = one_of("file ending", path.suffix.lower(), (".csv", ".tsv", ".json", ".yaml", ".yml"))
-    layers = list(layers)
-    if not all(isinstance(layer, Layer) for layer in layers):
-        raise ConvLabError("write_network takes a network, or a list of Layer(name, params)")
+    layers = as_network(layers)
     if suffix in TABLES:
         write_file(path, tables.write(layers, "\t" if suffix == ".tsv" else ","))
     else:

@@ -3,17 +3,20 @@
 papermill only warns about a misspelt parameter, and passes `-p check false` as the true string
 "false". So a report gives every parameter a type in its cell tagged `parameters`:
 
-    tiles: int | None = None
-    result_path: str | None = None
+    tiles: Optional[int] = None
+    result_path: Optional[str] = None
 
 Its next cell is `report = Report("layer", globals())`, and its last `report.finish(cycles=...)`.
+`int | None` works too, but papermill cannot read it, and wrongly warns of an unknown parameter.
 """
 
 import ast
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from inspect import formatannotation
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 import yaml
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -37,11 +40,9 @@ class Report:
     """
 
     def __init__(self, name: str, variables: dict[str, Any]) -> None:
-        path = variables.get("result_path")
-        if isinstance(path, str) and Path(path).is_file():
-            Path(path).unlink()  # if this run fails, an earlier result must not pass for its own
         cells = variables.get("In", [])  # IPython keeps the source of every cell that has run
         types = {key: kind for cell in cells for key, kind in assignments(cell).items() if kind}
+        _remove_earlier_result({key: variables.get(key) for key in types})
         for cell in cells:
             for key in assignments(cell) if cell.startswith(INJECTED) else ():
                 one_of("parameter", key, types)
@@ -73,6 +74,17 @@ class Report:
             raise ConvLabError(f"the {self.name} report failed: " + "; ".join(failures))
 
 
+def _remove_earlier_result(parameters: dict[str, Any]) -> None:
+    """If this run fails, an earlier result must not pass for its own."""
+    path = parameters.pop("result_path", None)
+    if not isinstance(path, str) or not os.path.isfile(path):
+        return
+    for key, value in parameters.items():
+        if isinstance(value, str) and os.path.isfile(value) and os.path.samefile(value, path):
+            raise ConvLabError(f"result_path is the same file as {key}; choose another path")
+    os.remove(path)
+
+
 def assignments(source: str) -> dict[str, str | None]:
     """The names that a cell assigns, each with the text of its type if it has one."""
     found: dict[str, str | None] = {}
@@ -93,12 +105,16 @@ def typed(name: str, value: Any, kind: str, names: dict[str, Any]) -> Any:
     # Inside a tuple, any class will do as a type: pydantic refuses a config for a bare dataclass.
     wrapped = eval(f"tuple[{kind}]", names)
     adapter = TypeAdapter(wrapped, config=ConfigDict(arbitrary_types_allowed=True))
-    for reading in (value, _unquoted(value)):
+    # Where either text or a dict will do, text in braces is a dict.
+    is_dict = isinstance(value, str) and value.startswith("{") and "dict" in kind
+    for reading in (_unquoted(value), value) if is_dict else (value, _unquoted(value)):
         with suppress(ValidationError):
             return adapter.validate_python((reading,), strict=True)[0]
+    [wanted] = get_args(wrapped)
+    choices = get_args(wanted) if get_origin(wanted) in (Union, UnionType) else [wanted]
+    words = " or ".join(formatannotation(choice) for choice in choices).replace("NoneType", "None")
     raise ConvLabError(
-        f"parameter {name} must be {kind.replace(' | ', ' or ')}, "
-        f"not the {type(value).__name__} {value!r:.60}"
+        f"parameter {name} must be {words}, not the {type(value).__name__} {value!r:.60}"
     )
 
 

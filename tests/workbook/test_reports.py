@@ -87,3 +87,11 @@ def test_a_refused_run_leaves_no_earlier_result(tmp_path):
     with pytest.raises(cl.ConvLabError):
         start(result_path=str(path), tile=4)
     assert not path.exists()
+
+
+def test_a_result_never_replaces_an_input(tmp_path):
+    path = tmp_path / "layer.json"
+    path.write_text("{}")
+    with pytest.raises(cl.ConvLabError, match="same file as label"):
+        start(result_path=str(path), label=str(path))
+    assert path.exists()

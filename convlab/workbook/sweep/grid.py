@@ -2,8 +2,9 @@
 
 import ast
 import json
+import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -19,12 +20,21 @@ from pydantic import Field
 from convlab.errors import ConvLabError, one_of
 from convlab.networks.files import read_document, read_text, require_version
 from convlab.networks.network import refusals_at
+from convlab.planner.options import read_options
 from convlab.validation import Count, Schema, validate
 from convlab.workbook.lab import notebooks_folder
+from convlab.workbook.report_inputs import options_by_operation, read_layer, read_target
 from convlab.workbook.reports import assignments, typed
 
 SWEEP_VERSION = 1
 MOST_RUNS = 10_000
+# If a notebook calls one of these functions, we can check the keys of one of its parameters.
+READERS: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "read_layer": ("layer", read_layer),
+    "read_target": ("target", read_target),
+    "options_by_operation": ("options", options_by_operation),
+    "plan_network": ("options", read_options),
+}
 
 
 class Axes(Schema):
@@ -124,7 +134,9 @@ class Declared:
             raise ConvLabError("the notebook has no cell tagged 'parameters'; tag one")
         self.source = sources[0]
         self.types = assignments(self.source)
-        self.is_report = any("Report(" in cell.source for cell in notebook.cells)
+        code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+        self.is_report = "Report(" in code
+        self.readers = [reader for call, reader in READERS.items() if f"{call}(" in code]
         self._checked: set[str] = set()
 
     def default(self, name: str) -> Any:
@@ -141,7 +153,17 @@ class Declared:
         if self.is_report and kind and case not in self._checked:
             self._checked.add(case)
             with suppress(NameError):  # a type that only the running notebook knows
-                typed(name, value, kind, dict(vars(typing)))
+                self._check_keys(name, typed(name, value, kind, dict(vars(typing))))
+
+    def _check_keys(self, name: str, value: Any) -> None:
+        """A misspelt key spoils the sweep. A bad value may be one point's own, for it to report."""
+        for parameter, read in self.readers:
+            if parameter == name and isinstance(value, dict):
+                try:
+                    read(value)
+                except ConvLabError as error:
+                    if re.search("unknown (key|target field)", str(error)):
+                        raise
 
 
 def _points(settings: SweepFile, declared: Declared) -> Iterator[Point]:

@@ -1,6 +1,7 @@
 """Run one job with papermill, in a kernel and a folder of its own."""
 
 import json
+import logging
 import os
 import re
 import subprocess
@@ -66,6 +67,7 @@ def run(job: Job, contents: Mapping[str, bytes], stop: Event | None = None) -> O
 def _execute(job: Job, folder: Path, stop: Event) -> Outcome:
     source = folder.with_name("source.ipynb")
     source.write_text(job.notebook, "utf-8")
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)  # the outcome says what went wrong
     watchdog = Watchdog(job.timeout, stop)
     started, outcome = time.monotonic(), Outcome("ok")
     try:

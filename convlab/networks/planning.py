@@ -1,0 +1,247 @@
+"""Plan every layer of a network, one after another, each on the whole target."""
+
+import json
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from convlab.conv.formats import BYTES
+from convlab.conv.operations import random_operands, shapes
+from convlab.drawing import Drawable
+from convlab.errors import ConvLabError, ConvLabWarning, one_of
+from convlab.networks.files import as_csv, write_file
+from convlab.networks.network import Layer, Network, counted, some
+from convlab.networks.sources import as_network
+from convlab.planner.options import GivenOptions, read_options
+from convlab.planner.plan import Plan
+from convlab.planner.planning import best_plan, make_job
+from convlab.planner.target import Target, as_target
+from convlab.simulator.comparison import compare
+from convlab.simulator.run import simulate
+from convlab.validation import flag
+
+NETWORK_PLAN_VERSION = 1
+# The operations to plan, with their own options. These passes add the cost of transposing the
+# weights for the backward pass, and of updating them.
+INFERENCE: dict[str, dict[str, str]] = {"forward": {}}
+TRAINING = {
+    "forward": {"pass": "TRAINING_FWD"},
+    "input_gradient": {"pass": "TRAINING_BWD"},
+    "weight_gradient": {"pass": "TRAINING_WU"},
+}
+SCOPE = "Totals cover convolutions and matrix products only."
+
+
+@dataclass(frozen=True)
+class LayerPlan:
+    """A layer's plans, by operation. Its figures cover them all, run one after another."""
+
+    layer: Layer
+    plans: Mapping[str, Plan]
+    problem: str = ""  # why it could not be planned, or did not pass its check
+    simulated_cycles: int | None = None
+
+    @property
+    def cycles(self) -> int:
+        return sum(plan.cycles for plan in self.plans.values())
+
+    @property
+    def phases(self) -> Counter[str]:
+        return sum((Counter(plan.phases) for plan in self.plans.values()), Counter())
+
+    @property
+    def bottleneck(self) -> str:
+        phases = self.phases
+        return max(phases, key=phases.__getitem__, default="none")
+
+    @property
+    def share_of_peak(self) -> float:
+        return _share_of_peak(self.plans.values())
+
+    @property
+    def temp_bytes(self) -> int:
+        return max((plan.temp_bytes for plan in self.plans.values()), default=0)
+
+    @property
+    def fits(self) -> bool:
+        return bool(self.plans) and all(plan.fits for plan in self.plans.values())
+
+    @property
+    def tensors_fit(self) -> bool:
+        """Whether operands and result, spread evenly, leave room for the temporary bytes."""
+        return all(_has_room(plan) for plan in self.plans.values())
+
+    def row(self) -> dict[str, Any]:
+        """One row of the table. A layer that could not be planned has no figures."""
+        figures = {
+            "cycles": self.cycles,
+            **{f"{operation}_cycles": plan.cycles for operation, plan in self.plans.items()},
+            "share_of_peak": round(self.share_of_peak, 6),
+            "temp_bytes": self.temp_bytes,
+            "tensors_fit": self.tensors_fit,
+            "bottleneck": self.bottleneck,
+            "methods": " ".join(plan.method for plan in self.plans.values()),
+            "tiles_used": max((plan.tiles_used for plan in self.plans.values()), default=0),
+            "simulated_cycles": self.simulated_cycles,
+        }
+        known = {"name": self.layer.name, "macs": self.layer.params.macs, "fits": self.fits}
+        return known | (figures if self.plans else {}) | {"problem": self.problem}
+
+
+@dataclass(frozen=True, repr=False)
+class NetworkPlan(Drawable):
+    """Made by `convlab.plan_network`. Its cycles are estimates, for the layers alone."""
+
+    network: Network
+    target: Target
+    training: bool
+    layers: tuple[LayerPlan, ...]
+    is_checked: bool = False
+
+    @property
+    def cycles(self) -> int:
+        return sum(layer.cycles for layer in self.layers)
+
+    @property
+    def share_of_peak(self) -> float:
+        return _share_of_peak(plan for layer in self.layers for plan in layer.plans.values())
+
+    @property
+    def temp_bytes(self) -> int:
+        """The most that any layer needs on its fullest tile."""
+        return max((layer.temp_bytes for layer in self.layers), default=0)
+
+    @property
+    def fits(self) -> bool:
+        return all(layer.fits for layer in self.layers)
+
+    @property
+    def problems(self) -> list[str]:
+        """Layers that could not be planned, or did not pass `check`, each with the reason."""
+        return [f"{each.layer.name}: {each.problem}" for each in self.layers if each.problem]
+
+    def check(self, seed: int = 0) -> "NetworkPlan":
+        """A copy in which every plan has been simulated and compared with the reference."""
+
+        @cache  # networks repeat their layers
+        def outcome(plan: Plan) -> tuple[int, str]:
+            run = simulate(plan, *random_operands(plan.params, plan.operation, seed=seed))
+            comparison = compare(run)
+            return run.cycles, "" if comparison else f"{plan.operation}: {comparison!r}"
+
+        def checked(layer: LayerPlan) -> LayerPlan:
+            try:
+                cycles, mismatches = zip(*map(outcome, layer.plans.values()))
+            except ConvLabError as error:
+                return replace(layer, problem=f"not checked: {error}")
+            problem = "; ".join(filter(None, mismatches))
+            return replace(layer, problem=problem, simulated_cycles=sum(cycles))
+
+        # The simulator warns of each tile that overflows; here that is one column of a table.
+        with warnings.catch_warnings(action="ignore", category=ConvLabWarning):
+            layers = tuple(checked(layer) if layer.plans else layer for layer in self.layers)
+        return replace(self, layers=layers, is_checked=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "network": self.network.name,
+            "cycles": self.cycles,
+            "milliseconds": self.cycles / self.target.clock_ghz / 1e6,
+            "share_of_peak": self.share_of_peak,
+            "temp_bytes": self.temp_bytes,
+            "fits": self.fits,
+            "checked": self.is_checked,
+            "do_not_fit": [each.layer.name for each in self.layers if not each.fits],
+            "notes": [SCOPE, *self.network.notes],
+            "layers": [
+                each.row() | {"params": each.layer.params.to_dict()} for each in self.layers
+            ],
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one row for each layer as .csv, or everything as .json."""
+        path = Path(path).expanduser()
+        if one_of("file ending", path.suffix.lower(), (".csv", ".json")) == ".json":
+            envelope = {"format": "convlab-network-plan", "version": NETWORK_PLAN_VERSION}
+            setting = {"target": asdict(self.target), "training": self.training}
+            write_file(path, json.dumps(envelope | setting | self.to_dict(), indent=1).encode())
+        else:
+            rows = [layer.row() for layer in self.layers]
+            write_file(path, as_csv(list(max(rows, key=len, default={})), rows))
+
+    def summary(self) -> str:
+        """The totals, and what went wrong, in a few sentences."""
+        planned = [layer for layer in self.layers if layer.plans]
+        sentences = [
+            f"{counted(len(planned), 'layer')}: an estimated {self.cycles:,} cycles, at "
+            f"{self.share_of_peak:.1%} of peak.",
+            SCOPE,
+        ]
+        if too_large := [each.layer.name for each in planned if not each.fits]:
+            sentences.append(f"Too large for the memory limit: {some(too_large)}.")
+        if crowded := [each.layer.name for each in planned if each.fits and not each.tensors_fit]:
+            sentences.append(f"The target cannot hold the tensors of: {some(crowded)}.")
+        if self.problems:
+            sentences.append(f"Problems: {some(self.problems, most=2).rstrip('.')}.")
+        elif self.is_checked:
+            sentences.append("Every layer was simulated, and agrees with the reference.")
+        return " ".join(sentences)
+
+    @property
+    def title(self) -> str:
+        work = "training" if self.training else "inference"
+        return f"{self.network.name}, {work} on {self.target.tiles:,} {self.target.name} tiles"
+
+    def __repr__(self) -> str:
+        return f"<NetworkPlan: {self.title}. {self.summary()}>"
+
+
+def plan_network(
+    network: Any,
+    target: Target | str = "mk2",
+    options: GivenOptions = None,
+    *,
+    training: bool = False,
+    **keywords: Any,
+) -> NetworkPlan:
+    """Plan each layer's forward pass and, for `training`, both of its gradients.
+
+    `network` is a network, a list of layers, or a path or name for `read_network`. `options` and
+    keywords are those of `convlab.plan`; options that the file gave a layer come on top. A layer
+    that does not fit, or cannot be planned, is reported and does not stop the others.
+    """
+    target, training = as_target(target), flag("training", training)
+    shared = read_options(options, **keywords).model_dump(by_alias=True, exclude_unset=True)
+
+    def planned(layer: Layer) -> LayerPlan:
+        try:
+            jobs = [
+                make_job(layer.params, target, own | shared | dict(layer.options), operation)
+                for operation, own in (TRAINING if training else INFERENCE).items()
+            ]
+            return LayerPlan(layer, {job.operation: best_plan(job) for job in jobs})
+        except ConvLabError as error:
+            return LayerPlan(layer, {}, f"not planned: {error}")
+
+    network = as_network(network)
+    return NetworkPlan(network, target, training, tuple(map(planned, network)))
+
+
+def _has_room(plan: Plan) -> bool:
+    first, second, result = map(prod, shapes(plan.params, plan.operation))
+    resident = (first + second) * BYTES[plan.params.input_type]
+    resident += result * BYTES[plan.params.output_type]
+    return resident / plan.target.tiles + plan.temp_bytes <= plan.target.bytes_per_tile
+
+
+def _share_of_peak(plans: Iterable[Plan]) -> float:
+    """Each plan counts for as long as it runs."""
+    shares = [(plan.share_of_peak, plan.cycles) for plan in plans]
+    total = sum(cycles for _, cycles in shares)
+    return sum(share * cycles for share, cycles in shares) / total if total else 0.0

@@ -1,0 +1,93 @@
+import csv
+import json
+from dataclasses import replace
+
+import pytest
+
+import convlab as cl
+from convlab.networks import planning
+from convlab.views.showing import picture_of
+
+TARGET = cl.Target.named("mk2", tiles=8)
+SMALL = cl.convolution((8, 8), 3, in_channels=4, out_channels=8, padding=1)
+NAME = '=1+<b>$\\x$\n"'
+LAYERS = [cl.Layer(NAME, SMALL), cl.Layer("dense", cl.matmul(2, 64, 10))]
+
+
+def words(thing):
+    return " ".join(getattr(mark, "text", "") for mark in picture_of(thing).lay_out().marks)
+
+
+def test_inference_adds_up_each_layers_own_plan():
+    planned = cl.plan_network(LAYERS, TARGET, available_memory_proportion=0.5)
+    plans = [cl.plan(layer.params, TARGET, available_memory_proportion=0.5) for layer in LAYERS]
+    assert [layer.plans for layer in planned.layers] == [{"forward": plan} for plan in plans]
+    assert planned.cycles == sum(plan.cycles for plan in plans)
+    assert planned.temp_bytes == max(plan.temp_bytes for plan in plans)
+    peak = 16 * TARGET.tiles  # float MACs in a cycle
+    assert planned.share_of_peak == pytest.approx(planned.network.macs / (peak * planned.cycles))
+
+
+def test_training_includes_both_gradients_and_the_update():
+    layer = cl.plan_network(LAYERS, TARGET, training=True).check().layers[0]
+    assert list(layer.plans) == ["forward", "input_gradient", "weight_gradient"]
+    assert layer.phases["update"] > 0
+    assert layer.simulated_cycles > 0
+    assert not layer.problem
+
+
+def test_a_layer_that_does_not_fit_or_plan_leaves_the_others_alone():
+    layers = [
+        cl.Layer("tight", SMALL, options={"availableMemoryProportion": 1e-5}),
+        cl.Layer("impossible", SMALL, options={"planConstraints": {"method": {"type": "SLIC"}}}),
+        cl.Layer("wide", cl.matmul(1, 4096, 512)),
+        cl.Layer("fine", SMALL),
+    ]
+    planned = cl.plan_network(layers, TARGET)
+    assert planned.to_dict()["do_not_fit"] == ["tight", "impossible"]
+    assert [problem.split(": ")[:2] for problem in planned.problems] == [
+        ["impossible", "not planned"]
+    ]
+    assert [layer.tensors_fit for layer in planned.layers[2:]] == [False, True]
+    for verdict in ("does not fit", "not planned", "tensors too large", "convolutions and"):
+        assert verdict in words(planned)
+
+
+def test_a_check_finds_a_wrong_result(monkeypatch):
+    monkeypatch.setattr(planning, "simulate", lambda *given: cl.simulate(*given, dead_tiles=[0]))
+    planned = cl.plan_network(LAYERS[:1], TARGET).check()
+    assert "values are wrong" in planned.problems[0]
+    assert "wrong result" in words(planned)
+
+
+def test_a_misspelt_option_is_refused_once():
+    with pytest.raises(cl.ConvLabError, match="did you mean 'partialsType'"):
+        cl.plan_network(LAYERS, TARGET, {"partialType": "half"})
+
+
+def test_saved_files_keep_names_as_text(tmp_path):
+    planned = cl.plan_network(LAYERS, TARGET)
+    planned.save(tmp_path / "plan.csv")
+    planned.save(tmp_path / "plan.json")
+    with (tmp_path / "plan.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert rows[0]["name"] == f"'{NAME}"
+    assert sum(int(row["cycles"]) for row in rows) == planned.cycles
+    document = json.loads((tmp_path / "plan.json").read_text())
+    assert (document["version"], document["layers"][0]["name"]) == (1, NAME)
+    assert cl.ConvParams.from_dict(document["layers"][0]["params"]) == SMALL
+
+
+def test_networks_and_their_plans_draw_themselves():
+    planned = cl.plan_network(LAYERS, TARGET)
+    for thing in (planned, planned.network):
+        assert "image/png" in thing._repr_mimebundle_()[0]
+    long = replace(planned, layers=planned.layers * 50)
+    assert "Of 100 layers" in words(long)
+
+
+def test_an_onnx_model_plans_from_its_path():
+    from tests.networks.test_onnx_model import LIGHT
+
+    planned = cl.plan_network(LIGHT / "light_squeezenet.onnx")
+    assert (len(planned.layers), planned.fits, planned.problems) == (26, True, [])
