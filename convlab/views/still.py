@@ -32,7 +32,7 @@ DASHES = (0, (3, 2))
 
 
 def png(picture: Picture, theme: str = "light") -> bytes:
-    """The picture with at most 128 colours, which makes the file about a third of the size."""
+    """The picture with a palette, which makes the file about a third of the size."""
     file = BytesIO()
     _quantised(_bitmap(picture, theme)).save(file, "png")
     return file.getvalue()
@@ -107,9 +107,9 @@ def _quantised(image: PIL.Image.Image) -> PIL.Image.Image:
     """Keep the commonest colours exactly, so that paper and cells do not shift; fit the rest."""
     counted = sorted(image.getcolors(image.width * image.height) or [], reverse=True)
     colours = np.array([colour for _, colour in counted], dtype=np.int32)
-    common = colours[:64]
-    fitted = PIL.Image.fromarray(colours[None].astype(np.uint8)).quantize(64).getpalette()
-    palette = np.concatenate([common, np.reshape(fitted or [], (-1, 3))[:64]]).astype(np.int32)
+    count = 192 if len(colours) > 5000 else 64  # only a colour photograph needs so many
+    fitted = PIL.Image.fromarray(colours[None].astype(np.uint8)).quantize(count).getpalette()
+    palette = np.concatenate([colours[:64], np.reshape(fitted or [], (-1, 3))[:count]])
     nearest = ((palette**2).sum(1) - 2 * colours @ palette.T).argmin(1)
     lookup = np.zeros((256, 256, 256), np.uint8)
     lookup[*colours.T] = nearest
@@ -189,8 +189,9 @@ def _cells(page: Axes, cells: Cells, lit: set[Cell], colours: Colours) -> None:
             words.append(_outline(cells.texts[index]).transformed(move))
             inks.append(colours["muted" if hollow else "paper" if strength > DEEP else "ink"])
     if squares:
-        look = {"facecolors": fills, "edgecolors": edges, "linewidths": widths}
-        page.add_collection(PolyCollection(squares, linestyles=dashes, **look), autolim=False)
+        shapes = PolyCollection(squares, facecolors=fills, edgecolors=edges)
+        shapes.set(linewidth=widths, linestyle=dashes)
+        page.add_collection(shapes, autolim=False)
         page.add_collection(PathCollection(words, facecolors=inks, linewidths=0), autolim=False)
 
 

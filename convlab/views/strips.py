@@ -23,7 +23,7 @@ class Slot(NamedTuple):
     """A place along an axis. It holds the element `index`, or a zero if that is None."""
 
     position: int
-    index: int | None
+    index: int | None  # type: ignore[assignment]
 
 
 CUT = Slot(-1, None)  # stands for the middle of a long axis

@@ -5,6 +5,7 @@ python -m tests.browser.lab notebooks/01-convolution.ipynb FOLDER
 
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -58,9 +59,10 @@ class Lab:
             arg=copy.name,
         )
 
-    def run(self, notebook):
-        """Open a notebook and run it all. No cell may fail, and every widget must draw."""
-        self.open(notebook)
+    def run(self, notebook=None):
+        """Run all of a notebook, or of the open one. No cell may fail; every widget must draw."""
+        if notebook is not None:
+            self.open(notebook)
         self.command("notebook:run-all-cells")
         cells = self.page.evaluate(f"{PANEL}.context.model.toJSON().cells")
         outputs = [output for cell in cells for output in cell.get("outputs", [])]
@@ -123,14 +125,12 @@ class Lab:
             for number, picture in enumerate(pictures.all()):
                 picture.screenshot(path=Path(folder) / f"{stem}-{number:02}-{theme}.png")
 
+    def stop_kernel(self):
+        self.page.evaluate(f"{PANEL}?.sessionContext?.shutdown()")
+
     def close_notebook(self):
-        self.page.evaluate(
-            f"""async () => {{
-                const panel = {PANEL};
-                await panel?.sessionContext?.shutdown();
-                if (panel?.context) panel.dispose();
-            }}"""
-        )
+        self.stop_kernel()
+        self.page.evaluate(f"{PANEL}?.context && {PANEL}.dispose()")
         self.set_theme("light")
         # anywidget loads our JavaScript from a blob; JupyterLab's own errors are not ours.
         ours = [stack for stack in self.script_errors if "blob:" in stack]
@@ -205,11 +205,10 @@ def _server(folder):
         )
     try:
         deadline = time.monotonic() + PATIENCE
-        while "is running at" not in log.read_text():
+        while not (address := re.search(r"http://127.0.0.1:[1-9]\d*/lab", log.read_text())):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        details = json.loads(next((folder / "runtime").glob("jpserver-*.json")).read_text())
-        yield f"http://127.0.0.1:{details['port']}/lab?token={details['token']}"
+        yield f"{address[0]}?token={environment['JUPYTER_TOKEN']}"
     finally:
         server.terminate()
         server.wait()

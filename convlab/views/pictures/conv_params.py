@@ -1,7 +1,9 @@
 """A layer at a glance: one plane of each tensor, with its shape and transforms."""
 
-from itertools import product
 from math import prod
+from operator import add
+
+import numpy as np
 
 from convlab.conv.params import FIELD_NAMES, ConvParams
 from convlab.views.parts import Cell, Column, Grid, Row, Swatch, Text
@@ -19,7 +21,7 @@ from convlab.views.strips import (
     subscript,
 )
 
-MOST = 13  # cells along an axis
+MOST = 16  # cells along an axis
 
 
 def picture(params: ConvParams) -> Picture:
@@ -27,7 +29,7 @@ def picture(params: ConvParams) -> Picture:
     axes = [operand_strips(params, axis, MOST) for axis in drawn]
     strips = [[axis[which] for axis in axes] for which in range(3)]
     across = sum(len(strip) for strip in axes[-1]) if axes else 3
-    cell = min(30, 640 // max(across, 1), 30 if len(axes) < 2 else 220 // max(len(axes[0][0]), 1))
+    cell = min(30, 640 // max(across, 1), 30 if len(axes) < 2 else 240 // max(len(axes[0][0]), 1))
     grids = [
         _grid(symbol, colour, params.rank, strips[which], cell)
         for which, (symbol, colour) in enumerate(zip("xwy", ("input", "kernel", "output")))
@@ -43,7 +45,7 @@ def picture(params: ConvParams) -> Picture:
         for grid, column, title, shape in zip(grids, columns, titles, shapes)
     ]
     windows = _windows(params, drawn, strips, grids)
-    has_zeros = any(element(place) is None for tensor in strips for place in places(tensor))
+    has_zeros = any(np.any(grid.hollow) for grid in grids)
     legend: dict[str, str | Swatch] = {"one output and what it reads": Swatch("ink", 0.25)}
     shown = "" if params.rank <= 2 else f" The last 2 of {params.rank} axes are drawn."
     result = Picture(
@@ -52,11 +54,10 @@ def picture(params: ConvParams) -> Picture:
         legend=legend | ({"inserted zero": ZERO} if has_zeros else {}),
         caption=f"{counted(params.macs, 'multiply-accumulate')} with "
         f"{counted(prod(params.weights_shape), 'weight')}, in {params.input_type}.{shown}",
-        lit=[cell for cells in (windows[0] if windows else []) for cell in cells],
+        lit=windows[0] if windows else [],
     )
     for window in windows:
-        for cells in window:
-            result.link(cells)
+        result.link(window[:1], to=window)
     return result
 
 
@@ -69,27 +70,22 @@ def _grid(symbol: str, colour: str, rank: int, strips: list[Strip], cell: float)
 
 def _windows(
     params: ConvParams, drawn: range, strips: list[list[Strip]], grids: list[Grid]
-) -> list[list[list[Cell]]]:
-    """For each output on show, the cells of each of its products that are on show too."""
+) -> list[list[Cell]]:
+    """For each output on show: its cell, then those of the taps and inputs that it reads."""
     inputs, taps, outputs = (
         {
             tuple(slot.position for slot in place): (grid.name, index)
             for index, place in enumerate(places(tensor))
+            if element(place) is not None
         }
         for tensor, grid in zip(strips, grids)
     )
-    live = [[slot.position for slot in strip if slot.index is not None] for strip in strips[1]]
     lines = [params.axes[axis].output for axis in drawn]
     windows = []
-    for index in map(element, places(strips[2])):
-        if index is None:
-            continue
+    for index, output in outputs.items():
         corner = [line.positions[line.indices.index(at)] for line, at in zip(lines, index)]
-        window = []
-        for tap in product(*live):
-            source = inputs.get(tuple(start + offset for start, offset in zip(corner, tap)))
-            window.append([outputs[index], taps[tap], *([source] if source else [])])
-        windows.append(window)
+        read = (tuple(map(add, corner, tap)) for tap in taps)
+        windows.append([output, *taps.values(), *(inputs[at] for at in read if at in inputs)])
     return windows
 
 

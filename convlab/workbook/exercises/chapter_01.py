@@ -41,11 +41,11 @@ def count_macs(answer: Answer, random: Generator) -> None:
         batch, kernel, spare, ins, outs = random.integers(2, 6, 5).tolist()
         cases.append((batch, groups * ins, groups * outs, groups, kernel + spare, kernel))
     mistakes = {
-        "An output reads only the channels of its own group.": lambda *case: macs(*case) * case[3],
+        "An output reads only its own group's channels.": lambda *case: macs(*case) * case[3],
         "Groups divide the work only once.": lambda *case: macs(*case) // case[3],
-        "Every sample costs the same again.": lambda *case: macs(1, *case[1:]),
-        "The output is smaller than the input.": lambda *case: macs(
-            *case[:4], sum(case[4:]) - 1, case[5]
+        "Every sample costs the same again.": lambda *case: macs(*case) // case[0],
+        "The output is smaller than the input.": lambda b, i, o, g, size, kernel: macs(
+            b, i, o, g, size + kernel - 1, kernel
         ),
     }
     hint = "Count the outputs, then the products in the sum for one of them."
@@ -61,9 +61,9 @@ def convolve(answer: Answer, random: Generator) -> str:
 
 
 def _random_layer(random: Generator, most: int, groups: int) -> ConvParams:
-    kernel = random.integers(2, 4, 2)
+    kernel = random.integers(2, 4, 2).tolist()
     batch, ins, outs = random.integers(min(most, 2), most + 1, 3)
-    field = kernel + random.integers(1, 4, 2)
+    field = (kernel + random.integers(1, 4, 2)).tolist()
     return ConvParams(field, kernel, batch=batch, in_channels=ins, out_channels=outs, groups=groups)
 
 

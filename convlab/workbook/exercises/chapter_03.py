@@ -18,9 +18,9 @@ def inputs_needed(answer: Answer, random: Generator) -> None:
         (range(start, start + count), kernel, stride) for start, count, kernel, stride in drawn
     ]
     mistakes = {
-        "The last output is stop - 1, not stop.": lambda *case: needed(*case, beyond=case[2]),
-        "A range stops one after its last index.": lambda *case: needed(*case, beyond=-1),
-        "Each output moves the window by the stride.": lambda *case: needed(case[0], case[1], 1),
+        "The last output is stop - 1, not stop.": lambda run, k, s: needed(run, k, s, beyond=s),
+        "A range stops one after its last index.": lambda run, k, s: needed(run, k, s, beyond=-1),
+        "Each output moves the window by the stride.": lambda run, k, _: needed(run, k, 1),
     }
     hint = "Where does the first output's window start, and where does the last one's end?"
     expect_on_all(answer, needed, cases, "inputs_needed", hint, mistakes)
