@@ -15,7 +15,7 @@ from convlab.errors import ConvLabError
 from convlab.limits import readable_bytes
 
 LARGEST_TEXT = 16 * 2**20
-MOST_VALUES = 1_000_000  # in a YAML file, with every alias written out
+MOST_VALUES = 1_000_000  # in JSON, or in YAML with every alias written out
 DEEPEST_NESTING = 32
 
 
@@ -27,7 +27,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
         if size > limit:
             raise ConvLabError(
                 f"the file has {size:,} bytes, over the limit of {readable_bytes(limit)} for its "
-                "kind; split it, or keep large weights in external files"
+                "kind; split it into smaller files"
             )
         return path.read_bytes()
     except OSError as error:
@@ -48,6 +48,8 @@ def read_text(path: Path, limit: int = LARGEST_TEXT) -> str:
 def read_document(path: Path) -> Any:
     """The lists, dicts and values in a JSON, JSON Lines or YAML file."""
     text = read_text(path)
+    if path.suffix.lower().startswith(".json") and sum(map(text.count, ",{")) > MOST_VALUES:
+        raise ConvLabError(f"the JSON is over the limit of {MOST_VALUES:,} values; split it")
     try:
         if path.suffix.lower() == ".jsonl":
             return [_json(line, number) for number, line in enumerate(text.split("\n"), 1)
@@ -65,8 +67,10 @@ def read_document(path: Path) -> Any:
 
 def _json(text: str, first_line: int = 1) -> Any:
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        _refuse_repeats((key for key, _ in pairs), "one object")
-        return dict(pairs)
+        values = dict(pairs)
+        if len(values) < len(pairs):
+            _refuse_repeats((key for key, _ in pairs), "one object")
+        return values
 
     try:
         return json.loads(text, object_pairs_hook=mapping)

@@ -22,13 +22,18 @@ from convlab.networks.table_rows import Row, layer_from, row_from
 
 SEPARATORS = ",;\t| "
 HEADER_WITHIN = 100  # rows that are not blank
-MOST_COLUMNS = 1000
+MOST_LINES, MOST_COLUMNS = 100_000, 1000
 
 Line = tuple[int, list[str]]  # its number, and its cells
 
 
 def read(path: Path, batch: int | None) -> Network:
     text = read_text(path)
+    if max(map(text.count, "\r\n")) > MOST_LINES:
+        raise ConvLabError(
+            f"the table is over the limit of {MOST_LINES:,} lines, or {MOST_LAYERS:,} layers; "
+            "delete its empty rows, or split it"
+        )
     header, header_line, separator = _find_header(text)
     rows, skipped = [], []
     for count, (line, cells) in enumerate(_lines(text, separator)):

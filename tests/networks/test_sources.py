@@ -69,6 +69,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" f
         ("a.json", '{"version": 2, "layers": []}', "format version 2"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.json", json.dumps([{}] * 10_001), "over the limit of 10,000"),
+        ("a.jsonl", "{}\n" * 1_000_001, "1,000,000 values"),
         ("a.jsonl", json.dumps(KEYS) + "\n{", "line 2"),
         ("a.yaml", "- {field: 4, kernel: 1, strides: 2}", "did you mean 'stride'"),
         ("a.yaml", "- {field: 4, kernel: 1, field: 5}", "'field' appears 2 times"),

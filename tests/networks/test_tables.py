@@ -108,6 +108,7 @@ def test_padding_dilation_and_groups(read):
         (TABLE.replace(HEADER, ""), "no header row"),
         (TABLE.replace("stem", "entrée").encode("cp1252"), "line 2 is not UTF-8"),
         (HEADER, "no layers"),
+        (TABLE + "\n" * 100_000, "100,000 lines"),
         ("", "no header row"),
         (f"{OURS},paddng\na,9,3,1,1,1", "did you mean 'padding'"),
         (f"{OURS},stride,strides\na,9,3,1,1,1,2", "columns 6 .* and 7 .* both give stride"),

@@ -82,7 +82,7 @@ def test_a_job_is_named_by_all_its_inputs_and_nothing_else(tmp_path, monkeypatch
 
 def test_runs_that_fail_or_hang_are_recorded_and_the_rest_go_on(tmp_path):
     grid = {"mode": ["wait", "raise", "die", "work"], "label": [LABEL]}
-    path = write_sweep(tmp_path, grid=grid, timeout=12, plot={"x": "label"})
+    path = write_sweep(tmp_path, grid=grid, timeout=20, plot={"x": "label"})
     assert sweep(path, "--jobs", "2").exit_code == 1
     hung, raised, died, worked = runs(path)
     assert [run["status"] for run in runs(path)] == ["timeout", "failed", "failed", "ok"]

@@ -4,6 +4,7 @@ from convlab.networks.network import Layer, Network
 from convlab.views.network_rows import MOST_ROWS, footnotes, short_name
 from convlab.views.parts import Table
 from convlab.views.picture import Picture
+from convlab.views.strips import by
 
 HEADER = ("layer", "input", "kernel", "stride", "groups", "output", "MACs")
 
@@ -21,17 +22,13 @@ def picture(network: Network) -> Picture:
 def _row(layer: Layer) -> list[str]:
     params = layer.params
     is_transposed = max(params.input_dilation, default=1) > 1
-    stride = f"up {_sizes(params.input_dilation)}" if is_transposed else _sizes(params.stride)
+    stride = f"up {by(params.input_dilation)}" if is_transposed else by(params.stride)
     return [
         short_name(layer.name),
-        _sizes(params.input_shape),
-        _sizes(params.kernel),
+        by(params.input_shape),
+        by(params.kernel),
         stride,
         f"{params.groups:,}",
-        _sizes(params.output_shape),
+        by(params.output_shape),
         f"{params.macs:,}",
     ]
-
-
-def _sizes(shape: tuple[int, ...]) -> str:
-    return "×".join(map(str, shape))
