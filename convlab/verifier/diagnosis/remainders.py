@@ -1,0 +1,150 @@
+"""A wrong last block, told from where and when the result is wrong."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, reduce
+from itertools import combinations, product
+from operator import or_
+from typing import NamedTuple
+
+import numpy as np
+
+from convlab.conv.operations import TENSORS, Array
+from convlab.conv.params import ConvParams
+from convlab.verifier.diagnosis.loops import Loop, result_loops, summed_loops
+from convlab.verifier.diagnosis.names import Explanation
+from convlab.verifier.layers import uses, work
+from convlab.verifier.trials import Bench, Trial, fails, judge, passes
+
+POWERS = tuple(2**power for power in range(1, 11))
+BLOCKS = tuple(sorted({*POWERS, 3, 5, 6, 7, 9, 10, 12, 14, 20, 24, 28, 48, 96, 100, 192}))
+
+
+class Blocking(NamedTuple):
+    loop: Loop
+    block: int
+
+
+def tile_remainder(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
+    """Right whenever a size is a multiple of some block, and otherwise wrong only in the rest."""
+    if any(trial.kind != "values" for trial in failures):
+        return
+    operation = bench.make.operation
+    loops = result_loops(TENSORS[operation][2])
+    failures = sorted(failures, key=lambda trial: -trial.wrong.size)
+    blocks = BLOCKS if bench.is_live else POWERS[1:]
+    singles = [(Blocking(loop, block),) for block in blocks for loop in loops]
+    candidates = singles + (_several_blockings(loops) if len(failures) > 1 else [])
+    for trial in failures:
+        candidates = _not_refuted(candidates, trial)
+    lengths = cache(lambda loop: np.array([loop.length(trial.params) for trial in failures]))
+    for blockings in candidates:
+        # Unless some whole block came out right, there is nothing to show that blocks exist.
+        has_block = [(lengths(loop) > block) | (lengths(loop) == 0) for loop, block in blockings]
+        is_telling = np.all(has_block, axis=0)
+        telling = [failures[index] for index in np.flatnonzero(is_telling)]
+        if telling and _only_remainders_are_wrong(bench, failures, telling, blockings):
+            cuts = " and ".join(f"{block} {loop.label}" for loop, block in blockings)
+            yield Explanation("tile-remainder", f"only what blocks of {cuts} leave over is wrong")
+            return
+    for block, loop in product(blocks, summed_loops(operation)):
+        if _remainder_of_sum_is_wrong(bench, failures, Blocking(loop, block)):
+            evidence = f"the sum is wrong in what blocks of {block} {loop.label} leave over"
+            yield Explanation("tile-remainder", evidence)
+            return
+
+
+def _several_blockings(loops: Sequence[Loop]) -> list[tuple[Blocking, ...]]:
+    field = [loop for loop in loops if loop.label.endswith(" axis")]
+    every_axis = [tuple(Blocking(loop, block) for loop in field) for block in BLOCKS[:16]]
+    pairs = [
+        (Blocking(one, first), Blocking(other, second))
+        for first, second in product(POWERS[:6], repeat=2)
+        for one, other in combinations(loops, 2)
+        if one.size != other.size
+    ]
+    return every_axis + pairs
+
+
+def _not_refuted(
+    candidates: list[tuple[Blocking, ...]], trial: Trial
+) -> list[tuple[Blocking, ...]]:
+    """A quick sieve, on a few of the wrong elements, which are the bits of one whole number."""
+    wrong = np.flatnonzero(trial.wrong)
+    sample = wrong[:: len(wrong) // 32 + 1]
+
+    @cache
+    def places(loop: Loop) -> tuple[list[int], int]:
+        index = loop.index(trial.params)
+        return loop.spread(trial.params, index).flat[sample].tolist(), loop.length(trial.params)
+
+    @cache
+    def in_remainder(blocking: Blocking) -> int:
+        indices, length = places(blocking.loop)
+        whole = length - length % blocking.block
+        return sum(1 << bit for bit, index in enumerate(indices) if whole <= index < length)
+
+    everything = (1 << len(sample)) - 1
+    return [each for each in candidates if reduce(or_, map(in_remainder, each)) == everything]
+
+
+def _only_remainders_are_wrong(
+    bench: Bench, failures: Sequence[Trial], telling: Sequence[Trial], blockings: Sequence[Blocking]
+) -> bool:
+    def remainder(trial: Trial) -> Array:
+        return np.any([loop.remainder(trial.params, block) for loop, block in blockings], axis=0)
+
+    def fits(trial: Trial) -> bool:
+        return trial.kind == "values" and not (trial.wrong & ~remainder(trial)).any()
+
+    if bench.is_live:
+        is_shown = _is_periodic(bench, telling, blockings, fits)
+    else:
+        is_shown = any(t.wrong.sum() >= max(0.4 * remainder(t).sum(), 2) for t in telling)
+    return is_shown and all(map(fits, failures))
+
+
+def _remainder_of_sum_is_wrong(bench: Bench, failures: Sequence[Trial], blocking: Blocking) -> bool:
+    loop, block = blocking
+
+    def is_dropped(trial: Trial) -> bool:
+        without = trial.case.scaled(1, ~loop.remainder(trial.params, block))
+        return not judge(without, trial.got).failed
+
+    def fits(trial: Trial) -> bool:
+        first_block = loop.spread(trial.params, loop.index(trial.params) < block)
+        return is_dropped(trial) or passes(bench.ask(trial.case.scaled(1, first_block)))
+
+    if not all(loop.length(trial.params) % block for trial in failures):
+        return False
+    telling = [trial for trial in failures if loop.length(trial.params) > block]
+    if not bench.is_live:
+        return bool(telling) and all(map(is_dropped, failures))
+    return bool(telling) and _is_periodic(bench, telling, [blocking], fits)
+
+
+def _is_periodic(
+    bench: Bench,
+    telling: Sequence[Trial],
+    blockings: Sequence[Blocking],
+    fits: Callable[[Trial], bool],
+) -> bool:
+    """Two, three and four whole blocks must be right, and a remainder after them wrong again."""
+    # With a dilated input, most output sizes cannot be had.
+    start = min(telling, key=lambda t: (uses(t.params, "input_dilation"), work(t.params)))
+    blockings = [each for each in blockings if each.loop.exists(start.params)]
+
+    def run(more: int, keep_remainder: bool) -> Trial | None:
+        params: ConvParams | None = start.params
+        for loop, block in blockings:
+            count, left = divmod(loop.size.of(start.params), block)
+            size = (max(count, 1) + more) * block + left * keep_remainder
+            params = params and loop.size.set(params, size)
+        return bench.try_out(params, start.case.style)
+
+    whole = []
+    for more in (1, 2, 3):
+        whole.append(run(more, keep_remainder=False))
+        if fails(whole[-1]):
+            return False
+    partial = [trial for more in (1, 2) if (trial := run(more, keep_remainder=True))]
+    return any(map(passes, whole)) and bool(partial) and all(t.failed and fits(t) for t in partial)

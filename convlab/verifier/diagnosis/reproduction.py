@@ -1,0 +1,171 @@
+"""Look for a known wrong convolution that gives what the kernel gave."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from convlab.conv.operations import Array, as_forward, forward_operands, shapes
+from convlab.conv.params import ConvParams
+from convlab.verifier.cases import Case
+from convlab.verifier.diagnosis.names import Explanation
+from convlab.verifier.diagnosis.rewiring import Rewiring, Variant
+from convlab.verifier.diagnosis.setting_variants import SETTING_VARIANTS
+from convlab.verifier.diagnosis.tensor_variants import TENSOR_VARIANTS
+from convlab.verifier.layers import work
+from convlab.verifier.precision import peak
+from convlab.verifier.trials import Bench, Trial, differs
+
+VARIANTS = SETTING_VARIANTS + TENSOR_VARIANTS
+MOST_PASSES = 120  # of the kernel's right answers, to hold against each variant
+
+
+class Suspect(NamedTuple):
+    """A variant, at work either in the layer itself or in its gradient's own convolution."""
+
+    variant: Variant
+    in_gradient: bool = False
+
+    def readings(self, params: ConvParams, operation: str) -> tuple[ConvParams, str, Iterator]:
+        if self.in_gradient:
+            params, operation = as_forward(params, operation), "forward"
+        return params, operation, iter(self.variant.rewire(params))
+
+    def results(self, case: Case, like: Array) -> Iterator[Array]:
+        """What each reading of the variant gives, if that is as large as `like`."""
+        params, operation, rewirings = self.readings(case.params, case.operation)
+        operands = case.operands
+        if self.in_gradient:
+            operands = forward_operands(case.params, case.operation, *operands)
+        for rewiring in rewirings:
+            shape = rewiring.result_shape(params, operation)
+            # A weight gradient may come back in the wrong layout's shape.
+            is_relaid = operation == "weight_gradient" and rewiring.weights is not None
+            if shape == like.shape or (is_relaid and sorted(shape or ()) == sorted(like.shape)):
+                yield rewiring.compute(params, operation, operands).reshape(like.shape)
+
+    def gives(self, case: Case, result: Array) -> bool:
+        tolerance = peak(case.tolerance)
+        return any(
+            not differs(result, wrong, tolerance).any() for wrong in self.results(case, result)
+        )
+
+    def first_reading(self, params: ConvParams, operation: str) -> tuple[Rewiring | None, bool]:
+        """The plainest reading, and whether it has the wrong shape or cannot be run at all."""
+        params, operation, rewirings = self.readings(params, operation)
+        first = next(rewirings, None)
+        right = shapes(params, operation)[2]
+        return first, first is not None and first.result_shape(params, operation) != right
+
+    def breaks(self, params: ConvParams, operation: str) -> bool:
+        return self.first_reading(params, operation)[1]
+
+    def explains(self, trial: Trial) -> bool:
+        if trial.got is None:
+            return self.breaks(trial.params, trial.case.operation)
+        return self.gives(trial.case, trial.got)
+
+    def affects(self, bench: Bench, params: ConvParams) -> bool:
+        """Whether a kernel with this mistake would have to fail here."""
+        if self.first_reading(params, bench.make.operation)[0] is None:
+            return False
+        case = bench.make(params)
+        return not self.gives(case, case.expected)
+
+
+def reproduce(bench: Bench, failures: Sequence[Trial]) -> list[Explanation]:
+    """The mistakes that account for every one of these failures."""
+    with_results = [trial for trial in failures if trial.got is not None]
+    if not any(np.any(trial.got) for trial in with_results) and len(failures) < 8:
+        return []  # too many mistakes can give nothing but zeros
+    if not with_results:
+        return _from_exceptions(bench, failures)
+    # A wrong kernel often raises on top of its mistake, so its results are what counts.
+    suspects = [s for s in _suspects(bench) if all(map(s.explains, with_results))]
+    if not suspects:
+        return []
+    fresh = _fresh_failures(bench, with_results)
+    suspects = [suspect for suspect in suspects if all(map(suspect.explains, fresh))]
+    if bench.is_live and not fresh:
+        return []
+    if len({suspect.variant.name for suspect in suspects}) > 1:
+        # One that the kernel's right answers never contradict beats one that holds only at times.
+        suspects = _one_per_name(bench, suspects) or suspects
+    # Among captured results, every further case is fresh data.
+    is_fresh = bool(fresh) or len(with_results) > 2
+    return _explanations(suspects, "" if is_fresh else ", going by the captured data", is_fresh)
+
+
+def reproduce_in_part(bench: Bench, probed: Sequence[Trial]) -> list[Explanation]:
+    """Mistakes that account for many of the failures, in a kernel that also has another."""
+    probed = [trial for trial in probed if trial.got is not None and np.any(trial.got)]
+    hits: dict[Suspect, list[Trial]] = {}
+    for suspect in _suspects(bench) if len(probed) >= 8 else ():
+        if any(map(suspect.explains, probed[:6])):
+            hits[suspect] = [trial for trial in probed if suspect.explains(trial)]
+    found: list[Explanation] = []
+    for suspect in sorted(hits, key=lambda suspect: -len(hits[suspect])):
+        explained = [trial for trial in hits[suspect] if trial in probed]
+        if len(explained) < 5 or suspect.variant.name in [each.name for each in found]:
+            continue
+        touched = sum(suspect.affects(bench, trial.params) for trial in probed)
+        is_main = not found and len(explained) >= 0.6 * len(probed)
+        # Any fault that leaves zeros at the end agrees with this mistake now and then.
+        is_telling = suspect.variant.name != "output-padding-as-zeros"
+        is_telling &= len(explained) >= 0.35 * touched
+        if not is_main and not (is_telling and _never_wrong(bench, suspect)):
+            continue
+        if all(map(suspect.explains, _fresh_failures(bench, explained))):
+            caveat = f"; that accounts for {len(explained)} of the failing cases, but not for all"
+            found += _explanations([suspect], caveat, reproduced=True)
+            probed = [trial for trial in probed if trial not in explained]
+    return found
+
+
+def _from_exceptions(bench: Bench, failures: Sequence[Trial]) -> list[Explanation]:
+    """A gradient with wrong settings expects another shape of dy, and so can only raise."""
+    if bench.make.operation == "forward" or len(failures) < 8:
+        return []
+    suspects = [
+        suspect
+        for suspect in _suspects(bench)
+        if all(map(suspect.explains, failures))
+        and not any(suspect.breaks(params, bench.make.operation) for params in bench.passes)
+    ]
+    caveat = "; the kernel raises just where that would change a shape"
+    return _explanations(suspects if bench.passes else [], caveat, reproduced=False)
+
+
+def _suspects(bench: Bench) -> list[Suspect]:
+    # Input gradients are commonly written as a forward convolution, which can have its own faults.
+    places = (False, True) if bench.make.operation == "input_gradient" else (False,)
+    return [Suspect(variant, place) for place in places for variant in VARIANTS]
+
+
+def _fresh_failures(bench: Bench, failures: Sequence[Trial]) -> list[Trial]:
+    chosen = [*failures[:2], failures[len(failures) // 2]]
+    trials = (bench.try_out(old.params, old.case.style, draw=1) for old in chosen)
+    return [trial for trial in trials if trial and trial.failed]
+
+
+def _never_wrong(bench: Bench, suspect: Suspect) -> bool:
+    passes = [params for params in bench.passes[:MOST_PASSES] if work(params) < 10**6]
+    # Right answers can come by luck of the data, so one contradiction is let go.
+    contradictions = (params for params in passes if suspect.affects(bench, params))
+    return next(contradictions, None) is None or next(contradictions, None) is None
+
+
+def _one_per_name(bench: Bench, suspects: Sequence[Suspect]) -> list[Suspect]:
+    kept: dict[str, Suspect] = {}
+    for suspect in suspects:
+        if suspect.variant.name not in kept and _never_wrong(bench, suspect):
+            kept[suspect.variant.name] = suspect
+    return list(kept.values())
+
+
+def _explanations(suspects: Sequence[Suspect], caveat: str, reproduced: bool) -> list[Explanation]:
+    found: dict[str, Explanation] = {}
+    for (name, description, _), in_gradient in suspects:
+        place = "in the convolution that gives the gradient, " * in_gradient
+        found.setdefault(name, Explanation(name, place + description + caveat, reproduced))
+    return list(found.values())

@@ -1,0 +1,116 @@
+"""Describe a wrong convolution as a right one with its tensors wired up differently.
+
+A mistake is written once, for the forward pass. Because wiring is linear, the same description
+gives both gradients: they run the wires backwards.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convlab.conv import reference
+from convlab.conv.geometry import Axis, Line
+from convlab.conv.operations import TENSORS, Array, shapes
+from convlab.conv.params import ConvParams, Shape
+from convlab.verifier.layers import axis_settings, build, keywords
+
+
+class Rewiring(NamedTuple):
+    """The convolution really done, or None if there can be no such thing.
+
+    `input` and `weights` say which element of the real operand each of its elements is, and
+    `output` says which of its outputs each element of the result is. See `numbered`.
+    """
+
+    params: ConvParams | None
+    input: Array | None = None
+    weights: Array | None = None
+    output: Array | None = None
+
+    def result_shape(self, real: ConvParams, operation: str) -> Shape | None:
+        """None where it cannot be run at all on the operands of `real`."""
+        if self.params is None:
+            return None
+        output = self.params.output_shape if self.output is None else self.output.shape
+        if operation == "forward":
+            return output
+        return shapes(real, operation)[2] if output == real.output_shape else None
+
+    def compute(self, real: ConvParams, operation: str, operands: tuple[Array, ...]) -> Array:
+        assert self.params is not None
+        *given, wanted = TENSORS[operation]
+        inner = [
+            _scatter(values, self.output, self.params.output_shape)
+            if tensor == "output"
+            else _gather(values, getattr(self, tensor))
+            for tensor, values in zip(given, operands)
+        ]
+        result = getattr(reference, operation)(self.params, *inner)
+        if wanted != "output":
+            return _scatter(result, getattr(self, wanted), shapes(real, operation)[2])
+        result = _gather(result, self.output)
+        if len(operands) > 2 and result.shape[1] == len(operands[2]):
+            return result + operands[2].reshape((-1,) + (1,) * real.rank)
+        return result
+
+
+Rewire = Callable[[ConvParams], Iterable[Rewiring]]
+
+
+class Variant(NamedTuple):
+    """One way to make a mistake. `rewire` gives each reading of it, and none if it is harmless."""
+
+    name: str
+    description: str
+    rewire: Rewire
+
+
+def numbered(shape: Shape) -> Array:
+    """Elements numbered from 1, so that 0 can stand for a zero, as NumPy's padding gives it."""
+    return np.arange(1, prod(shape) + 1).reshape(shape)
+
+
+def with_settings(params: ConvParams, **changes: Any) -> Iterator[Rewiring]:
+    """What a kernel may do with wrong settings, which often imply a wrong output size too."""
+    settings = keywords(params) | changes
+    if settings == keywords(params):
+        return
+    wrong = build(settings)
+    yield Rewiring(wrong)
+    if wrong is None or wrong.output_shape != params.output_shape:
+        # It may loop over the right outputs all the same, or copy its result into the right shape.
+        yield Rewiring(with_output_field(params, settings, params.output_field))
+        if wrong is not None:
+            yield Rewiring(wrong, output=resized(numbered(wrong.output_shape), params.output_shape))
+
+
+def with_output_field(params: ConvParams, settings: dict[str, Any], field: Shape) -> ConvParams:
+    """The convolution that has these settings and slides until it has made this many outputs."""
+    axes = []
+    for index, size in enumerate(field):
+        axis = axis_settings(settings, index)
+        live = range(min(axis.output_padding[0], size), max(size - axis.output_padding[1], 0))
+        start = axis.output_truncation[0]
+        positions = range(start, start + len(live) * axis.stride, axis.stride)
+        inputs, taps = axis.input.line(axis.input_size), axis.kernel.line(axis.kernel_size)
+        axes.append(Axis(inputs, taps, Line(size, live, positions)))
+    return params.with_axes(axes)
+
+
+def resized(values: Array, shape: Shape) -> Array:
+    """Cropped, or filled with zeros, at the upper ends."""
+    kept = values[tuple(map(slice, shape))]
+    return np.pad(kept, [(0, wanted - size) for wanted, size in zip(shape, kept.shape)])
+
+
+def _gather(values: Array, wires: Array | None) -> Array:
+    return values if wires is None else np.append(0.0, values)[wires]
+
+
+def _scatter(values: Array, wires: Array | None, shape: Shape) -> Array:
+    if wires is None:
+        return values
+    sums = np.bincount(wires.ravel(), values.ravel(), minlength=prod(shape) + 1)
+    return sums[1:].reshape(shape)

@@ -1,0 +1,84 @@
+"""Wrong seams between the blocks of a field, told from where the result is wrong."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from convlab.conv.operations import Array
+from convlab.verifier.cases import Case
+from convlab.verifier.diagnosis.names import Explanation
+from convlab.verifier.layers import NEUTRAL, keywords, spans, with_room
+from convlab.verifier.trials import Bench, Trial, fails
+
+
+def halo_seam(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
+    """Wrong only in narrow bands across the field, and only if the kernel is wider than 1."""
+    if any(trial.kind != "values" for trial in failures):
+        return
+    if all(max(spans(trial.params), default=1) == 1 for trial in failures):
+        return
+    lines = [(trial, axis) for trial in failures for axis in range(trial.params.rank)]
+    lines = [(trial, axis) for trial, axis in lines if spans(trial.params)[axis] > 1]
+    lines.sort(key=lambda line: -line[0].params.field[line[1]])
+    if bench.make.operation == "weight_gradient":  # each position costs a run of its own
+        lines = [(trial, axis) for trial, axis in lines if trial.params.field[axis] < 600][:2]
+    for trial, axis in lines[:8]:
+        seams = _seams(bench, trial, axis)
+        if seams and not _fails_without_halo(bench, trial, len(seams)):
+            places = ", ".join(map(str, seams[:4])) + ", ..." * (len(seams) > 4)
+            evidence = f"on a field of {trial.params.field}, axis {axis} is wrong only at {places}"
+            yield Explanation("halo-seam", evidence)
+            return
+
+
+def _seams(bench: Bench, trial: Trial, axis: int) -> list[int]:
+    """Where the narrow bands of wrong positions start, if that is what the errors look like."""
+    wrong = _wrong_positions(bench, trial, axis)
+    edges = np.flatnonzero(np.diff(wrong, prepend=False, append=False))
+    starts, stops = edges[::2], edges[1::2]
+    settings = trial.params.settings[axis]
+    reach = 2 * spans(trial.params)[axis] * settings.input.dilation
+    inner = starts[(starts > 0) & (stops < len(wrong))]
+    if not len(inner) or max(stops - starts) > reach or wrong.mean() > 0.7:
+        return []
+    # Blocks are all of one length, give or take one; lucky data can hide a seam or move its start.
+    gaps = np.diff(inner)
+    gaps = gaps[gaps >= min(reach // 2, peak_gap := int(np.max(gaps, initial=0)))]
+    is_even = not len(gaps) or np.mean(np.abs(gaps - np.median(gaps)) <= 1 + peak_gap // 20) >= 0.7
+    is_border = inner[0] > len(wrong) - reach or inner[-1] < reach // 2
+    return inner.tolist() if is_even and not is_border else []
+
+
+def _wrong_positions(bench: Bench, trial: Trial, axis: int) -> Array:
+    case = trial.case
+    if case.operation != "weight_gradient":
+        along = np.moveaxis(trial.wrong, 2 + axis, 0)
+        share = along.reshape(len(along), -1).mean(axis=1)
+        # Seams across other axes put a few errors at every position along this one.
+        return share > (share.min() + share.max()) / 2 if share.min() else share > 0
+    # A weight gradient has no positions. Find the bad ones by silencing the rest, half at a time.
+    wrong = np.zeros(case.params.output_field[axis], bool)
+    runs = [range(len(wrong))]
+    while runs and bench.is_live and wrong.sum() < 80:
+        run = runs.pop()
+        if fails(bench.ask(_only_positions(case, axis, run))):
+            wrong[run.start] |= len(run) == 1
+            runs += [run[len(run) // 2 :], run[: len(run) // 2]] * (len(run) > 1)
+    return wrong[: runs[-1].start] if runs else wrong
+
+
+def _only_positions(case: Case, axis: int, positions: range) -> Case:
+    kept = np.isin(np.arange(case.params.output_field[axis]), positions)
+    return case.scaled(1, kept.reshape((-1,) + (1,) * (case.params.rank - 1 - axis)))
+
+
+def _fails_without_halo(bench: Bench, trial: Trial, seams: int) -> bool:
+    """Whether the fault is still there when no block needs anything from its neighbours."""
+    params = trial.params
+    if seams == 1:  # one band proves little: a lost halo also loses nothing if the input is zero
+        is_band = trial.case.operation == "weight_gradient" or trial.wrong.sum() > 1
+        if fails(bench.ask(trial.case.scaled(0, np.array(0.0)))) or not (is_band or bench.is_live):
+            return True
+    plain = {name: [NEUTRAL[name]] * params.rank for name in NEUTRAL if "stride" not in name}
+    pointwise = with_room(keywords(params) | plain | {"kernel": (1,) * params.rank})
+    return fails(bench.try_out(pointwise))

@@ -1,0 +1,129 @@
+"""What the verifier found, for people and for programs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from textwrap import fill
+from typing import Any
+
+from convlab.conv.params import ConvParams
+from convlab.drawing import Drawable
+from convlab.verifier.diagnosis.names import Explanation
+from convlab.verifier.layers import COUNTS, terms
+from convlab.verifier.precision import Precision
+from convlab.verifier.pytest_case import pytest_case
+from convlab.verifier.supports import FEATURES
+from convlab.verifier.trials import Trial
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verdict(Drawable):
+    """The outcome of checking a kernel. It is true only if the kernel passed.
+
+    `smallest` and `first` are failing cases, each with `params`, `operands`, `expected`, `got`,
+    `wrong`, `kind` and `message`. `covered` counts the cases that had each feature, and `skipped`
+    the cases left out for each reason.
+    """
+
+    ok: bool
+    operation: str
+    precision: Precision
+    seed: int
+    passed: int
+    failed: int
+    covered: Mapping[str, int]
+    largest: Mapping[str, int]
+    skipped: Mapping[str, int]
+    first: Trial | None = None
+    smallest: Trial | None = None
+    explanations: tuple[Explanation, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def params(self) -> ConvParams | None:
+        """The parameters of the smallest failing case."""
+        return self.smallest and self.smallest.params
+
+    @property
+    def diagnoses(self) -> list[str]:
+        """The names of the mistake: none if it is unknown, and several if they tie."""
+        return [explanation.name for explanation in self.explanations]
+
+    @property
+    def pytest_case(self) -> str:
+        """A test of the smallest failing case, to paste beside a function called `kernel`."""
+        return pytest_case(self.smallest, self.diagnoses, self.seed) if self.smallest else ""
+
+    @property
+    def headline(self) -> str:
+        cases = f"{self.passed + self.failed:,} case{'s' * (self.passed + self.failed != 1)}"
+        if self.ok:
+            return f"PASSED: {self.operation} is right on {cases} ({self.precision})"
+        if not self.failed:
+            return f"NOT VERIFIED: {self.operation} was skipped where it had to be checked"
+        return f"FAILED: {self.operation} is wrong on {self.failed:,} of {cases} ({self.precision})"
+
+    def findings(self) -> list[str]:
+        """The failing cases and the diagnosis, a paragraph each."""
+        if self.smallest is None:
+            return list(self.notes)
+        lines = [f"Smallest failing case: {self.smallest!r}"]
+        if self.first and self.first.params != self.smallest.params:
+            lines.append(f"First failing case: {self.first!r}")
+        if not self.explanations:
+            lines.append("Diagnosis: unknown. No named mistake fits the evidence.")
+        elif len(self.explanations) > 1:
+            lines.append(f"The evidence fits {len(self.explanations)} mistakes: a tie, or a mix.")
+        return [*lines, *(f"Diagnosis: {each}" for each in self.explanations), *self.notes]
+
+    def coverage(self) -> list[str]:
+        """What was covered and what was skipped, a paragraph each."""
+        had = [f"{name} ({count:,})" for name, count in self.covered.items() if count]
+        lacked = [name for name, count in self.covered.items() if not count]
+        reasons = Counter(self.skipped).most_common()
+        skipped = [f"{reason} ({count:,})" for reason, count in reasons[:6]]
+        skipped += [f"{len(reasons) - 6} other reasons"] * (len(reasons) > 6)
+        largest = [f"{name} {size:,}" for name, size in self.largest.items()]
+        parts = {"Covered": had, "Largest": largest, "Not covered": lacked, "Skipped": skipped}
+        return [f"{title}: {', '.join(items)}" for title, items in parts.items() if items]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The verdict as plain data, ready for JSON."""
+        return {
+            "ok": self.ok,
+            "operation": self.operation,
+            "diagnoses": self.diagnoses,
+            "params": self.params and self.params.to_dict(),
+            "first_params": self.first and self.first.params.to_dict(),
+            "passed": self.passed,
+            "failed": self.failed,
+            "covered": dict(self.covered),
+            "skipped": dict(self.skipped),
+            "report": str(self),
+        }
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        paragraphs = [self.headline, *self.findings(), *self.coverage()]
+        return "\n".join(fill(text, 100, subsequent_indent="    ") for text in paragraphs)
+
+    def __str__(self) -> str:
+        return f"{self!r}\n\n{self.pytest_case}".rstrip()
+
+
+def covered(cases: Sequence[ConvParams]) -> dict[str, int]:
+    """How many of the cases have each rank and each feature."""
+    ranks = Counter(params.rank for params in cases)
+    counts = {f"{rank}-D": ranks[rank] for rank in sorted({1, 2, 3, *ranks})}
+    return counts | {name: sum(map(has, cases)) for name, has in FEATURES.items()}
+
+
+def largest(cases: Sequence[ConvParams], operation: str) -> dict[str, int]:
+    if not cases:
+        return {}
+    sizes = {name: max(getattr(params, name) for params in cases) for name in COUNTS}
+    for name in ("field", "kernel"):
+        sizes[name] = max(max(getattr(params, name), default=1) for params in cases)
+    return sizes | {"terms in a sum": max(terms(params, operation) for params in cases)}
