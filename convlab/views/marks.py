@@ -64,7 +64,7 @@ class Cells(Mark):
 
     @property
     def gap(self) -> float:
-        return min(self.cell_height / 8, 3)
+        return min(self.cell_height / 8, self.cell_width / 8, 3)
 
 
 @dataclass

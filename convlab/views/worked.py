@@ -52,9 +52,9 @@ def fits(params: ConvParams) -> bool:
     return _cell_count(params) <= MOST_CELLS and products <= MOST_PRODUCTS
 
 
-def miniature(params: ConvParams) -> ConvParams:
+def miniature(params: ConvParams, most_channels: int = 2) -> ConvParams:
     """`params` if it can be drawn number by number, or else a smaller layer of the same kind."""
-    for windows, channels in ((5, 2), (4, 1), (2, 1)):
+    for windows, channels in ((5, most_channels), (4, 1), (2, 1)):
         if fits(params):
             break
         counts = {"batch": 1, "groups": channels, "in_channels": channels, "out_channels": channels}
@@ -201,7 +201,7 @@ class Worked:
 
     def link(self, picture: Picture) -> None:
         for products in self.sums.values():
-            for places in products:
+            for places in filter(self._term, products):
                 picture.link(self._cells(places))
 
     def focus(self, result: Index) -> tuple[list[Cell], str]:
@@ -215,7 +215,9 @@ class Worked:
         if self.params.rank == 1 and len(self.second.grids) == 1:  # put the kernel under its window
             for grid in self.second.grids.values():
                 grid.label_width = corner[0] * grid.cell
-        lit = [cell for places in self.sums[result] for cell in self._cells(places)]
+        lit = [
+            cell for places in filter(self._term, self.sums[result]) for cell in self._cells(places)
+        ]
         return [*lit, self.result.cell(result)], self._sum(result)
 
     def changes(self) -> list[str]:

@@ -154,6 +154,8 @@ def test_selected_outputs_colour_exactly_the_inputs_that_change_them():
     click(needs, "y", range(1, 3), range(3, 4))
     assert needs.value.outputs == (range(1, 3), range(3, 4))
     assert needs.value.inputs == (range(2, 9), range(3, 7))
+    assert grid_of(needs, "y", "notes")[1, 3] == "y[1, 3] reads x[2:7, 3:7]."
+    assert grid_of(needs, "x", "notes")[1, 0] == "x[1, 0] reaches nothing."
     dy = np.zeros(params.output_shape)
     dy[..., 1:3, 3:4] = 1
     touched = plain.input_gradient(params, dy, np.ones(params.weights_shape))[0, 0] > 0

@@ -14,7 +14,7 @@ from convlab.views.parts import Column, Grid, Row, Table, Text
 from convlab.views.picture import Picture
 from convlab.views.strips import ZERO, by, counted
 
-MOST = 32  # channels drawn along each side
+MOST = 16  # channels drawn along each side
 
 
 class Channels(Explorer[ConvParams]):

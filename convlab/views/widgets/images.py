@@ -14,7 +14,10 @@ LONGEST_SIDE = 300
 
 def as_pixels(name: str, values: ArrayLike, colour: bool = True) -> Array:
     """(rows, columns) or (3, rows, columns), once leading axes of size 1 are dropped."""
-    pixels = np.asarray(values)
+    try:
+        pixels = np.asarray(values)
+    except ValueError as error:
+        raise ConvLabError(f"{name} is not a rectangular array: {error}") from None
     while pixels.ndim > 2 and len(pixels) == 1:
         pixels = pixels[0]
     is_image = pixels.ndim == 2 or (colour and pixels.ndim == 3 and len(pixels) == 3)
@@ -24,7 +27,7 @@ def as_pixels(name: str, values: ArrayLike, colour: bool = True) -> Array:
             f"{name} must be numbers of shape {shapes}, not {pixels.dtype} of shape "
             f"{pixels.shape}; pick one sample and one channel"
         )
-    return pixels / (255 if pixels.dtype == np.uint8 else 1)
+    return pixels.astype(float)
 
 
 def image_part(title: str, pixels: Array, signed: bool, zoom: float) -> Part:

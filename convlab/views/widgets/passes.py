@@ -18,7 +18,7 @@ COLUMN_WIDTH = 280
 
 class Passes(LayerExplorer):
     def __init__(self, given: ConvParams) -> None:
-        params = miniature(given)
+        params = miniature(given, most_channels=1)
         self._remark = "" if params == given else "This is a miniature of your layer. "
         super().__init__(params, ["size", "kernel", "stride", "padding", "dilation"])
 

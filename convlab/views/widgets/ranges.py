@@ -1,5 +1,6 @@
 """Select outputs, and see the inputs and taps that they need."""
 
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ class Ranges(NamedTuple):
 class RangeFinder(Explorer[Ranges]):
     def __init__(self, params: ConvParams, outputs: list[range]) -> None:
         self.params = params
+        self._partners = cache(self._find_partners)  # every repaint asks the same questions
         axes = range(params.rank)
         self._strips = [operand_strips(params, require_short(params, axis)) for axis in axes]
         self._meetings = [meetings(axis) for axis in params.axes]
@@ -125,7 +127,7 @@ class RangeFinder(Explorer[Ranges]):
             lambda place: colour if needed(place) else "muted",
             strength=lambda place: 0.45 if needed(place) else UNUSED.strength,
             text=lambda place: str(place[0].index) if len(axes) == 1 else "",
-            notes=lambda place: subscript(symbol, element(place)),
+            notes=lambda place: self._note(which, axes, element(place) or ()),
             title=title + (f", axis {axes[0]}" if len(self._views) > 1 else ""),
             cell=across if len(axes) == 2 else max(across, 18),
             cell_width=across,
@@ -137,6 +139,17 @@ class RangeFinder(Explorer[Ranges]):
             spans = [_span(strip, value[which][axis]) for strip, axis in zip(strips, axes)]
             grid.frames = [Frame(spans[0] if len(axes) == 2 else range(1), spans[-1])]
         return grid
+
+    def _note(self, which: int, axes: list[int], index: tuple[int, ...]) -> str:
+        name = subscript("xwy"[which], index)
+        symbol, verb = ("x", "reads") if which == 2 else ("y", "reaches")
+        found = tuple(self._partners(which, axis, at) for axis, at in zip(axes, index))
+        return f"{name} {verb} {_slices(symbol, found) if all(found) else 'nothing'}."
+
+    def _find_partners(self, which: int, axis: int, index: int) -> range:
+        if which == 2:
+            return self.params.input_range(axis, outputs=index)
+        return self.params.output_range(axis, **{("inputs", "taps")[which]: index})
 
     def _links(self, grids: list[Grid], axes: list[int]) -> list[list[Cell]]:
         cells = [

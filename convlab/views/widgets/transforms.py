@@ -110,6 +110,11 @@ class Transforms(Explorer[ConvParams]):
         inputs = by([axis.input.length(axis.input_size) for axis in value.settings])
         taps = by([axis.kernel.length(axis.kernel_size) for axis in value.settings])
         windows = by([axis.window_positions for axis in value.settings])
+        sizes = {
+            "input": f"The input goes from {by(value.field)} to {inputs}.",
+            "kernel": f"The kernel goes from {by(value.kernel)} to {taps}.",
+            "output": f"{windows} windows give {by(value.output_field)} outputs.",
+        }
         picture = Picture(
             f"The stages of the {', '.join(self._tensors)} of {value}",
             *parts,
@@ -118,8 +123,7 @@ class Transforms(Explorer[ConvParams]):
                 "dropped next": UNUSED,
                 "inserted zero": ZERO,
             },
-            caption=f"A kernel of {taps} fits on an input of {inputs} in {windows} ways, "
-            f"and the output has {by(value.output_field)} elements.",
+            caption=" ".join(sizes[tensor] for tensor in self._tensors),
         )
         for cells in same.values():
             picture.link(cells)
