@@ -103,6 +103,13 @@ def _keep_only_sizes(params: ConvParams) -> Iterator[Changes]:
         yield {name: (value,) * params.rank for name, value in NEUTRAL.items()} | {"field": field}
 
 
+def _merge_groups(params: ConvParams) -> Iterator[Changes]:
+    """For faults that depend on the channels in all, and not on their grouping."""
+    if params.groups > 1:
+        yield {"groups": 1, "in_channels": params.groups * params.in_channels}
+        yield {"groups": 1, "out_channels": params.groups * params.out_channels}
+
+
 def _reduce_count(params: ConvParams, names: tuple[str, ...]) -> Iterator[Changes]:
     for value in _below(min(getattr(params, name) for name in names), 1):
         yield dict.fromkeys(names, value)
@@ -138,6 +145,7 @@ def _reduce_with_field(params: ConvParams) -> Iterator[Changes]:
 MOVES: tuple[Move, ...] = (
     *(partial(_reduce_count, names=(name,)) for name in COUNTS),
     partial(_reduce_count, names=("in_channels", "out_channels")),
+    _merge_groups,
     _drop_axis,
     _plain_axis,
     _switch_off,

@@ -99,7 +99,7 @@ class Verdict(Drawable):
             "failed": self.failed,
             "covered": dict(self.covered),
             "skipped": dict(self.skipped),
-            "report": str(self),
+            "text": str(self),
         }
 
     def __bool__(self) -> bool:

@@ -26,6 +26,7 @@ class Blocking(NamedTuple):
 
 def tile_remainder(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
     """Right whenever a size is a multiple of some block, and otherwise wrong only in the rest."""
+    failures = [_filled_out(trial) for trial in failures]
     if any(trial.kind != "values" for trial in failures):
         return
     operation = bench.make.operation
@@ -51,6 +52,16 @@ def tile_remainder(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanat
             evidence = f"the sum is wrong in what blocks of {block} {loop.label} leave over"
             yield Explanation("tile-remainder", evidence)
             return
+
+
+def _filled_out(trial: Trial) -> Trial:
+    """A result that stops short, with NaN for the part that was dropped."""
+    if trial.got is None or trial.kind != "shape" or trial.got.ndim != trial.expected.ndim:
+        return trial
+    missing = np.subtract(trial.expected.shape, trial.got.shape)
+    if missing.min() < 0:
+        return trial
+    return judge(trial.case, np.pad(trial.got, [(0, n) for n in missing], constant_values=np.nan))
 
 
 def _several_blockings(loops: Sequence[Loop]) -> list[tuple[Blocking, ...]]:
@@ -94,6 +105,7 @@ def _only_remainders_are_wrong(
         return np.any([loop.remainder(trial.params, block) for loop, block in blockings], axis=0)
 
     def fits(trial: Trial) -> bool:
+        trial = _filled_out(trial)
         return trial.kind == "values" and not (trial.wrong & ~remainder(trial)).any()
 
     if bench.is_live:

@@ -43,6 +43,8 @@ def _seams(bench: Bench, trial: Trial, axis: int) -> list[int]:
         return []
     # Blocks are all of one length, give or take one; lucky data can hide a seam or move its start.
     gaps = np.diff(inner)
+    if len(gaps) and np.median(gaps) <= max(settings.stride, settings.input.dilation):
+        return []  # with this rhythm, one tap that is wrong everywhere would look the same
     gaps = gaps[gaps >= min(reach // 2, peak_gap := int(np.max(gaps, initial=0)))]
     is_even = not len(gaps) or np.mean(np.abs(gaps - np.median(gaps)) <= 1 + peak_gap // 20) >= 0.7
     is_border = inner[0] > len(wrong) - reach or inner[-1] < reach // 2

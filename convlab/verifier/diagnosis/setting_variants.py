@@ -26,6 +26,7 @@ from convlab.verifier.layers import (
 
 PAIRS = tuple(name for name, neutral in NEUTRAL.items() if neutral == (0, 0))
 NET = "padding"  # stands for input padding and output truncation together, as in a framework
+VAST = 2**40
 SOME_AXES: dict[str, slice] = {
     "": slice(None),
     " on the first axis": slice(1),
@@ -163,17 +164,18 @@ def _miscounted_same(
     axes whose padding fits, and may put the odd zero at either end.
     """
     # Room to spare, because only the sizes are read and the kernel need not fit.
-    roomy = params.replace(
-        **believed, input_padding=2**40, input_truncation=params.input_truncation
-    )
-    actual, seen = net_padding(params), []
+    roomy = params.replace(**believed, input_padding=VAST)
+    actual, seen, floor = net_padding(params), [], 0 if clamp else -VAST
     for rights, wrongs in zip(_same_totals(params), _same_totals(roomy)):
-        for odd_is_lower, everywhere in product((0, 1), (False, True)):
+        changed = [
+            axis for axis, wrong in enumerate(wrongs) if max(wrong, floor) != max(rights[axis], 0)
+        ]
+        fitting = [axis for axis in changed if sum(actual[axis]) == max(rights[axis], 0)]
+        for odd_is_lower, axes in product((0, 1), (fitting, changed, range(params.rank))):
             pads = list(actual)
-            for axis, (right, wrong) in enumerate(zip(rights, wrongs)):
-                total = max(wrong, 0) if clamp else wrong
-                if total != max(right, 0) and (everywhere or sum(actual[axis]) == max(right, 0)):
-                    pads[axis] = (total + odd_is_lower) // 2, (total + 1 - odd_is_lower) // 2
+            for axis in axes if changed else ():
+                total = max(wrongs[axis], floor)
+                pads[axis] = (total + odd_is_lower) // 2, (total + 1 - odd_is_lower) // 2
             if pads != actual and pads not in seen:
                 seen.append(pads)
                 yield from with_settings(params, **padding_settings(pads))
@@ -200,7 +202,7 @@ def _same_ignoring_dilation(params: ConvParams) -> Iterator[Rewiring]:
 
 def _transposed_ignoring_dilation(params: ConvParams) -> Iterator[Rewiring]:
     """A transposed layer's SAME is a crop of the full result, here by too little."""
-    for odd_is_lower, least in product((0, 1), (0, -(2**40))):
+    for odd_is_lower, least in product((0, 1), (0, -VAST)):
         pads = []
         for taps, span, step in zip(params.kernel, spans(params), params.input_dilation):
             total = max(taps - step, least)

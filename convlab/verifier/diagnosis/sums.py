@@ -38,7 +38,7 @@ def narrow_accumulator(bench: Bench, failures: Sequence[Trial]) -> Iterator[Expl
             what = "the finished sums were" if is_last_step else "the sums were"
             yield Explanation("narrow-accumulator", f"it is wrong as if {what} rounded to {name}")
             return
-    for bits in (8, 16) if telling else ():
+    for bits in (8, 12, 16) if telling else ():
         if all(_is_overflow(trial, bits) for trial in telling):
             yield Explanation("narrow-accumulator", f"the sums overflow as {bits}-bit integers do")
             return

@@ -1,0 +1,101 @@
+"""Every wrong kernel is caught, and gets its name or none.
+
+By default each runs for one operation, and only a sample of the written-out ones run. Set
+CONVLAB_SEEDS=3 to run them all, for every operation, over three seeds.
+"""
+
+import os
+
+import numpy as np
+import pytest
+
+import convlab as cl
+from convlab.verifier.diagnosis.names import ADVICE
+from tests.verifier import kernels, written_out
+
+SEEDS = int(os.environ.get("CONVLAB_SEEDS", 0))
+
+
+def rows(*modules):
+    first, second = (module.WRONG + module.NAMELESS for module in modules)
+    for index, (name, kernel, operations) in enumerate(first + second[:: 1 if SEEDS else 5]):
+        for operation in operations if SEEDS else [operations[index % len(operations)]]:
+            for seed in range(SEEDS or 1):
+                label = f"{kernel.__name__}-{operation}-{seed}"
+                yield pytest.param(name, kernel, operation, seed, id=label)
+
+
+@pytest.mark.parametrize(("name", "kernel", "operation", "seed"), list(rows(kernels, written_out)))
+def test_a_wrong_kernel_is_caught_and_named(name, kernel, operation, seed):
+    verdict = cl.verify(kernels.kernel_of(kernel, operation), operation, seed, progress=False)
+    assert not verdict.ok
+    if name:
+        assert name in verdict.diagnoses and len(verdict.diagnoses) <= 2
+    else:
+        assert verdict.diagnoses == []
+
+
+def test_every_name_has_a_wrong_kernel():
+    assert {name for name, _, _ in kernels.WRONG} == set(ADVICE)
+
+
+def test_a_tie_is_reported_as_one():
+    @kernels.edits
+    def pads_of_the_axes_exchanged(keys, x, w, y):
+        x["paddingLower"].reverse()
+        x["paddingUpper"].reverse()
+
+    verdict = cl.verify(kernels.kernel_of(pads_of_the_axes_exchanged))
+    assert verdict.diagnoses == ["axes-swapped", "pad-list-order"]
+    assert "a tie" in str(verdict)
+
+
+def transposed(field, kernel, **settings):
+    return cl.transposed_convolution(field, kernel, stride=2, **settings)
+
+
+# Small cases from public bug reports: (name, parameters, input, weights, the wrong output).
+REPORTED = [
+    ("padding-side", cl.convolution(4, 3, stride=2, padding="same"), [1, 2, 3, 4], [1, 10, 100], [[210, 432]]),
+    ("padding-side", transposed(2, 3, padding="same"), [1, 2], [1, 10, 100], [[10, 102, 20, 200]]),
+    ("same-ignores-dilation", cl.convolution(3, 2, dilation=2, padding="same"), [1, 2, 3], [1, 10], [[31, 2]]),
+    ("same-not-clamped", cl.convolution(4, 1, stride=4, padding="same"), [1, 2, 3, 4], [1], [[2]]),
+    ("pad-list-order", cl.convolution((1, 1), 1, padding=[(0, 0), (1, 0)]), [3], [2], [[[6], [0]]]),
+    ("output-padding-as-zeros", transposed(1, 3, padding=1, output_padding=1), [1], [1, 10, 100], [[10, 0]]),
+    ("kernel-flip", transposed(2, 2), [1, 2], [1, 10], [[10, 1, 20, 2]]),
+    ("group-weight-layout", transposed(1, 1, in_channels=2, out_channels=4, groups=2), [1, 2], [1, 10, 100, 1000], [[201], [2010]]),
+    ("transform-order", cl.ConvParams(3, 1, input_dilation=2, output_truncation=(1, 0)), [1, 2, 3], [1], [[2, 0, 3]]),
+    ("border-overread", cl.convolution((2, 2), 1, padding=[0, (-1, 1)]), [1, 2, 3, 4], [1], [[[2, 3], [4, 99]]]),
+    ("narrow-accumulator", cl.convolution(1, 1, in_channels=2050), [1] * 2050, [1] * 2050, [[2048]]),
+    ("empty-extent", cl.convolution(3, 2, in_channels=0, out_channels=2), [], [], np.zeros((0, 2))),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("name", "params", "x", "w", "y"), REPORTED, ids=[r[0] for r in REPORTED])
+def test_reported_cases_are_named_from_one_capture(name, params, x, w, y):
+    x, w = np.reshape(x, params.input_shape), np.reshape(w, params.weights_shape)
+    verdict = cl.diagnose(params, x, w, [y])
+    assert name in verdict.diagnoses
+    assert not any(explanation.reproduced for explanation in verdict.explanations)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "names"),
+    [
+        (kernels.right, []),
+        (kernels.doubled, []),
+        (kernels.last_tap_dropped, []),
+        (kernels.weights_reversed, ["kernel-flip"]),
+        (kernels.last_channels_dropped, ["tile-remainder"]),
+        (kernels.slices_overwrite, ["split-reduction"]),
+        (kernels.blocks_without_halo, ["halo-seam"]),
+        (kernels.pads_with_ones, ["padding-value"]),
+        (kernels.reads_into_the_next_row, ["border-overread"]),
+        (kernels.sums_halves_in_half, ["narrow-accumulator"]),
+    ],
+)
+def test_a_capture_with_real_data_is_diagnosed(kernel, names):
+    params = cl.convolution((6, 53), 3, in_channels=40, out_channels=11, padding=1)
+    x, w = (a.astype(np.float32) for a in cl.random_operands(params, integers=None))
+    verdict = cl.diagnose(params, x, w, kernel("forward", params, x, w).astype(np.float32))
+    assert (verdict.ok, verdict.diagnoses) == (kernel is kernels.right, names)
