@@ -186,7 +186,7 @@ class NetworkPlan(Drawable):
         if too_large := [each.layer.name for each in planned if not each.fits]:
             sentences.append(f"Too large for the memory limit: {some(too_large)}.")
         if crowded := [each.layer.name for each in planned if each.fits and not each.tensors_fit]:
-            sentences.append(f"The target cannot hold the tensors of: {some(crowded)}.")
+            sentences.append(f"With their own tensors, these overflow a tile: {some(crowded)}.")
         if self.problems:
             sentences.append(f"Problems: {some(self.problems, most=2).rstrip('.')}.")
         elif self.is_checked:

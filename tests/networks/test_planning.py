@@ -49,7 +49,7 @@ def test_a_layer_that_does_not_fit_or_plan_leaves_the_others_alone():
         ["impossible", "not planned"]
     ]
     assert [layer.tensors_fit for layer in planned.layers[2:]] == [False, True]
-    for verdict in ("does not fit", "not planned", "tensors too large", "convolutions and"):
+    for verdict in ("does not fit", "not planned", "overflows a tile", "convolutions and"):
         assert verdict in words(planned)
 
 

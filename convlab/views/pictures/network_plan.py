@@ -43,7 +43,7 @@ def _row(layer: LayerPlan) -> list[str]:
     name = short_name(layer.layer.name)
     if not layer.plans:
         return [name, "", "", "", "", "not planned"]
-    verdict = "" if layer.tensors_fit else "tensors too large"
+    verdict = "" if layer.tensors_fit else "overflows a tile"
     if not layer.fits:
         verdict = "does not fit"
     if layer.problem:
