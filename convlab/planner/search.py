@@ -1,6 +1,6 @@
 """Find the best plan there is under the cost model, pricing as few candidates as possible.
 
-Candidates are visited in order of a lower bound on their cycles, and share one best so far.
+Candidates are visited in order of lower bounds on their costs, and share one best so far.
 Whatever cannot beat it is skipped, so the result is exact.
 """
 
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convlab.conv.operations import Array
 from convlab.planner import bounds, candidates
 from convlab.planner.arithmetic import Amount
 from convlab.planner.estimate import Estimate
@@ -21,13 +22,11 @@ from convlab.planner.partition import Partition
 from convlab.planner.scheme import Form, Scheme
 from convlab.planner.space import CHANNELS, Rows, Space, dimensions
 
-FIRST_BATCH = 256  # the most promising rows go first, to tighten the bound on the rest
+FIRST_BATCH = 512  # the most promising rows go first, to tighten the bound on the rest
 BATCH = 8192
 SLACK = 1 + 1e-9  # so that rounding in a bound never drops a tie
 
-
-# A lower bound, a place in the fixed order, more bounds, and the candidate.
-Entry = tuple[float, tuple[int, ...], bounds.Floor, Scheme | tuple[Form, Method]]
+Choice = Scheme | tuple[Form, Method]  # the second stands for all of the method's variants
 
 
 class Goal:
@@ -44,10 +43,18 @@ class Goal:
         return best[0]
 
 
+class Candidate(NamedTuple):
+    least_overflow: float
+    least_cycles: float
+    order: tuple[int, ...]  # ties go to the one that is listed first
+    floor: bounds.Floor
+    choice: Choice
+
+
 class Found(NamedTuple):
     overflow: float  # bytes over the limit: when nothing fits, the least memory wins
     scores: tuple[float, ...]
-    order: tuple[int, ...]  # ties go to the candidate that is listed first
+    order: tuple[int, ...]
     partition: Partition
     scheme: Scheme
 
@@ -60,90 +67,94 @@ class Search:
         self.most_cycles = self.most_bytes = inf
 
     def run(self) -> Found:
-        queue = list(self._starting_points())
-        heapq.heapify(queue)
-        while queue and queue[0][0] <= self.most_cycles:
-            _, order, floor, candidate = heapq.heappop(queue)
-            if floor.spread_bytes / self.tiles > self.most_bytes:
+        queue = sorted(self._starting_points())
+        while queue:
+            candidate = heapq.heappop(queue)
+            is_too_big = candidate.floor.unsliced_bytes / self.tiles > self.most_bytes
+            if is_too_big or candidate.least_cycles > self.most_cycles:
+                break  # and so are all that come after it
+            if isinstance(candidate.choice, Scheme):
+                self._visit(candidate.choice, candidate)
                 continue
-            if isinstance(candidate, Scheme):
-                self._visit(candidate, floor, order)
-                continue
-            for number, scheme in enumerate(
-                candidates.schemes(self.job, *candidate, self.obstacles)
-            ):
-                floor = bounds.of_scheme(scheme)
-                heapq.heappush(queue, (floor.cycles(self.tiles), (*order, number), floor, scheme))
+            schemes = candidates.schemes(self.job, *candidate.choice, self.obstacles)
+            for number, scheme in enumerate(schemes):
+                floor, order = bounds.of_scheme(scheme), (*candidate.order, number)
+                heapq.heappush(queue, self._candidate(order, floor, scheme))
         if self.best is None:
             raise self.obstacles.error()
         return self.best
 
-    def _starting_points(self) -> Iterator[Entry]:
-        """Each form with each method. Variants are listed only if these come up in the queue."""
-        seen = set()
-        methods = list(enumerate(candidates.methods(self.job)))
+    def _starting_points(self) -> Iterator[Candidate]:
+        seen, methods = set(), candidates.methods(self.job)
         for form_number, form in enumerate(candidates.forms(self.job, self.obstacles)):
+            admitted = [method for method in methods if self.goal.admits(form, method)]
             # Different rewrites often lead to the same convolution, at the same cost.
-            outcome = form.outcome()
-            for number, method in methods:
-                if (outcome, number) in seen or not self.goal.admits(form, method):
-                    continue
-                seen.add((outcome, number))
+            if not admitted or form.outcome() in seen:
+                continue
+            seen.add(form.outcome())
+            floors = bounds.of_form(self.job, form, admitted)
+            for number, (method, floor) in enumerate(zip(admitted, floors)):
                 if rule := method.objection(self.job, form.problem):
                     self.obstacles.note(Hurdle.METHOD, method.name, f"method {method.name} {rule}")
                 else:
-                    floor = bounds.of_form(self.job, form, method)
-                    yield floor.cycles(self.tiles), (form_number, number), floor, (form, method)
+                    yield self._candidate((form_number, number), floor, (form, method))
 
-    def _visit(self, scheme: Scheme, floor: bounds.Floor, order: tuple[int, ...]) -> None:
+    def _candidate(self, order: tuple[int, ...], floor: bounds.Floor, choice: Choice) -> Candidate:
+        overflow = max(floor.unsliced_bytes / self.tiles - self.job.memory_limit, 0)
+        return Candidate(overflow, floor.cycles(self.tiles), order, floor, choice)
+
+    def _visit(self, scheme: Scheme, candidate: Candidate) -> None:
         dims = dimensions(scheme)
-        spilled = self._price(scheme, floor, order, Space(dims, self.tiles, None))
+        spilled = self._explore(scheme, candidate, Space(dims, self.tiles, None))
         # Taking turns is slower than doing the same at once. So a serial split can only help
         # where a fast partition ran out of memory, or where a rule or a constraint calls for it.
         is_called_for = any(dim.rule or (dim.serial or 1) > 1 for dim in dims[-2:])
-        if is_called_for or spilled <= self.most_cycles:
+        if is_called_for or min(spilled, default=np.nan) <= self.most_cycles:
             for key in CHANNELS:
-                self._price(scheme, floor, order, Space(dims, self.tiles, key))
+                self._explore(scheme, candidate, Space(dims, self.tiles, key))
 
-    def _price(
-        self, scheme: Scheme, floor: bounds.Floor, order: tuple[int, ...], space: Space
-    ) -> float:
-        """Price all that might win. Return the fewest cycles of a partition that did not fit."""
-        spilled = np.nan
+    def _explore(self, scheme: Scheme, candidate: Candidate, space: Space) -> list[float]:
+        """Price all that might win. Return bounds on the cycles of those that did not fit."""
+        spilled: list[float] = []
         if space.is_empty(scheme.vertex.method, self.obstacles):
             return spilled
-        overhead = floor.fixed_cycles + floor.spread_cycles / self.tiles
-        vertex = scheme.vertex
+        floor, vertex = candidate.floor, scheme.vertex
+        overhead = floor.start_cycles + floor.copy_cycles / self.tiles
         for rows in space.rows(lambda: (self.most_cycles - overhead) / vertex.position_cycles):
             compute = rows.passes * (rows.positions * vertex.position_cycles + vertex.pass_cycles)
-            least = compute + floor.spread_cycles / rows.tiles + floor.fixed_cycles
-            ranking = np.flatnonzero(least <= self.most_cycles)
-            ranking = ranking[np.argsort(least[ranking])]
-            size = FIRST_BATCH if self.best is None else BATCH
-            while len(ranking):
-                spilled = np.fmin(
-                    spilled, self._offer(scheme, order, space, rows.take(ranking[:size]))
-                )
-                ranking, size = ranking[size:], BATCH
-                ranking = ranking[least[ranking] <= self.most_cycles]
+            splits = space.partition(rows)
+            cycles, size = bounds.of_partition(scheme, floor, splits, rows.tiles, compute)
+            has_room = floor.unsliced_bytes / rows.tiles <= self.most_bytes
+            left, batch = np.flatnonzero(has_room & (cycles <= self.most_cycles)), FIRST_BATCH
+            left = left[np.argsort((cycles if self._has_fit() else size)[left])]
+            while len(left):
+                is_small = size[left] <= self.most_bytes
+                spilled += _least(cycles[left[~is_small]])
+                now, left, batch = *np.split(left[is_small], [batch]), BATCH
+                if len(now):
+                    spilled += self._price(scheme, candidate.order, space, rows.take(now))
+                left = left[cycles[left] <= self.most_cycles]
         return spilled
 
-    def _offer(self, scheme: Scheme, order: tuple[int, ...], space: Space, rows: Rows) -> float:
+    def _has_fit(self) -> bool:
+        """Whether the race is for cycles. Until something is known not to fit, assume so."""
+        return self.best is None or not self.best.overflow
+
+    def _price(
+        self, scheme: Scheme, order: tuple[int, ...], space: Space, rows: Rows
+    ) -> list[float]:
         estimate = Estimate(scheme, space.partition(rows))
         overflow = np.maximum(estimate.temp_bytes - self.job.memory_limit, 0)
-        keys = [
-            np.broadcast_to(key, rows.tiles.shape)
-            for key in (overflow, *self.goal.scores(estimate))
-        ]
-        leaders = np.arange(len(rows.tiles))
+        amounts = (rows.tiles, estimate.cycles, overflow, *self.goal.scores(estimate))
+        _, cycles, *keys = np.broadcast_arrays(*amounts)
+        leaders = np.arange(len(cycles))
         for key in keys:
             leaders = leaders[key[leaders] == key[leaders].min()]
-        first, *scores = (float(key[leaders[0]]) for key in keys)
-        if self.best is None or (first, tuple(scores), order) <= self.best[:3]:
+        over, *scores = (float(key[leaders[0]]) for key in keys)
+        if self.best is None or (over, tuple(scores), order) <= self.best[:3]:
             partition = min(_whole(space.partition(rows.take(row))) for row in leaders.tolist())
-            self._keep(Found(first, tuple(scores), order, partition, scheme))
-        cycles = np.broadcast_to(estimate.cycles, rows.tiles.shape)[keys[0] > 0]
-        return cycles.min() if len(cycles) else np.nan
+            self._keep(Found(over, tuple(scores), order, partition, scheme))
+        return _least(cycles[keys[0] > 0])
 
     def _keep(self, found: Found) -> None:
         if self.best is None or found[:4] < self.best[:4]:
@@ -151,6 +162,10 @@ class Search:
             self.most_bytes = (self.job.memory_limit + found.overflow) * SLACK
             if not found.overflow:
                 self.most_cycles = self.goal.most_cycles(found.scores) * SLACK
+
+
+def _least(values: Array) -> list[float]:
+    return [values.min()] if len(values) else []
 
 
 def _whole(partition: Partition) -> Partition:

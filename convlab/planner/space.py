@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convlab.conv.operations import Array
-from convlab.planner.arithmetic import Amount
+from convlab.planner.arithmetic import Amount, product
 from convlab.planner.methods import METHODS
 from convlab.planner.obstacles import Hurdle, Obstacles
 from convlab.planner.partition import Partition
@@ -48,14 +48,15 @@ class Choices(NamedTuple):
 class Rows(NamedTuple):
     """Partitions of the first few dimensions."""
 
-    picks: list[Array]  # for each of them, an index into its choices
+    picks: list[Amount]  # for each of them, indices into its choices, or 0 if it has only one
     tiles: Array
     passes: Array
     positions: Array
 
     def take(self, index: Array | slice | int) -> "Rows":
-        picks, *columns = self
-        return Rows([pick[index] for pick in picks], *(column[index] for column in columns))
+        picks = [pick if isinstance(pick, int) else pick[index] for pick in self.picks]
+        columns = self[1:]
+        return Rows(picks, *(column[index] for column in columns))
 
 
 def dimensions(scheme: Scheme) -> list[Dimension]:
@@ -113,19 +114,15 @@ class Space:
 
     def rows(self, most_work: Callable[[], float]) -> Iterator[Rows]:
         """Build partitions a dimension at a time, dropping those with too much left for a tile."""
-        one = np.ones(1)
-        yield from self._extend(Rows([], one, one, one), most_work)
+        return self._extend(Rows([], *np.ones((3, 1))), most_work)
 
     def partition(self, rows: Rows) -> Partition:
         """The splits in `rows`. One that has a single choice stays a plain number."""
 
-        def column(values: Array, pick: Array) -> Amount:
-            return values[pick] if len(values) > 1 else float(values[0])
-
         pairs = list(zip(self.choices, rows.picks))
-        groups, batch, *spatial, ins, outs = (column(each.parallel, pick) for each, pick in pairs)
+        groups, batch, *spatial, ins, outs = (each.parallel[pick] for each, pick in pairs)
         serial = [
-            column(each.serial, pick) if key == self.serial_key else 1
+            each.serial[pick] if key == self.serial_key else 1
             for key, (each, pick) in zip(CHANNELS, pairs[-2:])
         ]
         rank = len(spatial) // 2
@@ -137,24 +134,33 @@ class Space:
         if level == len(self.dims):
             yield rows
             return
-        choices, later = self.choices[level], self.dims[level + 1 :]
+        choices = self.choices[level]
+        if len(choices.parallel) == 1:  # most dimensions of most layers leave nothing to choose
+            yield from self._extend(self._grown(rows, 0), most_work)
+            return
+        # At best, the later dimensions spread perfectly over the tiles that are left.
+        later = prod(dim.size / dim.grain for dim in self.dims[level + 1 :]) / self.tiles
+        room = self.tiles // prod(each.parallel[0] for each in self.choices[level + 1 :])
         step = max(MOST_ROWS // len(choices.parallel), 1)
         for start in range(0, len(rows.tiles), step):
             some = rows.take(slice(start, start + step))
             tiles = some.tiles[:, None] * choices.parallel
             work = (some.passes * some.positions)[:, None] * choices.work
-            # At best, the later dimensions spread perfectly over the tiles that are left.
-            best_later = np.maximum(tiles * (prod(d.size / d.grain for d in later) / self.tiles), 1)
-            old, new = np.nonzero((tiles <= self.tiles) & (work * best_later <= most_work()))
-            some = some.take(old)
-            grown = "passes" if self.dims[level].repeats_passes else "positions"
-            some = some._replace(
-                picks=[*some.picks, new],
-                tiles=some.tiles * choices.parallel[new],
-                **{grown: getattr(some, grown) * choices.work[new]},
-            )
+            is_hopeful = work * np.maximum(tiles * later, 1) <= most_work()
+            old, new = np.nonzero((tiles <= room) & is_hopeful)
             if len(new):
-                yield from self._extend(some, most_work)
+                yield from self._extend(self._grown(some.take(old), new), most_work)
+
+    def _grown(self, rows: Rows, pick: Array | int) -> Rows:
+        """The rows with one more dimension split."""
+        level = len(rows.picks)
+        parallel, _, work = (column[pick] for column in self.choices[level])
+        passes, positions = rows.passes, rows.positions
+        if self.dims[level].repeats_passes:
+            passes = product(passes, work)
+        else:
+            positions = product(positions, work)
+        return Rows([*rows.picks, pick], product(rows.tiles, parallel), passes, positions)
 
 
 @lru_cache(maxsize=4096)

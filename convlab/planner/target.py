@@ -31,11 +31,11 @@ class Target:
     memory_bytes_per_cycle: float = 8.0  # plain copying, zeroing and casting
 
     # Overheads and rates that calibration fits to measured cycles.
-    sync_cycles: float = 150.0  # all tiles wait for each other before an exchange
-    vertex_cycles: float = 200.0  # starting a piece of compute on a tile
-    worker_cycles: float = 110.0  # starting the workers on a new set of weights
-    row_cycles: float = 95.0  # a worker moving on to another row of outputs
-    rearrange_cycles_per_element: float = 1.25  # copying into another order
+    sync_cycles: float = 350.0  # all tiles wait for each other before an exchange
+    vertex_cycles: float = 330.0  # starting a piece of compute on a tile
+    worker_cycles: float = 100.0  # starting the workers on a new set of weights
+    row_cycles: float = 140.0  # a worker moving on to another row of outputs
+    rearrange_cycles_per_element: float = 2.0  # copying into another order
     reduce_bytes_per_cycle: float = 4.0  # adding up partial sums
 
     def __post_init__(self) -> None:

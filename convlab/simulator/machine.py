@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from math import prod
 
 import numpy as np
 
@@ -46,7 +45,7 @@ class Machine:
     def _reduce(self, copies: list[Array], step: int) -> Array:
         """Add up the copies in float32, stage by stage. What travels is rounded first."""
         scheme, box = self.plan.scheme, self.tiling.output_box(step)
-        block = prod(extent.size for extent in box)
+        block = np.prod([extent.size for extent in box], axis=0)
         self._silence(copies, box, self.tiling.slot, Extent(0 * block, block))
         is_rounded = self.plan.partials_type == scheme.travel_type
         for addition in traffic.additions(self.tiling, block) if self.reduces else ():

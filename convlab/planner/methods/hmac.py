@@ -11,7 +11,8 @@ from convlab.planner.splits import useful_splits
 ELEMENTS_PER_CYCLE = {"float": 2, "half": 4}
 DOT_PRODUCT_CYCLES = 14  # to start one, and to store its sum
 EXTRA_ROW_CYCLES = 20
-MOST_IN_GROUPS = 4096
+MOST_IN_GROUPS = 2**16
+EVERY_LENGTH_UP_TO = 1024  # input channels
 
 
 class HMAC(Method):
@@ -43,7 +44,10 @@ def _dot_product_lengths(job: Job, problem: Problem) -> list[int]:
     if asked and asked % unit == 0:
         return [asked]
     units = -(-problem.in_channels // unit)
-    return [unit * -(-units // int(count)) for count in useful_splits(units, MOST_IN_GROUPS)]
+    counts = [int(count) for count in useful_splits(units, MOST_IN_GROUPS)]
+    if problem.in_channels > EVERY_LENGTH_UP_TO:  # too many to try: keep the exact fits, and a few
+        counts = [count for count in counts if units % count == 0 or count.bit_count() == 1]
+    return [unit * -(-units // count) for count in counts]
 
 
 METHOD = HMAC()
