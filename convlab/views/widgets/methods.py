@@ -1,0 +1,110 @@
+"""The five ways in which a tile can multiply, racing on one layer."""
+
+from convlab.conv.frameworks import convolution
+from convlab.errors import ConvLabError
+from convlab.planner.job import Job
+from convlab.planner.methods import METHODS
+from convlab.planner.plan import Plan
+from convlab.planner.search import Goal, Search
+from convlab.views import waste
+from convlab.views.controls import choice, steps
+from convlab.views.explorer import Explorer
+from convlab.views.parts import Column, Row, Text
+from convlab.views.picture import Picture
+from convlab.views.race import Lane, Race
+from convlab.views.spacing import AtLeast
+from convlab.views.widgets._request import Given, GivenTarget, free_job, with_keywords
+
+CARD_WIDTH = 168
+ORDER = ("AMP", "SLIC", "HMAC", "VMAC", "OUTER_PRODUCT")
+COUNTS = (1, 2, 3, 4, 8, 16, 17, 32, 64, 128, 256)
+_SLIDERS = {  # a setting of ConvParams: its label and its stops
+    "in_channels": ("in per group", COUNTS),
+    "out_channels": ("out per group", COUNTS),
+    "groups": ("groups", (1, 4, 16, 64, 256)),
+    "field": ("field", (1, 4, 7, 14, 32, 64)),
+    "kernel": ("kernel", (1, 2, 3, 4, 5, 7)),
+}
+
+
+class Methods(Explorer[Plan]):
+    """A slider for the field or kernel sets every axis, once it has moved."""
+
+    plans: dict[str, Plan]
+
+    def __init__(self, job: Job) -> None:
+        self._job, params = job, job.params
+        settings = {name: getattr(params, name) for name in _SLIDERS}
+        self._starts = {
+            name: setting[-1] if isinstance(setting, tuple) else setting
+            for name, setting in settings.items()
+            if setting
+        }
+        sliders = {
+            name: steps(_SLIDERS[name][0], start, sorted({start, *_SLIDERS[name][1]}))
+            for name, start in self._starts.items()
+        }
+        types = sorted({"half", "float", params.input_type})
+        super().__init__(**sliders, dtype=choice("type", params.input_type, types))
+
+    def compute(self) -> Plan:
+        params = self._job.params
+        moved = {name: self[name] for name, start in self._starts.items() if self[name] != start}
+        moved |= {name: [moved[name]] * params.rank for name in {"field", "kernel"} & set(moved)}
+        if self["dtype"] != params.input_type:
+            moved |= {"input_type": self["dtype"], "output_type": self["dtype"]}
+        params = params.replace(**moved)
+        if not params.macs:
+            raise ConvLabError("the kernel does not fit in the field; make the field larger")
+        names = dict.fromkeys((*ORDER, *METHODS))
+        self._lanes = [
+            _lane(name, with_keywords(self._job, params, method=name, disable_transformations=True))
+            for name in names
+        ]
+        self.plans = {lane.name: lane.plan for lane in self._lanes if lane.plan}
+        return min(self.plans.values(), key=lambda plan: (not plan.fits, plan.cycles))
+
+    def draw(self, value: Plan) -> Picture:
+        lanes = [
+            lane._replace(remark="fastest", stands_out=True) if lane.plan is value else lane
+            for lane in self._lanes
+        ]
+        race = Race(lanes, value.cycles)
+        tiles = f"{value.target.tiles:,} {value.target.name} tiles"
+        return Picture(
+            "The weights that each method loads for one pass, and its estimated cycles",
+            Row(*map(_card, lanes), gap=15),
+            Column(race, title=f"Estimated cycles on {tiles}, with no optional rewrite"),
+            legend=waste.LEGEND | race.legend,
+            caption=f"{value.method} is fastest here. A grid is one pass's weights, and each of "
+            "its rows makes one output.",
+        )
+
+
+def _lane(name: str, job: Job) -> Lane:
+    search = Search(job, job.target.tiles, Goal())
+    try:
+        found = search.run()
+    except ConvLabError:
+        return Lane(name, None, search.obstacles.reasons().removeprefix(f"method {name} "))
+    return Lane(name, Plan(found.scheme, found.partition))
+
+
+def _card(lane: Lane) -> AtLeast:
+    if lane.plan is None:
+        body: Column | Text = Text("cannot run this layer", 13, "muted")
+    else:
+        body = waste.pass_card(lane.name, lane.plan, CARD_WIDTH)
+    heading = Text(
+        lane.name + " ★" * lane.stands_out, 16, "ink" if lane.plan else "muted", bold=True
+    )
+    return AtLeast(Column(heading, body, gap=2), CARD_WIDTH, 190)
+
+
+def methods(layer: Given = None, target: GivenTarget = None) -> Methods:
+    """The best plan by each method, for parameters or for the layer of a plan.
+
+    `value` is the fastest of them, and `plans` holds them all by the method's name.
+    """
+    example = convolution((32, 32), 3, in_channels=32, out_channels=32, dtype="half")
+    return Methods(free_job(layer, target, example, tiles=16))
