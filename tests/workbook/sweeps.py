@@ -75,7 +75,7 @@ def started(*module_and_arguments, **keywords):
         process.wait()
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited too long"

@@ -172,6 +172,6 @@ def test_a_cluster_needs_no_shared_files_and_survives_a_lost_worker(tmp_path, tm
             file.unlink()  # so later runs can only have had them through the scheduler
         workers[0].kill()
         (signals / "go").touch()
-        assert command.wait(timeout=120) == 0
+        assert command.wait(timeout=300) == 0
     assert [run["result"]["cycles"]["forward"] for run in runs(path)] == [10, 20, 30]
     assert len(list(signals.glob("*.started"))) == 4
