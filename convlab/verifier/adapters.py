@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -132,8 +133,7 @@ class _Torch(_Framework):
     def run(self, tensors: dict[str, Array], wanted: str, settings: dict[str, Any]) -> Any:
         if self.device == "numpy":
             return self.call(tensors, wanted, settings)
-        import torch
-
+        torch = import_module("torch")
         theirs = {
             name: torch.from_numpy(values.astype(np.float32)).to(
                 self.device, getattr(torch, values.dtype.name)
@@ -211,8 +211,7 @@ class _Jax(_Framework):
 
         if self.device == "numpy":
             return call(tensors)
-        import jax
-
+        jax = import_module("jax")
         device = jax.devices(self.device)[0] if isinstance(self.device, str) else self.device
         theirs = jax.device_put(tensors, device)
         if wanted == "output":

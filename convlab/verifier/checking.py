@@ -143,7 +143,7 @@ def _run_probes(bench: Bench, bar: tqdm) -> None:
 
 
 def _run_layers(bench: Bench, layers: dict[str, ConvParams], bar: tqdm) -> Iterator[str]:
-    """Run each layer on every kind of data until one fails, and yield the names of those skipped."""
+    """Run each layer on every kind of data until one fails. Yield the names of those skipped."""
     for name, params in layers.items():
         for style in STYLES:
             trial = bench.run(params, style)

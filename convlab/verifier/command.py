@@ -91,12 +91,12 @@ def command_kernel(
     The command writes its result there. It skips a case by exiting with status 77. Any other
     failure, or running for more than `timeout` seconds, is a finding. No shell is involved.
     """
-    words = (
-        shlex.split(command) if isinstance(command, str) and not shutil.which(command) else command
-    )
-    arguments = tuple(map(os.fspath, [words] if isinstance(words, str | os.PathLike) else words))
     if isinstance(command, os.PathLike):
-        arguments = (os.path.abspath(command),)
+        arguments = [os.path.abspath(command)]
+    elif isinstance(command, str):  # a program's own name may hold spaces
+        arguments = [command] if shutil.which(command) else shlex.split(command)
+    else:
+        arguments = [os.fspath(word) for word in command]
     if not arguments or not shutil.which(arguments[0]):
         raise ConvLabError(
             f"cannot run {command!r}: there is no such program; build it first, and write one in "
@@ -104,4 +104,4 @@ def command_kernel(
         )
     if not isinstance(timeout, Real) or not 0 < timeout < float("inf"):
         raise ConvLabError(f"timeout must be a number of seconds above 0, not {timeout!r}")
-    return _Command(arguments, Storage.of(arrays, channels_last), float(timeout))
+    return _Command(tuple(arguments), Storage.of(arrays, channels_last), float(timeout))

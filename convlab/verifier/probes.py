@@ -223,7 +223,7 @@ def _framework_layer(random: Random, rank: int, transposed: bool, padding: str) 
     while True:
         stride = each_axis(1, 2, 2, 3, 4, 5 - transposed) if random.random() < 0.7 else [1] * rank
         sides = {"even": None, "uneven": range(5), "cropping": range(-2, 3)}.get(padding, ())
-        settings = counts | {
+        settings: dict[str, Any] = counts | {
             "field": each_axis(*range(2, longest + 1)),
             "kernel": each_axis(1, 2, 3, 3, 4, 5) if rank < 3 else each_axis(1, 2, 3),
             "stride": stride,

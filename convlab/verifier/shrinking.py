@@ -39,7 +39,7 @@ def shrink(bench: Bench, start: Trial) -> Trial:
             if params not in tried and len(tried) < MOST_RUNS:
                 tried.add(params)
                 trial = bench.run(params, best.case.style)
-                if trial and trial.kind == start.kind:
+                if trial and _symptom(trial) == _symptom(start):
                     return trial
         return None
 
@@ -50,6 +50,11 @@ def shrink(bench: Bench, start: Trial) -> Trial:
             while smaller := step(move):
                 best = smaller
     return best
+
+
+def _symptom(trial: Trial) -> str:
+    """One exception or exit status must not be traded for another on the way down."""
+    return trial.message.partition(":")[0] if trial.kind in ("exception", "crash") else trial.kind
 
 
 def _candidates(params: ConvParams, move: Move) -> Iterator[ConvParams]:

@@ -42,7 +42,7 @@ class Verdict(Drawable):
     @property
     def params(self) -> ConvParams | None:
         """The parameters of the smallest failing case."""
-        return self.smallest and self.smallest.params
+        return self.smallest.params if self.smallest else None
 
     @property
     def diagnoses(self) -> list[str]:

@@ -10,8 +10,21 @@ import numpy as np
 
 import convlab as cl
 from convlab.conv.operations import OPERATIONS, TENSORS
+from tests.verifier.tools import (
+    FORWARD,
+    INPUT_GRADIENT,
+    WEIGHT_GRADIENT,
+    edits,
+    on_result,
+    on_weights,
+    padded_by_hand,
+    part_of_sum,
+    require_same,
+    right,
+    same_totals,
+    summed_axis,
+)
 
-FORWARD, INPUT_GRADIENT, WEIGHT_GRADIENT = OPERATIONS
 WRONG = []  # (the name that it must get, kernel, operations)
 NAMELESS = []
 
@@ -24,73 +37,8 @@ def wrong(name, *operations):
     return register
 
 
-def right(operation, params, a, b):
-    return getattr(cl.reference, operation)(params, a, b)
-
-
 def kernel_of(function, operation=FORWARD):
     return partial(function, operation)
-
-
-def edits(edit):
-    """Make a kernel from a function that edits the dict and its three transforms in place."""
-
-    def kernel(operation, params, a, b):
-        keys = params.to_dict()
-        edit(keys, keys["inputTransform"], keys["kernelTransform"], keys["outputTransform"])
-        return right(operation, cl.ConvParams.from_dict(keys), a, b)
-
-    kernel.__name__ = edit.__name__
-    return kernel
-
-
-def on_weights(edit):
-    """Make a kernel that misreads its weights, or miswrites their gradient."""
-
-    def kernel(operation, params, a, b):
-        if operation == WEIGHT_GRADIENT:
-            return edit(right(operation, params, a, b))
-        return right(operation, params, a, edit(b))
-
-    kernel.__name__ = edit.__name__
-    return kernel
-
-
-def on_result(edit):
-    def kernel(operation, params, a, b):
-        result = right(operation, params, a, b)
-        changed = edit(params, result) if result.size else None
-        return result if changed is None else changed
-
-    kernel.__name__ = edit.__name__
-    return kernel
-
-
-def same_totals(keys, dilations):
-    sizes = keys["inputFieldShape"], keys["kernelShape"], keys["outputTransform"]["stride"]
-    return [(-(-n // s) - 1) * s + (k - 1) * d + 1 - n for n, k, s, d in zip(*sizes, dilations)]
-
-
-def require_same(keys):
-    """Skip everything but a plain layer with TensorFlow's SAME padding."""
-    params = cl.ConvParams.from_dict(keys)
-    same = [max(total, 0) for total in same_totals(keys, params.kernel_dilation)]
-    plain = cl.ConvParams(params.field, params.kernel, input_padding=99).replace(
-        **{name: getattr(params, name) for name in ("batch", "groups", "stride")},
-        **{name: getattr(params, name) for name in ("in_channels", "out_channels")},
-        kernel_dilation=params.kernel_dilation,
-    )
-    if params.replace(input_padding=99) != plain or params.input_padding != tuple(
-        (total // 2, total - total // 2) for total in same
-    ):
-        raise NotImplementedError("SAME only")
-
-
-def padded_by_hand(operation, params, a, b, pad):
-    if any(map(any, params.input_truncation)) or max(params.input_dilation) > 1:
-        raise NotImplementedError
-    padded = pad(a, [(0, 0), (0, 0), *params.input_padding])
-    return right(operation, params.replace(field=padded.shape[2:], input_padding=0), padded, b)
 
 
 @wrong("padding-side", *OPERATIONS)
@@ -217,6 +165,12 @@ def cropped_before_dilating(keys, x, w, y):
         x[side], y[side] = list(np.add(x[side], y[side])), [0] * len(y[side])
 
 
+@wrong("transform-order")
+@edits
+def strided_before_truncating(keys, x, w, y):
+    y["truncationLower"] = [cut * step for cut, step in zip(y["truncationLower"], y["stride"])]
+
+
 @wrong("border-overread", FORWARD, WEIGHT_GRADIENT)
 def reads_into_the_next_row(operation, params, a, b):
     def pad(x, widths):
@@ -243,19 +197,14 @@ def pads_with_the_edge(operation, params, a, b):
 
 
 @wrong("padding-value")
+@on_result
+def output_padding_not_cleared(params, y):
+    y[..., : params.output_padding[-1][0]] = 5
+
+
+@wrong("padding-value")
 def pads_with_nan(operation, params, a, b):
     return padded_by_hand(operation, params, a, b, partial(np.pad, constant_values=np.nan))
-
-
-def summed_axis(operation):
-    return {FORWARD: 2, INPUT_GRADIENT: 1, WEIGHT_GRADIENT: 0}[operation]
-
-
-def part_of_sum(operation, params, a, b, kept):
-    """The result if only the `kept` channels, or batch items, are summed."""
-    part = np.zeros_like(b)
-    part.swapaxes(0, summed_axis(operation))[kept] = b.swapaxes(0, summed_axis(operation))[kept]
-    return right(operation, params, a, part)
 
 
 @wrong("narrow-accumulator", *OPERATIONS)

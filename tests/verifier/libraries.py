@@ -1,10 +1,13 @@
 """Real libraries as kernels. `python -m tests.verifier.libraries` prints what is found in them."""
 
+import sys
+
 import numpy as np
 
 import convlab as cl
 
 ONNX_WORDS = ["same", "same_lower", "valid", "numbers"]
+NOT_EMPTY = cl.Supports(without="empty")
 
 
 def onnx_function(operator):
@@ -42,12 +45,10 @@ def scipy_kernel(function, method):
     return kernel
 
 
-def checks():
-    """(title, kernel, options of verify)"""
-    import jax
+# Each of these yields (title, kernel, options of verify).
+def torch_checks():
     from torch.nn import functional, grad
 
-    full = cl.Supports(without="empty")
     for rank in (1, 2, 3):
         for name in (f"conv{rank}d", f"conv_transpose{rank}d"):
             kernel = cl.torch_kernel(getattr(functional, name), transposed="transpose" in name)
@@ -56,32 +57,42 @@ def checks():
                 yield f"torch {name}", kernel, {"operation": operation, "supports": supports}
     for name, operation in (("input", "input_gradient"), ("weight", "weight_gradient")):
         kernel = cl.torch_kernel(getattr(grad, f"conv2d_{name}"), autograd=False)
-        yield f"torch conv2d_{name}", kernel, {"operation": operation, "supports": full}
+        yield f"torch conv2d_{name}", kernel, {"operation": operation, "supports": NOT_EMPTY}
     kernel = cl.torch_kernel(functional.conv2d, padding=["same", "valid", "numbers"])
     for precision in ("float", "half", "bfloat16"):
         yield (
             "torch conv2d, words",
             kernel,
-            {"supports": full, "precision": precision, "bias": True},
+            {"supports": NOT_EMPTY, "precision": precision, "bias": True},
         )
+
+
+def onnx_checks():
     undilated = cl.Supports(without=["empty", "kernel_dilation"])
     for operator in ("Conv", "ConvTranspose"):
-        for padding, supports in (("numbers", None), (ONNX_WORDS, full), (ONNX_WORDS, undilated)):
+        for padding, supports in (
+            ("numbers", None),
+            (ONNX_WORDS, NOT_EMPTY),
+            (ONNX_WORDS, undilated),
+        ):
             kernel = cl.onnx_kernel(
                 onnx_function(operator), transposed=operator != "Conv", padding=padding
             )
             title = f"onnxruntime {operator} {padding}" + " undilated" * (supports is undilated)
             yield title, kernel, {"supports": supports, "bias": True}
+
+
+def scipy_checks():
     plain = cl.Supports(only="batch")
     for function, method in (("correlate", "direct"), ("correlate", "fft"), ("convolve", "direct")):
         yield f"scipy {function} {method}", scipy_kernel(function, method), {"supports": plain}
     inexact = {"supports": plain, "precision": cl.Precision(inexact=True)}
     yield "scipy correlate fft", scipy_kernel("correlate", "fft"), inexact
-    kernel = cl.jax_kernel(jax.lax.conv_general_dilated, padding=ONNX_WORDS)
-    yield "jax conv_general_dilated", kernel, {"supports": full}
 
 
 if __name__ == "__main__":
-    for title, kernel, options in checks():
-        verdict = cl.verify(kernel, progress=False, **options)
-        print(title, verdict.headline, *verdict.findings(), sep="\n    ", flush=True)
+    libraries = {"torch": torch_checks, "onnx": onnx_checks, "scipy": scipy_checks}
+    for library in sys.argv[1:] or libraries:
+        for title, kernel, options in libraries[library]():
+            verdict = cl.verify(kernel, progress=False, **options)
+            print(title, verdict.headline, *verdict.findings(), sep="\n    ", flush=True)

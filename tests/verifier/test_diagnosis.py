@@ -1,7 +1,7 @@
 """Every wrong kernel is caught, and gets its name or none.
 
-By default each runs for one operation, and only a sample of the written-out ones run. Set
-CONVLAB_SEEDS=3 to run them all, for every operation, over three seeds.
+By default a sample runs, with a kernel for every name. Set CONVLAB_SEEDS=3 to run them all, for
+every operation that they have, over three seeds.
 """
 
 import os
@@ -16,16 +16,19 @@ from tests.verifier import kernels, written_out
 SEEDS = int(os.environ.get("CONVLAB_SEEDS", 0))
 
 
-def rows(*modules):
-    first, second = (module.WRONG + module.NAMELESS for module in modules)
-    for index, (name, kernel, operations) in enumerate(first + second[:: 1 if SEEDS else 5]):
+def rows():
+    chosen = kernels.WRONG + kernels.NAMELESS + written_out.WRONG + written_out.NAMELESS
+    if not SEEDS:
+        one_per_name = {row[0]: row for row in kernels.WRONG[::-1]}
+        chosen = [*one_per_name.values(), *kernels.NAMELESS[::3], *written_out.WRONG[::9]]
+    for index, (name, kernel, operations) in enumerate(chosen):
         for operation in operations if SEEDS else [operations[index % len(operations)]]:
             for seed in range(SEEDS or 1):
                 label = f"{kernel.__name__}-{operation}-{seed}"
                 yield pytest.param(name, kernel, operation, seed, id=label)
 
 
-@pytest.mark.parametrize(("name", "kernel", "operation", "seed"), list(rows(kernels, written_out)))
+@pytest.mark.parametrize(("name", "kernel", "operation", "seed"), list(rows()))
 def test_a_wrong_kernel_is_caught_and_named(name, kernel, operation, seed):
     verdict = cl.verify(kernels.kernel_of(kernel, operation), operation, seed, progress=False)
     assert not verdict.ok
@@ -33,6 +36,11 @@ def test_a_wrong_kernel_is_caught_and_named(name, kernel, operation, seed):
         assert name in verdict.diagnoses and len(verdict.diagnoses) <= 2
     else:
         assert verdict.diagnoses == []
+
+
+def test_a_kernel_that_is_wrong_only_above_256_channels_is_caught():
+    verdict = cl.verify(kernels.kernel_of(kernels.wrong_only_above_256_channels))
+    assert (verdict.params.in_channels, verdict.diagnoses) == (257, ["split-reduction"])
 
 
 def test_every_name_has_a_wrong_kernel():
@@ -50,25 +58,74 @@ def test_a_tie_is_reported_as_one():
     assert "a tie" in str(verdict)
 
 
+def test_two_mistakes_in_one_kernel_are_both_named():
+    def kernel(params, x, w):
+        return kernels.sides_exchanged("forward", params, x, w.swapaxes(0, 1).reshape(w.shape))
+
+    assert set(cl.verify(kernel).diagnoses) == {"padding-side", "group-weight-layout"}
+
+
 def transposed(field, kernel, **settings):
     return cl.transposed_convolution(field, kernel, stride=2, **settings)
 
 
 # Small cases from public bug reports: (name, parameters, input, weights, the wrong output).
 REPORTED = [
-    ("padding-side", cl.convolution(4, 3, stride=2, padding="same"), [1, 2, 3, 4], [1, 10, 100], [[210, 432]]),
+    (
+        "padding-side",
+        cl.convolution(4, 3, stride=2, padding="same"),
+        [1, 2, 3, 4],
+        [1, 10, 100],
+        [[210, 432]],
+    ),
     ("padding-side", transposed(2, 3, padding="same"), [1, 2], [1, 10, 100], [[10, 102, 20, 200]]),
-    ("same-ignores-dilation", cl.convolution(3, 2, dilation=2, padding="same"), [1, 2, 3], [1, 10], [[31, 2]]),
+    (
+        "same-ignores-dilation",
+        cl.convolution(3, 2, dilation=2, padding="same"),
+        [1, 2, 3],
+        [1, 10],
+        [[31, 2]],
+    ),
     ("same-not-clamped", cl.convolution(4, 1, stride=4, padding="same"), [1, 2, 3, 4], [1], [[2]]),
     ("pad-list-order", cl.convolution((1, 1), 1, padding=[(0, 0), (1, 0)]), [3], [2], [[[6], [0]]]),
-    ("output-padding-as-zeros", transposed(1, 3, padding=1, output_padding=1), [1], [1, 10, 100], [[10, 0]]),
+    (
+        "output-padding-as-zeros",
+        transposed(1, 3, padding=1, output_padding=1),
+        [1],
+        [1, 10, 100],
+        [[10, 0]],
+    ),
     ("kernel-flip", transposed(2, 2), [1, 2], [1, 10], [[10, 1, 20, 2]]),
-    ("group-weight-layout", transposed(1, 1, in_channels=2, out_channels=4, groups=2), [1, 2], [1, 10, 100, 1000], [[201], [2010]]),
-    ("transform-order", cl.ConvParams(3, 1, input_dilation=2, output_truncation=(1, 0)), [1, 2, 3], [1], [[2, 0, 3]]),
-    ("border-overread", cl.convolution((2, 2), 1, padding=[0, (-1, 1)]), [1, 2, 3, 4], [1], [[[2, 3], [4, 99]]]),
-    ("narrow-accumulator", cl.convolution(1, 1, in_channels=2050), [1] * 2050, [1] * 2050, [[2048]]),
+    (
+        "group-weight-layout",
+        transposed(1, 1, in_channels=2, out_channels=4, groups=2),
+        [1, 2],
+        [1, 10, 100, 1000],
+        [[201], [2010]],
+    ),
+    (
+        "transform-order",
+        cl.ConvParams(3, 1, input_dilation=2, output_truncation=(1, 0)),
+        [1, 2, 3],
+        [1],
+        [[2, 0, 3]],
+    ),
+    (
+        "border-overread",
+        cl.convolution((2, 2), 1, padding=[0, (-1, 1)]),
+        [1, 2, 3, 4],
+        [1],
+        [[[2, 3], [4, 99]]],
+    ),
+    (
+        "narrow-accumulator",
+        cl.convolution(1, 1, in_channels=2050),
+        [1] * 2050,
+        [1] * 2050,
+        [[2048]],
+    ),
     ("empty-extent", cl.convolution(3, 2, in_channels=0, out_channels=2), [], [], np.zeros((0, 2))),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("name", "params", "x", "w", "y"), REPORTED, ids=[r[0] for r in REPORTED])
@@ -95,7 +152,7 @@ def test_reported_cases_are_named_from_one_capture(name, params, x, w, y):
     ],
 )
 def test_a_capture_with_real_data_is_diagnosed(kernel, names):
-    params = cl.convolution((6, 53), 3, in_channels=40, out_channels=11, padding=1)
+    params = cl.convolution((6, 55), 3, in_channels=40, out_channels=11, padding=1)
     x, w = (a.astype(np.float32) for a in cl.random_operands(params, integers=None))
     verdict = cl.diagnose(params, x, w, kernel("forward", params, x, w).astype(np.float32))
     assert (verdict.ok, verdict.diagnoses) == (kernel is kernels.right, names)

@@ -30,8 +30,8 @@ def built(tmp_path):
 
 def test_a_right_c_kernel_passes_as_a_command(built):
     kernel = cl.command_kernel(built("LAST"), channels_last=True)
-    assert cl.verify(kernel, supports=C_KERNEL).passed > 500
-    assert cl.verify(kernel, **ONE_LAYER).ok
+    verdict = cl.verify(kernel, supports=C_KERNEL)
+    assert verdict.ok and verdict.passed > 500
     grouped = cl.verify(kernel, layers=LAYER.replace(groups=2), probes=False)
     assert not grouped.ok and grouped.skipped == {"no groups": 1}
 

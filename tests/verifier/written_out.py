@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from tests.verifier.kernels import FORWARD, INPUT_GRADIENT, WEIGHT_GRADIENT
+from tests.verifier.tools import FORWARD, INPUT_GRADIENT, WEIGHT_GRADIENT
 
 WRONG, NAMELESS = [], []
 

@@ -43,7 +43,9 @@ def explain(bench: Bench, smallest: Trial, probed: Sequence[Trial]) -> list[Expl
         for stage in STAGES:
             if found := [each for infer in stage for each in infer(bench, failures)]:
                 return found
-    return reproduce_in_part(bench, [trial for trial in probed if not is_empty(trial.params)])
+    return reproduce_in_part(
+        bench, smallest, [trial for trial in probed if not is_empty(trial.params)]
+    )
 
 
 def _empty_extent(bench: Bench) -> list[Explanation]:

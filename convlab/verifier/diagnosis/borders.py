@@ -36,12 +36,14 @@ def _only_length_is_wrong(trial: Trial) -> bool:
     assert got is not None
     if got.ndim != expected.ndim or got.shape[:-rank] != expected.shape[:-rank]:
         return False
-    shared = []
+    shared = [slice(None)] * (got.ndim - rank)
     for axis, size, right in zip(trial.params.settings, got.shape[-rank:], expected.shape[-rank:]):
         if size != right and max(axis.stride, axis.input.dilation, axis.kernel.dilation) == 1:
             return False
         shared.append(slice(max(min(size, right) - axis.output_padding[1], 0)))
-    return not differs(got[..., *shared], expected[..., *shared], peak(trial.case.tolerance)).any()
+    return not differs(
+        got[tuple(shared)], expected[tuple(shared)], peak(trial.case.tolerance)
+    ).any()
 
 
 def appended_zeros(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
@@ -177,10 +179,10 @@ def _in_output_padding(trial: Trial) -> bool:
     params = trial.params
     if trial.case.operation != "forward":
         return False
-    live = [slice(axis.output.indices.start, axis.output.indices.stop) for axis in params.axes]
-    return not trial.wrong[..., *live].any() and trial.wrong.sum() >= 0.2 * (
-        trial.wrong.size - trial.wrong[..., *live].size
-    )
+    is_padding = np.ones(params.output_field, bool)
+    is_padding[np.ix_(*(axis.output.indices for axis in params.axes))] = False
+    count = np.broadcast_to(is_padding, trial.wrong.shape).sum()
+    return not (trial.wrong & ~is_padding).any() and trial.wrong.sum() >= 0.2 * count
 
 
 def _overreads(bench: Bench, failures: Sequence[Trial]) -> bool:

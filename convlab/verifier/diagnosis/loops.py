@@ -32,7 +32,7 @@ class Loop(NamedTuple):
     def length(self, params: ConvParams) -> int:
         return prod(self.lengths(params)) if self.exists(params) else 0
 
-    def index(self, params: ConvParams) -> Array:
+    def places(self, params: ConvParams) -> Array:
         """Each element's place in the loop, in a shape that broadcasts to `split_shape`."""
         return np.arange(prod(lengths := self.lengths(params))).reshape(lengths)
 
@@ -47,7 +47,7 @@ class Loop(NamedTuple):
     def remainder(self, params: ConvParams, block: int) -> Array:
         if not self.exists(params):
             return self.spread(params, np.array(False))
-        index = self.index(params)
+        index = self.places(params)
         return self.spread(params, index >= index.size - index.size % block)
 
 
@@ -96,7 +96,11 @@ def summed_loops(operation: str) -> list[Loop]:
     """Loops over the terms of the sums, the main one first. All are over the second operand."""
     if operation == "weight_gradient":
         flat = Loop("batch and output positions", "output", (0, ...), Size("batch"))
-        return [Loop("batch items", "output", (0,), Size("batch")), flat, *_field_loops("output")]
+        return [
+            Loop("batch items", "output", (0,), Size("batch")),
+            flat,
+            *_field_loops("output")[::-1],
+        ]
     axis, name = (2, "in") if operation == "forward" else (1, "out")
     size = Size(f"{name}_channels")
     return [

@@ -85,7 +85,7 @@ def _not_refuted(
 
     @cache
     def places(loop: Loop) -> tuple[list[int], int]:
-        index = loop.index(trial.params)
+        index = loop.places(trial.params)
         return loop.spread(trial.params, index).flat[sample].tolist(), loop.length(trial.params)
 
     @cache
@@ -123,14 +123,16 @@ def _remainder_of_sum_is_wrong(bench: Bench, failures: Sequence[Trial], blocking
         return not judge(without, trial.got).failed
 
     def fits(trial: Trial) -> bool:
-        first_block = loop.spread(trial.params, loop.index(trial.params) < block)
+        first_block = loop.spread(trial.params, loop.places(trial.params) < block)
         return is_dropped(trial) or passes(bench.ask(trial.case.scaled(1, first_block)))
 
     if not all(loop.length(trial.params) % block for trial in failures):
         return False
     telling = [trial for trial in failures if loop.length(trial.params) > block]
     if not bench.is_live:
-        return bool(telling) and all(map(is_dropped, failures))
+        # One capture cannot tell a lost ninth tap from what a block of eight leaves over.
+        is_ambiguous = loop.size.name == "kernel" and len(failures) == 1
+        return bool(telling) and not is_ambiguous and all(map(is_dropped, failures))
     return bool(telling) and _is_periodic(bench, telling, [blocking], fits)
 
 

@@ -96,7 +96,7 @@ def reproduce(bench: Bench, failures: Sequence[Trial]) -> list[Explanation]:
     return _explanations(suspects, "" if is_fresh else ", going by the captured data", is_fresh)
 
 
-def reproduce_in_part(bench: Bench, probed: Sequence[Trial]) -> list[Explanation]:
+def reproduce_in_part(bench: Bench, smallest: Trial, probed: Sequence[Trial]) -> list[Explanation]:
     """Mistakes that account for many of the failures, in a kernel that also has another."""
     probed = [trial for trial in probed if trial.got is not None and np.any(trial.got)]
     hits: dict[Suspect, list[Trial]] = {}
@@ -112,6 +112,7 @@ def reproduce_in_part(bench: Bench, probed: Sequence[Trial]) -> list[Explanation
         is_main = not found and len(explained) >= 0.6 * len(probed)
         # Any fault that leaves zeros at the end agrees with this mistake now and then.
         is_telling = suspect.variant.name != "output-padding-as-zeros"
+        is_telling &= bool(found) or suspect.explains(smallest)
         is_telling &= len(explained) >= 0.35 * touched
         if not is_main and not (is_telling and _never_wrong(bench, suspect)):
             continue

@@ -17,11 +17,13 @@ from convlab.verifier.diagnosis.rewiring import (
 )
 from convlab.verifier.layers import (
     NEUTRAL,
+    altered,
     keywords,
     net_padding,
     padding_settings,
     spans,
     uses,
+    with_entry,
 )
 
 PAIRS = tuple(name for name, neutral in NEUTRAL.items() if neutral == (0, 0))
@@ -77,7 +79,7 @@ def _padding_side() -> Iterator[Variant]:
     for names in (PAIRS, PAIRS[1::2], PAIRS[::2], PAIRS[:2]):
         text = f"lower and upper are exchanged in {_words(names)}"
         yield _variant("padding-side", text, names, exchanged)
-    resplit: dict[str, Callable[..., Pair]] = {
+    resplit: dict[str, Callable[[int, int], Pair]] = {
         "the total padding is halved, with the odd zero at the lower end": (
             lambda lower, upper: ((lower + upper + 1) // 2, (lower + upper) // 2)
         ),
@@ -91,7 +93,10 @@ def _padding_side() -> Iterator[Variant]:
         "all the padding goes to the upper end": lambda lower, upper: (0, lower + upper),
         "the lower padding is used at both ends": lambda lower, upper: (lower, lower),
         "the upper padding is used at both ends": lambda lower, upper: (upper, upper),
-        "the larger padding is used at both ends": lambda *pair: (max(pair), max(pair)),
+        "the larger padding is used at both ends": lambda low, high: (
+            max(low, high),
+            max(low, high),
+        ),
     }
     for (text, edit), name in product(resplit.items(), ("input_padding", NET)):
         yield _variant("padding-side", text, [name], _each(edit))
@@ -171,11 +176,15 @@ def _miscounted_same(
             axis for axis, wrong in enumerate(wrongs) if max(wrong, floor) != max(rights[axis], 0)
         ]
         fitting = [axis for axis in changed if sum(actual[axis]) == max(rights[axis], 0)]
-        for odd_is_lower, axes in product((0, 1), (fitting, changed, range(params.rank))):
+        for nudge, axes in product(
+            range(2 if clamp else 4), (fitting, changed, range(params.rank))
+        ):
             pads = list(actual)
             for axis in axes if changed else ():
                 total = max(wrongs[axis], floor)
-                pads[axis] = (total + odd_is_lower) // 2, (total + 1 - odd_is_lower) // 2
+                # C divides towards zero, so halving a negative total can round further up.
+                lower = min((total + nudge) // 2, 0) if total < 0 else (total + nudge % 2) // 2
+                pads[axis] = lower, total - lower
             if pads != actual and pads not in seen:
                 seen.append(pads)
                 yield from with_settings(params, **padding_settings(pads))
@@ -216,6 +225,27 @@ def _same() -> Iterator[Variant]:
     yield Variant("same-ignores-dilation", text, _same_ignoring_dilation)
     text = "a negative total of SAME padding crops the input"
     yield Variant("same-not-clamped", text, partial(_miscounted_same, believed={}, clamp=False))
+
+
+def _in_steps(params: ConvParams, pairs: tuple, step: str, side: int) -> list[Pair]:
+    """One side of each pair, counted in strides or dilations instead of in elements."""
+    return [
+        with_entry(pair, side, pair[side] * length)
+        for pair, length in zip(pairs, getattr(params, step))
+    ]
+
+
+def _transform_order() -> Iterator[Variant]:
+    """The order is wrong at one end only. Both ends are among the variants of the tensors."""
+    steps = {
+        "output_truncation": "stride",
+        "input_padding": "input_dilation",
+        "kernel_padding": "kernel_dilation",
+    }
+    for (name, step), side in product(steps.items(), (0, 1)):
+        end = ("lower", "upper")[side]
+        text = f"the {end} {_words([name])} is on the wrong side of the {_words([step])}"
+        yield _variant("transform-order", text, [name], partial(_in_steps, step=step, side=side))
 
 
 def _appended_zeros(params: ConvParams, count: Callable[[AxisSettings], int]) -> Iterator[Rewiring]:
@@ -268,6 +298,15 @@ def _output_size() -> Iterator[Variant]:
     for text, rule in rules.items():
         text = f"the output size is taken to be {text}"
         yield Variant("output-size-rule", text, partial(_sized_by, rule=rule))
+    text = "a transposed layer's output_padding is left out of the output size"
+    yield Variant("output-size-rule", text, _without_output_padding)
+
+
+def _without_output_padding(params: ConvParams) -> Iterator[Rewiring]:
+    axes = zip(net_padding(params), params.input_dilation)
+    pads = [(low, low if 0 < high - low < step else high) for (low, high), step in axes]
+    if pads != net_padding(params):
+        yield Rewiring(altered(params, **padding_settings(pads)))
 
 
 SETTING_VARIANTS = (
@@ -275,6 +314,7 @@ SETTING_VARIANTS = (
     *_same(),
     *_axes_swapped(),
     *_pad_list_order(),
+    *_transform_order(),
     *_output_padding(),
     *_output_size(),
 )

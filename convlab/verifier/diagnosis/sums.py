@@ -49,7 +49,7 @@ def _has_few_bits(trial: Trial) -> bool:
 
 
 def _is_rounded_result(trial: Trial, name: str) -> bool:
-    return np.array_equal(FORMATS[name].round(trial.expected), trial.got)
+    return bool(np.all(FORMATS[name].round(trial.expected) == trial.got))
 
 
 def _is_rounding(trial: Trial, name: str, is_tested: bool) -> bool:
@@ -102,7 +102,8 @@ def split_reduction(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explana
     if _bias_is_repeated(bench, failures):
         yield Explanation("split-reduction", "the bias is added again as the sum grows longer")
         return
-    for loop in summed_loops(bench.make.operation)[:2]:
+    operation = bench.make.operation
+    for loop in summed_loops(operation)[: 3 if operation == "weight_gradient" else 2]:
         # With a single channel, a run of terms is a run of taps: not a matter of slices.
         sliced = [
             trial for trial in _only_longer(bench, failures, loop) if loop.size.of(trial.params) > 1
@@ -196,12 +197,12 @@ def _shares(trial: Trial, loop: Loop, direction: Array) -> Array:
         slope = reference.weight_gradient(params, direction, first)
     else:
         slope = reference.forward(params, first, direction)
-    index = np.broadcast_to(loop.index(params), split_shape(params, loop.tensor))
+    index = np.broadcast_to(loop.places(params), split_shape(params, loop.tensor))
     return np.bincount(index.ravel(), (slope * second).ravel())
 
 
 def _is_miscounted(trial: Trial, miscount: Miscount) -> bool:
-    index = miscount.loop.index(trial.params)
+    index = miscount.loop.places(trial.params)
     counts = np.where((miscount.start <= index) & (index < miscount.stop), miscount.times, 1)
     wrong = trial.case.scaled(1, miscount.loop.spread(trial.params, counts))
     return not judge(wrong, trial.got).failed

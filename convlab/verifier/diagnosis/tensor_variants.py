@@ -19,7 +19,7 @@ OUTPUT_STEPS = ("truncation", "stride", "padding")
 Rearrange = Callable[[ConvParams, Array], Array]
 
 
-def _rearranged(params: ConvParams, **how: Rearrange) -> Iterator[Rewiring]:
+def _rearranged(params: ConvParams, how: dict[str, Rearrange]) -> Iterator[Rewiring]:
     """The right convolution, on tensors whose elements have been moved about."""
     plain = {tensor: numbered(getattr(params, f"{tensor}_shape")) for tensor in how}
     wires = {name: how[name](params, plain[name]).reshape(plain[name].shape) for name in how}
@@ -28,7 +28,7 @@ def _rearranged(params: ConvParams, **how: Rearrange) -> Iterator[Rewiring]:
 
 
 def _moving(name: str, text: str, **how: Rearrange) -> Variant:
-    return Variant(name, text, partial(_rearranged, **how))
+    return Variant(name, text, partial(_rearranged, how=how))
 
 
 def _transposed(_: ConvParams, values: Array, order: Sequence[int], undo: bool) -> Array:
