@@ -1,11 +1,18 @@
 """Hypothesis strategies that several test files share."""
 
+from hypothesis import assume
 from hypothesis import strategies as st
 
 import convlab as cl
 from convlab.conv.operations import OPERATIONS
 from convlab.conv.transforms import AxisSettings, Transform
+from convlab.planner import candidates
+from convlab.planner.methods import METHODS
+from convlab.planner.obstacles import Obstacles
+from convlab.planner.planning import make_job
+from convlab.planner.space import CHANNELS, Space, dimensions
 
+TYPES = ("float", "half", "half", "quarter")
 operations = st.sampled_from(OPERATIONS)
 steps = st.sampled_from([1, 1, 1, 2, 2, 3])
 margins = st.sampled_from([0, 0, 0, 0, 1, 2])
@@ -50,3 +57,44 @@ def convolutions(draw, max_rank=3, max_channels=3, empty=True, types=("float",))
         out_channels=draw(st.integers(least, max_channels)),
         input_type=draw(st.sampled_from(types)),
     )
+
+
+@st.composite
+def targets(draw, most_tiles=24):
+    name = draw(st.sampled_from(["mk1", "mk2", "c600"]))
+    return cl.Target.named(name, tiles=draw(st.integers(1, most_tiles)))
+
+
+@st.composite
+def planning_options(draw):
+    return {
+        "partialsType": draw(st.sampled_from(["float", "half"])),
+        "partialsType.interTile": draw(st.sampled_from(["float", "half"])),
+        "pass": draw(st.sampled_from(["NONE", "TRAINING_BWD", "TRAINING_WU"])),
+        "enableTileLevelExpandDims": draw(st.booleans()),
+    }
+
+
+@st.composite
+def any_plans(draw, most_tiles=24, max_channels=6):
+    """Any legal plan, however slow: its rewrites, method and splits are drawn, not searched for."""
+    layers = convolutions(max_channels=max_channels, empty=False, types=TYPES)
+    params, target = draw(layers.filter(lambda params: params.macs)), draw(targets(most_tiles))
+    job = make_job(params, target, draw(planning_options()), draw(operations))
+    obstacles = Obstacles()
+    form = draw(st.sampled_from(list(candidates.forms(job, obstacles))))
+    assume(form.problem.weight_elements + form.problem.input_elements < 200_000)
+    spaces = {}
+    for method in METHODS.values():
+        if not method.objection(job, form.problem):
+            for scheme in candidates.schemes(job, form, method, obstacles):
+                spaces.setdefault(method.name, []).append(scheme)
+    scheme = draw(st.sampled_from(spaces[draw(st.sampled_from(list(spaces)[::-1]))]))
+    spaces = [Space(dimensions(scheme), target.tiles, key) for key in (None, *CHANNELS)]
+    spaces = [space for space in spaces if not space.is_empty("", obstacles)]
+    assume(spaces)
+    space = draw(st.sampled_from(spaces))
+    rows = next(space.rows(lambda: float("inf")))
+    splits = space.partition(rows.take(-draw(st.integers(1, len(rows.tiles)))))
+    assume(splits.steps < 40)
+    return cl.Plan(scheme, splits.as_integers())

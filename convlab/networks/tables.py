@@ -28,6 +28,16 @@ Line = tuple[int, list[str]]  # its number, and its cells
 
 
 def read(path: Path, batch: int | None) -> Network:
+    rows, notes = read_rows(path)
+    layers = tuple(layer_from(row) for row in rows)
+    notes += _scale_sim_notes(rows, layers)
+    if batch is not None:
+        layers = tuple(_batched(row, layer, batch) for row, layer in zip(rows, layers))
+    return Network(path.stem, layers, tuple(notes))
+
+
+def read_rows(path: Path) -> tuple[list[Row], list[str]]:
+    """The rows that describe layers, and notes on how the rest of the table was taken."""
     text = read_text(path)
     if max(map(text.count, "\r\n")) > MOST_LINES:
         raise ConvLabError(
@@ -51,13 +61,10 @@ def read(path: Path, batch: int | None) -> Network:
         else:
             rows.append(row)
     require_layer_count(len(rows))
-    layers = tuple(layer_from(row) for row in rows)
-    notes = [*header.notes, *_scale_sim_notes(rows, layers)]
+    notes = [*header.notes]
     if skipped:
         notes.append(f"Lines skipped as titles, totals or comments: {some(skipped)}.")
-    if batch is not None:
-        layers = tuple(_batched(row, layer, batch) for row, layer in zip(rows, layers))
-    return Network(path.stem, layers, tuple(notes))
+    return rows, notes
 
 
 def _batched(row: Row, layer: Layer, batch: int) -> Layer:

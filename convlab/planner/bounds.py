@@ -80,7 +80,9 @@ def of_partition(
     """Cycles and bytes, given a bound on `compute`. Whatever tiles share, they must exchange."""
     target, sizes, size = scheme.job.target, floor.sizes, scheme.job.input_bytes
     readers, sharers, depth = partition.out_channels, partition.positions, partition.depth
-    fetched = (readers - 1) * (sizes.inputs_read * size / 2) + (sharers - 1) * (sizes.weights * size)
+    fetched = (readers - 1) * (sizes.inputs_read * size / 2) + (sharers - 1) * (
+        sizes.weights * size
+    )
     partials = sizes.outputs * BYTES[scheme.travel_type]
     exchanged = (fetched + (depth - 1) * partials) / target.exchange_bytes_per_cycle
     reducing = depth * (partials / target.reduce_bytes_per_cycle) / tiles

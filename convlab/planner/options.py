@@ -24,6 +24,11 @@ Pass = Literal[
     "FC_TRAINING_BWD",
     "FC_TRAINING_WU",
 ]
+TRAINING_PASSES = {
+    "forward": "TRAINING_FWD",
+    "input_gradient": "TRAINING_BWD",
+    "weight_gradient": "TRAINING_WU",
+}
 
 
 def from_json(value: Any) -> Any:

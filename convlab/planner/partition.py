@@ -43,6 +43,11 @@ class Partition(NamedTuple):
     def steps(self) -> Amount:
         return self.in_serial * self.out_serial
 
+    def as_integers(self) -> "Partition":
+        return Partition._make(
+            tuple(map(int, split)) if isinstance(split, tuple) else int(split) for split in self
+        )
+
 
 def largest_work(scheme: Scheme, partition: Partition) -> Work:
     """The biggest chunk along every dimension."""

@@ -152,8 +152,8 @@ class Search:
             leaders = leaders[key[leaders] == key[leaders].min()]
         over, *scores = (float(key[leaders[0]]) for key in keys)
         if self.best is None or (over, tuple(scores), order) <= self.best[:3]:
-            partition = min(_whole(space.partition(rows.take(row))) for row in leaders.tolist())
-            self._keep(Found(over, tuple(scores), order, partition, scheme))
+            partition = min(space.partition(rows.take(row)) for row in leaders.tolist())
+            self._keep(Found(over, tuple(scores), order, partition.as_integers(), scheme))
         return _least(cycles[keys[0] > 0])
 
     def _keep(self, found: Found) -> None:
@@ -166,9 +166,3 @@ class Search:
 
 def _least(values: Array) -> list[float]:
     return [values.min()] if len(values) else []
-
-
-def _whole(partition: Partition) -> Partition:
-    return Partition._make(
-        tuple(map(int, split)) if isinstance(split, tuple) else int(split) for split in partition
-    )

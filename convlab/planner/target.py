@@ -1,5 +1,6 @@
 """The chip that a plan is made for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from math import isfinite
 from numbers import Real
@@ -31,12 +32,12 @@ class Target:
     memory_bytes_per_cycle: float = 8.0  # plain copying, zeroing and casting
 
     # Overheads and rates that calibration fits to measured cycles.
-    sync_cycles: float = 350.0  # all tiles wait for each other before an exchange
-    vertex_cycles: float = 330.0  # starting a piece of compute on a tile
-    worker_cycles: float = 100.0  # starting the workers on a new set of weights
-    row_cycles: float = 140.0  # a worker moving on to another row of outputs
-    rearrange_cycles_per_element: float = 2.0  # copying into another order
-    reduce_bytes_per_cycle: float = 4.0  # adding up partial sums
+    sync_cycles: float = 212.0  # all tiles wait for each other before an exchange
+    vertex_cycles: float = 426.0  # starting a piece of compute on a tile
+    worker_cycles: float = 112.0  # starting the workers on a new set of weights
+    row_cycles: float = 132.0  # a worker moving on to another row of outputs
+    rearrange_cycles_per_element: float = 1.84  # copying into another order
+    reduce_bytes_per_cycle: float = 3.72  # adding up partial sums
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -78,7 +79,10 @@ class Target:
         return f"Target({', '.join(changed)})"
 
 
-def as_target(target: "Target | str") -> Target:
+def as_target(target: Target | str | Mapping[str, Any]) -> Target:
+    """A target from its name, or from its fields as a file gives them."""
+    if isinstance(target, Mapping):
+        return TARGETS.get(str(target.get("name")).lower(), Target()).replace(**target)
     return target if isinstance(target, Target) else Target.named(target)
 
 
@@ -92,7 +96,18 @@ def _amount(name: str, value: Any, may_be_zero: bool) -> float:
 
 TARGETS = {
     "mk1": Target(
-        name="mk1", tiles=1216, bytes_per_tile=262_144, clock_ghz=1.6, half_units=8, float_units=8
+        name="mk1",
+        tiles=1216,
+        bytes_per_tile=262_144,
+        clock_ghz=1.6,
+        half_units=8,
+        float_units=8,
+        sync_cycles=206,
+        vertex_cycles=425,
+        worker_cycles=142,
+        row_cycles=132,
+        rearrange_cycles_per_element=1.48,
+        reduce_bytes_per_cycle=3.34,
     ),
     "mk2": Target(name="mk2"),
     "c600": Target(name="c600", clock_ghz=1.5, quarter_units=16),

@@ -13,7 +13,7 @@ from convlab.conv.params import ConvParams
 from convlab.drawing import Drawable
 from convlab.errors import ConvLabError
 from convlab.planner import prices
-from convlab.planner.options import GivenOptions
+from convlab.planner.options import TRAINING_PASSES, GivenOptions
 from convlab.planner.planning import plan
 from convlab.planner.steps import Step
 from convlab.planner.target import Target
@@ -22,11 +22,6 @@ from convlab.simulator.layout import linear_tiles
 from convlab.simulator.run import Operand, Run, simulate
 from convlab.simulator.trace import Event, Trace
 
-PASSES = {
-    "forward": "TRAINING_FWD",
-    "input_gradient": "TRAINING_BWD",
-    "weight_gradient": "TRAINING_WU",
-}
 SEND_BIAS = Step("send bias", "exchange", "exchange")
 ADD_BIAS = Step("add bias", "compute", "compute")
 
@@ -75,7 +70,7 @@ def training_step(
     )
 
     def run(operation: str, first: Operand, second: Operand) -> Run:
-        chosen = plan(params, target, options, operation, pass_=PASSES[operation])
+        chosen = plan(params, target, options, operation, pass_=TRAINING_PASSES[operation])
         return simulate(chosen, first, second, **settings)
 
     runs = {"forward": run("forward", x, w)}

@@ -10,7 +10,7 @@ from convlab.networks.lists import layer_from
 from convlab.networks.network import Layer, refusals_at
 from convlab.networks.sources import read_network
 from convlab.planner.options import read_options
-from convlab.planner.target import TARGETS, Target
+from convlab.planner.target import Target, as_target
 
 
 def read_layer(layer: Mapping[str, Any] | str) -> Layer:
@@ -28,10 +28,7 @@ def read_layer(layer: Mapping[str, Any] | str) -> Layer:
 
 def read_target(target: Mapping[str, Any] | str, tiles: int | None = None) -> Target:
     """A name, or a dict of fields. A dict changes the target that it names, or else a Mk2."""
-    changes = {} if tiles is None else {"tiles": tiles}
-    if isinstance(target, str):
-        return Target.named(target, **changes)
-    return TARGETS.get(str(target.get("name")).lower(), Target()).replace(**{**target, **changes})
+    return as_target(target).replace(**{} if tiles is None else {"tiles": tiles})
 
 
 def options_by_operation(options: Mapping[str, Any] | None) -> dict[str, dict[str, Any]]:

@@ -38,7 +38,7 @@ class OuterProduct(Method):
         )
 
     def peak(self, job: Job) -> float:
-        return CHANNELS[job.params.input_type] / POSITION_CYCLES
+        return CHANNELS[job.wide_input_type] / POSITION_CYCLES
 
     def one_per_tile(self, rank: int) -> dict[str, str]:
         outer = [f"{kind}Split.{dim}" for kind in ("field", "kernel") for dim in range(rank - 1)]

@@ -1,0 +1,82 @@
+"""Read a table of measured cycles, and calibrate against it."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from convlab.conv.operations import OPERATIONS
+from convlab.errors import ConvLabError, one_of
+from convlab.networks import lists, table_rows, tables
+from convlab.networks.files import read_document
+from convlab.networks.network import refusals_at
+from convlab.planner.calibration import Calibration, Measurement, cross_validate
+from convlab.planner.target import Target, as_target
+from convlab.validation import whole_number
+
+MOST_MEASUREMENTS = 10_000
+COLUMNS = ("cycles", "target", "operation")
+Table = str | PathLike[str] | Iterable[Mapping[str, Any]]
+
+
+def calibrate(
+    table: Table, target: Target | str = "mk2", *, folds: int = 5, seed: int = 0
+) -> Calibration:
+    """Fit each target's constants to measured cycles, and cross-validate by layer shape.
+
+    `table` is a layer table or list, as for `read_network`, or a list of dicts. Every layer has
+    `cycles`, and may have a `target` and an `operation`. Without an operation, its cycles are
+    those of all three passes of training.
+    """
+    return cross_validate(read_measurements(table, target), folds, seed)
+
+
+def read_measurements(table: Table, target: Target | str = "mk2") -> list[Measurement]:
+    if not isinstance(table, str | PathLike):
+        return _from_entries(list(table), as_target(target))
+    path = Path(table)
+    with refusals_at(path.name):
+        if path.suffix.lower() in (".json", ".jsonl", ".yaml", ".yml"):
+            return _from_entries(read_document(path), as_target(target))
+        return _from_entries([_entry(row) for row in tables.read_rows(path)[0]], as_target(target))
+
+
+def _entry(row: table_rows.Row) -> dict[str, Any]:
+    """A row of a table, in the form of an entry in a list."""
+    headings = [heading.lower() for heading in row.header.headings]
+    extra = {column: headings.index(column) for column in COLUMNS if column in headings}
+    if "cycles" not in extra:
+        raise ConvLabError("no column is headed cycles; add one, with each layer's measurement")
+    layer, header = table_rows.layer_from(row), row.header
+    row = table_rows.Row(
+        header._replace(positions=header.positions | extra), row.line, row.cells, row.separator
+    )
+    return {
+        "name": layer.name,
+        "params": layer.params.to_dict(),
+        "cycles": row.count("cycles", minimum=1),
+        **{column: row.text(column).lower() or None for column in COLUMNS[1:]},
+    }
+
+
+def _from_entries(entries: Any, default_target: Target) -> list[Measurement]:
+    if not isinstance(entries, list) or not 0 < len(entries) <= MOST_MEASUREMENTS:
+        raise ConvLabError(f"expected a list of 1 to {MOST_MEASUREMENTS:,} measured layers")
+    measurements = []
+    for number, entry in enumerate(entries, 1):
+        with refusals_at(f"layer {number}"):
+            if not isinstance(entry, Mapping) or "cycles" not in entry:
+                raise ConvLabError("cycles is missing; add it beside the layer's parameters")
+            rest = {key: value for key, value in entry.items() if key not in COLUMNS}
+            layer, operation = lists.layer_from(rest, f"layer{number}"), entry.get("operation")
+            measurements.append(
+                Measurement(
+                    layer.name,
+                    layer.params,
+                    as_target(entry.get("target") or default_target),
+                    whole_number("cycles", entry["cycles"], minimum=1),
+                    operation and one_of("operation", operation, OPERATIONS),
+                    layer.options,
+                )
+            )
+    return measurements
