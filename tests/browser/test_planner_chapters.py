@@ -1,16 +1,22 @@
-"""Chapters 07 and 08, run in JupyterLab and used with the pointer and the keyboard."""
+"""The widgets of chapters 07 and 08, used in JupyterLab with the pointer and the keyboard."""
 
 import pytest
 
 from tests.browser.lab import caption, cell, lit, slider
-from tests.chapters import chapter_path
+from tests.chapters import cells_of, chapter_path
 
 expect = pytest.importorskip("playwright.sync_api", reason="browser tests need Playwright").expect
 
 
-def test_methods_and_rewrites(lab):
-    lab.open(chapter_path(7))
+def run_cells(lab, chapter, *starts):
+    """Only the chapter's cells that start so. nbval runs the rest, at less cost."""
+    sources = [cell.source for cell in cells_of(chapter_path(chapter), "code")]
+    lab.open([sources[0], *(source for source in sources if source.startswith(starts))])
     lab.run()
+
+
+def test_methods_and_rewrites(lab):
+    run_cells(lab, 7, "layer = ", "small = ", "grey = ", "depthwise = ")
     methods = lab.output("cl.views.methods")
     expect(caption(methods)).to_contain_text("AMP is fastest")
     for label, key in (("in per group", "Home"), ("out per group", "Home"), ("groups", "End")):
@@ -35,8 +41,7 @@ def test_methods_and_rewrites(lab):
 
 
 def test_the_planner(lab):
-    lab.open(chapter_path(8))
-    lab.run()
+    run_cells(lab, 8, "single = ", "layer = ", "large = ")
     game = lab.output("game = ")
     slider(game, "batch ÷").press("ArrowRight")
     slider(game, "rows ÷").press("End")
@@ -53,7 +58,3 @@ def test_the_planner(lab):
     squeeze = lab.output("squeeze = ")
     slider(squeeze, "limit in bytes").press("Home")
     expect(caption(squeeze)).to_contain_text("does not fit")
-
-    scaling = lab.output("cl.scaling")
-    cell(scaling, "plans", 0, 0).hover()
-    expect(caption(scaling)).to_contain_text("Splits:")

@@ -7,6 +7,7 @@ from tests.views.driving import drive_every_control, grid_of, scene_of
 
 CHIP = cl.Target.named("mk2", tiles=8)
 LAYER = cl.convolution((8, 8), 3, in_channels=32, out_channels=32, batch=2, dtype="half")
+SMALL = cl.convolution(4, 1, in_channels=32, out_channels=16, dtype="half")  # has a short frontier
 GREY = cl.convolution((32, 32), 5, out_channels=32, dtype="half")
 DEPTHWISE = cl.convolution((8, 8), 3, in_channels=16, out_channels=16, groups=16)
 WIDGETS = ("methods", "rewriting", "by_hand", "memory_limit")
@@ -27,7 +28,7 @@ def filled(explorer, grid):
 
 
 @pytest.mark.parametrize(
-    ("name", "layer"), [*((name, LAYER) for name in WIDGETS), ("rewriting", DEPTHWISE)]
+    ("name", "layer"), [*zip(WIDGETS, (LAYER, LAYER, LAYER, SMALL)), ("rewriting", DEPTHWISE)]
 )
 def test_every_control_does_something(name, layer):
     drive_every_control(getattr(cl.views, name)(layer, CHIP))
@@ -43,7 +44,7 @@ def test_the_readers_own_layer_gives_a_plan_that_runs(name, layer):
 
 @pytest.mark.parametrize("name", WIDGETS)
 def test_a_plan_brings_its_operation_options_and_target(name):
-    given = cl.plan(LAYER, CHIP, operation="input_gradient", partials_type="half")
+    given = cl.plan(SMALL, CHIP, operation="input_gradient", partials_type="half")
     plan = getattr(cl.views, name)(given).value
     assert (plan.operation, plan.target, plan.partials_type) == ("input_gradient", CHIP, "half")
 

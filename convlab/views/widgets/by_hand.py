@@ -16,7 +16,7 @@ from convlab.views.chip import HALF_PAGE, IDLE, Chip
 from convlab.views.controls import steps, toggle
 from convlab.views.cuts import Cuts
 from convlab.views.explorer import Explorer
-from convlab.views.gauges import figure, figures
+from convlab.views.gauges import figure
 from convlab.views.parts import Column, Row, Text
 from convlab.views.picture import Picture
 from convlab.views.race import Lane, Race, times
@@ -104,7 +104,7 @@ class ByHand(Explorer[Plan]):
         told += f" Splits: {choices['splits']}." if self["reveal"] else ""
         result = Picture(
             "Your splits against the planner's",
-            figures(*self._figures(value)),
+            Row(*self._figures(value), gap=36),
             Row(AtLeast(cuts.strips(), HALF_PAGE), cuts.tile_map("Tiles"), gap=40),
             Column(
                 race,

@@ -11,7 +11,7 @@ from convlab.planner.planning import best_plan
 from convlab.views.chip import HALF_PAGE
 from convlab.views.controls import steps
 from convlab.views.explorer import Explorer
-from convlab.views.gauges import figure, figures, memory_gauge
+from convlab.views.gauges import figure, memory_gauge
 from convlab.views.parts import Column, Row, Text
 from convlab.views.picture import Picture
 from convlab.views.pictures.curve import chart
@@ -66,7 +66,7 @@ class MemoryLimit(Explorer[Plan]):
         ]
         return Picture(
             "The best plan under a memory limit",
-            figures(*(AtLeast(entry, 165) for entry in entries)),
+            Row(*(AtLeast(entry, 165) for entry in entries), gap=36),
             Row(chart(replace(self.frontier, plan=value), 450, 280, limit), memory, gap=22),
             Column(race, title="Estimated cycles"),
             legend=race.legend,

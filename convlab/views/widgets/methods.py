@@ -70,14 +70,15 @@ class Methods(Explorer[Plan]):
             for lane in self._lanes
         ]
         race = Race(lanes, value.cycles)
+        among = "" if all(plan.fits for plan in self.plans.values()) else ", of those that fit"
+        verdict = f"{value.method} is fastest here{among}." if value.fits else "Nothing fits."
         tiles = f"{value.target.tiles:,} {value.target.name} tiles"
         return Picture(
             "The weights that each method loads for one pass, and its estimated cycles",
             Row(*map(_card, lanes), gap=15),
             Column(race, title=f"Estimated cycles on {tiles}, with no optional rewrite"),
             legend=waste.LEGEND | race.legend,
-            caption=f"{value.method} is fastest here. A grid is one pass's weights, and each of "
-            "its rows makes one output.",
+            caption=f"{verdict} A grid is one pass's weights, and each row makes one output.",
         )
 
 

@@ -1,6 +1,7 @@
 """Chapter 07: Methods and rewrites."""
 
 from collections.abc import Callable
+from math import prod
 
 import numpy as np
 from numpy.random import Generator
@@ -19,7 +20,7 @@ from convlab.workbook.exercises import Answer, Wrong, exercise, expect, expect_o
 
 @exercise("7.1", "How much of the work is real?")
 def real_share(answer: Answer, random: Generator) -> None:
-    def share(ins: int, outs: int, pad: Callable[[int, int], int] = _rounded_up) -> float:
+    def share(ins: int, outs: int, *, pad: Callable[[int, int], int] = _rounded_up) -> float:
         return ins * outs / (pad(ins, 16) * pad(outs, 8))
 
     cases = [(3, 8), (16, 8), (17, 9), *map(tuple, random.integers(1, 100, (12, 2)).tolist())]
@@ -73,7 +74,7 @@ def _try_layer(answer: Answer, params: ConvParams, random: Generator) -> tuple[A
     x = random.integers(-9, 10, params.input_shape).astype(float)
     # A kernel with a single 1 picks out what that weight meets: one row of the matrix.
     shape = params.weights_shape[2:]
-    picks = np.eye(np.prod(shape)).reshape(1, -1, *shape)
+    picks = np.eye(prod(shape)).reshape(1, -1, *shape)
     rows = reference.forward(params.replace(out_channels=picks.shape[1]), x, picks)[0]
     wanted = rows.reshape(len(rows), -1)
     taps_first = wanted.reshape(params.in_channels, -1, wanted.shape[1]).swapaxes(0, 1)

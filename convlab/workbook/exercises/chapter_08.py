@@ -50,7 +50,7 @@ def useful_splits(answer: Answer, random: Generator) -> None:
 @exercise("8.2", "The memory of a tile")
 def tile_bytes(answer: Answer, random: Generator) -> None:
     def total(
-        rows: int, columns: int, kernel: int, ins: int, outs: int, halo: int = 1, sums: int = 4
+        rows: int, columns: int, kernel: int, ins: int, outs: int, *, halo: int = 1, sums: int = 4
     ) -> int:
         more = halo * (kernel - 1)
         operands = (rows + more) * (columns + more) * ins + kernel**2 * ins * outs
