@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from convlab.conv.operations import Array
 from convlab.views.palette import SERIES
-from convlab.views.parts import Cell, Grid, Swatch
+from convlab.views.parts import Cell, Frame, Grid, Swatch
 
 MOST_CELLS = 2048
 HALF_PAGE = 432
@@ -84,6 +84,10 @@ class Chip:
 
     def tile_at(self, row: int, column: int) -> int:
         return min((row * self.columns + column) * self.bins.each, self.tiles - 1)
+
+    def frame(self, tile: int) -> Frame:
+        row, column = divmod(tile // self.bins.each, self.columns)
+        return Frame(range(row, row + 1), range(column, column + 1))
 
     def per_tile(self, amounts: ArrayLike) -> Array:
         """Amounts that stop at the last tile in use, with zeros for the rest."""

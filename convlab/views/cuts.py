@@ -16,6 +16,7 @@ from convlab.views.picture import Picture
 LABEL_WIDTH = 150
 MOST_CHUNKS = 56
 STRENGTH = 0.45
+_AXES = {1: ["positions"], 2: ["rows", "columns"], 3: ["planes", "rows", "columns"]}
 
 
 class Dimension(NamedTuple):
@@ -34,7 +35,7 @@ class Cuts:
         self.dimensions = _dimensions(plan)
         self._split = [each for each in self.dimensions if len(each.edges) > 2]
         self._words = [
-            [f"{each.name} {as_slice(*ends)}" for ends in zip(each.edges, each.edges[1:])]
+            [_share(each.name, *ends) for ends in zip(each.edges, each.edges[1:])]
             for each in self._split
         ]
         self._chunks = list(zip(*(each.chunk.tolist() for each in self._split)))
@@ -42,6 +43,8 @@ class Cuts:
         self._bins = [Bins(len(each.edges) - 1, MOST_CHUNKS) for each in self._split]
 
     def describe(self, tile: int) -> str:
+        if tile >= self.plan.target.tiles:
+            return f"This target has no tile {tile}."
         if tile >= self.plan.tiles_used:
             return f"Tile {tile} is idle."
         if not self._split:
@@ -54,6 +57,7 @@ class Cuts:
         sizes = (np.diff(each.edges).astype(float)[each.chunk] for each in self.dimensions)
         work = self.chip.per_tile(prod(sizes, start=np.ones(self.plan.tiles_used)))
         colours = np.full(self.chip.tiles, "muted", object)
+        colours[self.plan.target.tiles :] = "rule"
         colours[: self.plan.tiles_used] = series(0)
         if self._key:
             each = Bins(len(self._key.edges) - 1, MOST_CHUNKS).each
@@ -84,6 +88,10 @@ class Cuts:
                 picture.link([(self.chip.name, tile)], cells)
 
 
+def _share(name: str, start: int, stop: int) -> str:
+    return f"{name.removesuffix('s') if stop - start == 1 else name} {as_slice(start, stop)}"
+
+
 def _is_rewritten(plan: Plan) -> bool:
     return bool(plan.rewrites) or plan.operation != "forward"
 
@@ -91,7 +99,7 @@ def _is_rewritten(plan: Plan) -> bool:
 def _dimensions(plan: Plan) -> list[Dimension]:
     tiling, problem, grouping = Tiling(plan), plan.rewritten.problem, plan.grouping
     rank = len(tiling.field)
-    axes = ["rows", "columns"] if rank == 2 else [f"axis {axis}" for axis in range(rank)]
+    axes = _AXES.get(rank) or [f"axis-{axis} places" for axis in range(rank)]
     named: list[tuple[str, str, Cut, int, int]] = [
         ("groups", "output", tiling.groups, grouping.groups, problem.groups),
         ("batch", "output", tiling.batch, 1, problem.batch),
@@ -123,7 +131,7 @@ def _strip(dimension: Dimension, is_key: bool) -> Grid:
     several = f", in up to {bins.each} chunks" * (bins.each > 1)
     serially = len(edges) - 1 > ways
     notes = [
-        f"{name.capitalize()} {as_slice(start, stop)} of {edges[-1]:,}{several}"
+        f"{_share(name, start, stop).capitalize()} of {edges[-1]:,}{several}"
         + (f", in serial step {first // ways}." if serially else ".")
         for first, start, stop in zip(bins.firsts, ends, ends[1:])
     ]

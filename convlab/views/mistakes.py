@@ -6,12 +6,12 @@ from convlab.conv.operations import Array
 from convlab.simulator.comparison import Comparison
 from convlab.views.chip import Bins
 from convlab.views.gauges import Banner
-from convlab.views.parts import PAGE_WIDTH, Grid, Swatch
+from convlab.views.parts import PAGE_WIDTH, Grid, Image, Swatch
 from convlab.views.strips import subscript
 
 RIGHT, WRONG = Swatch("output", 0.2), Swatch("error", 0.85)
 LEGEND = {"agrees with the reference": RIGHT, "wrong": WRONG}
-MOST_ACROSS = 64
+MOST_ACROSS, MOST_PIXELS = 64, 140
 MOST_NUMBERED = 12  # the longest side of a plane whose values are written in its cells
 
 
@@ -71,6 +71,16 @@ class Mistakes:
             title=title,
             cell=min(size / max(wrong.shape), 36),
         )
+
+    def image(self, plane: Array, size: float, title: str) -> Image:
+        """Greys are always on the reference's scale, so that two images can be compared."""
+        finite = self.expected[np.isfinite(self.expected)]
+        lowest, highest = finite.min(initial=0), finite.max(initial=0)
+        longest = max(plane.shape)
+        counts = [max(length * min(longest, MOST_PIXELS) // longest, 1) for length in plane.shape]
+        places = (np.arange(count) * length // count for count, length in zip(counts, plane.shape))
+        greys = (plane[np.ix_(*places)].clip(lowest, highest) - lowest) / (highest - lowest or 1)
+        return Image(greys, size * counts[1] / max(counts), title)
 
     def _planes(self, rows: Bins, row: int, across: str) -> str:
         first = np.unravel_index(rows.firsts[row], self.counts.shape[:-1] or (1,))

@@ -107,7 +107,7 @@ class Timeline:
         stage = self.stages[number]
         bins = Bins(len(stage.busy), MOST_BANDS)
         counts = np.diff(bins.firsts, append=bins.count)
-        reach = (bins.total(stage.busy) / counts / stage.length * width).round(1)
+        reach = np.ceil(bins.total(stage.busy) / counts / stage.length * width).clip(max=width)
         is_to_come = self.current is not None and number > self.current
         marks: list[Mark] = []
         top = float(HEADER)

@@ -37,7 +37,7 @@ def picture(run: Run) -> Picture:
         Column(Timeline(stages(trace)), title="What each tile does, and when"),
         Row(_tile_map(run), memory, gap=40),
         legend=LEGEND | ({"dead or overflowing tile": Swatch("error", 1)} if is_faulty else {}),
-        caption="A step lasts as long as its slowest tile. Point at a step or a tile for its figures.",
+        caption="A step lasts as long as its slowest tile. Point at a step or a tile for more.",
     )
 
 
@@ -57,6 +57,6 @@ def _tile_map(run: Run) -> Grid:
     return Chip(len(held), height=230).grid(
         "Memory on each tile (stronger: fuller)",
         np.where(is_faulty, "error", np.where(held > 0, "series6", "muted")),
-        np.where(is_faulty, 1, shades(held, 0.65)),
+        np.where(is_faulty, 1, shades(held, 0.4)),
         note,
     )

@@ -25,5 +25,5 @@ def picture(trace: Trace) -> Picture:
         Column(Timeline(stages(trace)), title="What each tile does, and when"),
         Table(HEADER, rows, "<>>>>"),
         legend=LEGEND,
-        caption="A step lasts as long as its slowest tile. What goes to several tiles is sent once.",
+        caption="A step lasts as long as its slowest tile. A multicast counts as sent once.",
     )

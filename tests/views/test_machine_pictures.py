@@ -1,0 +1,131 @@
+"""The pictures of plans, runs, traces, comparisons and layouts."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import convlab as cl
+from convlab.views.canvas import scene
+from convlab.views.chip import MOST_CELLS, Chip
+from convlab.views.parts import PAGE_WIDTH
+from convlab.views.showing import picture_of
+from convlab.views.timeline import stages
+from tests.strategies import convolutions, operations
+
+pytestmark = pytest.mark.filterwarnings("ignore::convlab.ConvLabWarning")
+LAYER = cl.convolution((8, 8), 3, in_channels=8, out_channels=8, padding=1)
+
+
+def drawn(thing):
+    result = scene(picture_of(thing))
+    json.dumps(result, allow_nan=False)  # a browser cannot parse NaN
+    assert result["width"] <= PAGE_WIDTH + 16
+    return result
+
+
+def words(thing):
+    return " ".join(mark["text"] for mark in drawn(thing)["marks"] if mark["kind"] == "Label")
+
+
+def grid(thing, name, key):
+    (found,) = (mark for mark in drawn(thing)["marks"] if mark.get("name") == name)
+    return np.array(found[key])
+
+
+def quartered(tiles=9, **target):
+    target = cl.Target.named("mk2", tiles=tiles, **target)
+    return cl.plan(LAYER, target, field_split=(2, 2), in_channel_split=2, out_channel_split=1)
+
+
+def run_of(plan, **faults):
+    return cl.simulate(plan, *cl.random_operands(plan.params, plan.operation), **faults)
+
+
+@settings(max_examples=15)
+@given(convolutions(), operations)
+def test_any_layer_draws(params, operation):
+    plan = cl.plan(params, cl.Target.named("mk2", tiles=5), operation=operation)
+    run = run_of(plan, dead_tiles=[0])
+    layouts = cl.layouts.operand_layouts(plan)
+    for thing in (plan, run, run.trace, cl.compare(run), run.tiled_output, *layouts):
+        assert words(thing)
+
+
+def test_a_plan_shows_its_costs_and_calls_them_estimates():
+    plan = quartered()
+    text = words(plan)
+    assert "estimated" in text and f"{plan.share_of_peak:.1%}" in text and "not fit" not in text
+    for name, amount in (plan.phases | plan.buffers).items():
+        assert f"{name} {amount:,}" in text
+    assert "2 × 2 × 2 = 8 tiles" in text
+
+
+def test_a_tile_is_said_to_work_on_what_it_really_does():
+    plan = quartered()
+    notes = grid(plan, "tiles", "notes")
+    assert notes[3] == "Tile 3 works on rows 0:4, columns 4:8, in channels 4:8."
+    assert notes[8] == "Tile 8 is idle."
+    footprint = cl.layouts.footprint(plan, 3)
+    assert footprint.result[..., 0:4, 4:8].all() and not footprint.first[:, :4].any()
+
+
+def test_a_shortage_of_memory_is_prominent():
+    plan = quartered(bytes_per_tile=200)
+    assert f"does not fit: it needs {plan.temp_bytes:,}" in words(plan)
+    assert "overflows" in words(run_of(plan))
+
+
+def test_huge_things_draw_without_allocating():
+    huge = cl.convolution((40_000, 40_000), 3, in_channels=64, out_channels=64)
+    plan = cl.plan(huge, cl.Target.named("mk2", tiles=9000), field_split=(90, 100), method="AMP")
+    assert len(grid(plan, "tiles", "notes")) <= MOST_CELLS
+    assert "5 tiles a cell" in words(plan)
+    assert "at most" in words(cl.layouts.operand_layouts(plan)[0])
+
+
+@pytest.mark.parametrize("tiles", [1, 2, 7, 97, 1216, 1472, 2049, 100_000])
+def test_a_lone_strong_tile_is_never_lost(tiles):
+    chip = Chip(tiles)
+    cells = chip.grid("", "error", np.arange(tiles) == tiles - 1, str)
+    assert cells.strength.sum() == 1 and cells.notes[cells.strength == 1] == str(tiles - 1)
+    assert chip.cells([tiles - 1]) == cells.where(cells.strength == 1)
+
+
+def test_hundreds_of_serial_steps_are_folded():
+    params = cl.convolution(4, 1, out_channels=200)
+    plan = cl.plan(params, cl.Target.named("mk2", tiles=1), method="HMAC", out_serial_split=200)
+    run = run_of(plan)
+    assert "convolve ×200" in words(run.trace) and "200 serial steps" in words(plan)
+    assert sum(stage.length for stage in stages(run.trace)) == run.cycles
+    assert len(drawn(run)["marks"]) < 200
+
+
+def test_a_comparison_marks_exactly_the_wrong_values():
+    run = run_of(quartered(), dead_tiles=[2])
+    comparison = cl.compare(run)
+    worst = comparison.wrong[0].sum(axis=(1, 2)).argmax()
+    marked = grid(comparison, "wrong", "colours") == "error"
+    assert marked.any() and np.array_equal(marked, comparison.wrong[0, worst].ravel())
+    assert np.flatnonzero(grid(run, "tiles", "colours") == "error").tolist() == [2]
+
+
+def test_a_comparison_draws_overflowed_values():
+    params = cl.convolution(100, 1, dtype="half")
+    x, w = np.full(params.input_shape, 1000), np.full(params.weights_shape, 1000)
+    comparison = cl.compare(cl.simulate(cl.plan(params, cl.Target.named("mk2", tiles=2)), x, w))
+    assert "100 of 100 values are wrong" in words(comparison)
+
+
+def test_a_layout_is_linked_to_the_chip():
+    layout = cl.Layout([[0, 2], [2, 1]])
+    assert grid(layout, "plane 0", "texts").tolist() == ["0", "2", "2", "1"]
+    assert sorted(cells for cells, _ in drawn(layout)["links"]) == [[0, 4], [1, 2, 6], [3, 5]]
+    tiled = cl.Tiled([[5, 6], [7, 8]], layout)
+    assert grid(tiled, "plane 0", "texts").tolist() == ["5", "6", "7", "8"]
+
+
+@pytest.mark.parametrize("shape", [(), (5,), (0, 3), (3000,), (40, 2, 2), (2, 3, 4, 100, 100)])
+def test_a_layout_of_any_shape_draws(shape):
+    assert words(cl.Layout.linear(shape, 1472))
