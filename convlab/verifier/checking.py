@@ -53,7 +53,7 @@ def verify(
         kernel = kernel.bound(make.operation, make.precision)
     bench = Bench(kernel, make, Supports.of(supports))
     total = USUAL_PROBES * probes + len(own) * len(STYLES)
-    # As text, not a widget, and gone when done: a saved notebook keeps only the verdict.
+    # As text, which needs no widgets, and wiped when done.
     with tqdm(
         total=total, desc="verifying", unit="case", leave=False, delay=1, disable=not progress
     ) as bar:

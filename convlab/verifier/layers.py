@@ -154,8 +154,13 @@ class Size(NamedTuple):
             growth = (size - self.of(params)) * axis.stride // axis.input.dilation
             grown = Size("field", self.axis).set(params, max(axis.input_size + growth, 1))
         else:
-            sizes = with_entry(getattr(params, self.name), self.axis, size)
-            grown = with_room(keywords(params) | {self.name: sizes})
+            changes = {self.name: with_entry(getattr(params, self.name), self.axis, size)}
+            if self.name == "kernel":  # the field grows with it, so that no output is lost
+                axis = params.settings[self.axis]
+                wider = max(size - axis.kernel_size, 0) * axis.kernel.dilation
+                longer = axis.input_size - (-wider // axis.input.dilation)
+                changes["field"] = with_entry(params.field, self.axis, longer)
+            grown = with_room(keywords(params) | changes)
         return grown if grown and self.of(grown) == size else None
 
 

@@ -48,6 +48,13 @@ def test_misbehaviour_is_a_finding(kernel, kind, words):
     assert "image/png" in str(verdict._repr_mimebundle_())
 
 
+@pytest.mark.parametrize("params", [LAYER, LAYER.replace(in_channels=0), cl.ConvParams((), ())])
+def test_a_captured_case_of_any_size_is_drawn(params):
+    x, w = cl.random_operands(params)
+    verdict = cl.diagnose(params, x, w, cl.reference.forward(params, x, w) + 1)
+    assert not verdict.ok and "image/png" in str(verdict._repr_mimebundle_())
+
+
 def test_a_failure_is_shrunk_and_the_first_is_kept():
     verdict = cl.verify(flipped, **ONE_LAYER)
     assert (verdict.params, verdict.first.params) == (cl.ConvParams(2, 2), LAYER)

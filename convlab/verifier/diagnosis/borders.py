@@ -92,7 +92,7 @@ def wrong_border(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanatio
     failures = views[-1]
     if _is_confined(bench, failures, (1, 1)):
         yield from _what_the_border_holds(bench, failures)
-    elif all(_in_output_padding(trial) for trial in failures):
+    elif min(shares := list(map(_share_of_output_padding, failures))) > 0 and max(shares) >= 0.5:
         yield Explanation("padding-value", "the output's padding holds something other than zero")
 
 
@@ -175,14 +175,15 @@ def _constant_read(failures: Sequence[Trial]) -> float | None:
     return None
 
 
-def _in_output_padding(trial: Trial) -> bool:
+def _share_of_output_padding(trial: Trial) -> float:
+    """How much of the output's padding is wrong, or 0 if anything else is."""
     params = trial.params
     if trial.case.operation != "forward":
-        return False
+        return 0
     is_padding = np.ones(params.output_field, bool)
     is_padding[np.ix_(*(axis.output.indices for axis in params.axes))] = False
     count = np.broadcast_to(is_padding, trial.wrong.shape).sum()
-    return not (trial.wrong & ~is_padding).any() and trial.wrong.sum() >= 0.2 * count
+    return 0 if (trial.wrong & ~is_padding).any() else trial.wrong.sum() / max(count, 1)
 
 
 def _overreads(bench: Bench, failures: Sequence[Trial]) -> bool:

@@ -6,15 +6,18 @@ import numpy as np
 
 from convlab.conv.operations import TENSORS, Array
 from convlab.verifier.cases import RESULT_NAMES
+from convlab.verifier.precision import is_whole
 from convlab.verifier.trials import Trial, differs
 from convlab.verifier.verdict import Verdict
+from convlab.views.chip import Bins
 from convlab.views.gauges import Banner
 from convlab.views.mistakes import LEGEND, RIGHT, WRONG
-from convlab.views.parts import Column, Grid, Part, Row, Text
+from convlab.views.parts import PAGE_WIDTH, Column, Grid, Part, Row, Text
 from convlab.views.picture import Picture
 from convlab.views.strips import subscript
 
-MOST_ROWS, MOST_COLUMNS = 8, 12
+MOST_ROWS, MOST_COLUMNS = 6, 12
+MOST_MAPPED = 128
 COLOURS = {"input": "input", "weights": "kernel", "output": "output", "bias": "accent"}
 
 
@@ -25,7 +28,7 @@ def picture(verdict: Verdict) -> Picture:
     compared: list[Grid] = []
     if trial := verdict.smallest:
         compared = _results(trial)
-        parts += [Row(*_operands(trial)), Row(*compared)]
+        parts += [Row(*_operands(trial) or _overview(trial)), Row(*compared)]
         lines = verdict.pytest_case.rstrip().split("\n")
         wrapped = [fill(line, 110, subsequent_indent=" " * 8) for line in lines if line]
         parts.append(Column(Text("\n".join(wrapped), 12, code=True), title="As a test"))
@@ -38,9 +41,31 @@ def picture(verdict: Verdict) -> Picture:
 
 
 def _operands(trial: Trial) -> list[Grid]:
+    """Nothing if they are too large to check by hand."""
+    if any(_window(np.zeros(values.shape, bool)).size < values.size for values in trial.operands):
+        return []
     tensors = [*TENSORS[trial.case.operation][:2], "bias"]
     named = zip(trial.case.named_operands.items(), tensors)
     return [_grid(name, name, values, COLOURS[tensor]) for (name, values), tensor in named]
+
+
+def _overview(trial: Trial) -> list[Grid]:
+    """Where the errors lie along the last two axes, whatever the other indices."""
+    if trial.kind != "values":
+        return []
+    wrong = trial.wrong.any(axis=tuple(range(trial.wrong.ndim - 2)))
+    rows, columns = Bins(len(wrong), MOST_MAPPED // 4), Bins(wrong.shape[1], MOST_MAPPED)
+    wrong = columns.largest(rows.largest(wrong), axis=1)
+    return [
+        Grid(
+            "overview",
+            wrong.shape,
+            np.where(wrong, WRONG.colour, RIGHT.colour),
+            strength=np.where(wrong, WRONG.strength, RIGHT.strength),
+            title="Where it is wrong, along the last two axes",
+            cell=min(PAGE_WIDTH // wrong.shape[1], 14),
+        )
+    ]
 
 
 def _results(trial: Trial) -> list[Grid]:
@@ -62,7 +87,8 @@ def _grid(title: str, symbol: str, values: Array, colour: str, wrong: Array | No
     marks = np.zeros(values.shape, bool) if wrong is None else wrong
     places = _window(marks)
     is_wrong = marks.ravel()[places] & (title != "expected")
-    texts = np.char.mod("%.6g", values.ravel()[places] + 0.0)  # adding zero turns -0 into 0
+    shown = values.ravel()[places] + 0.0  # adding zero turns -0 into 0
+    texts = np.char.mod("%.8g" if is_whole(shown) else "%.4g", shown)
     notes = [
         f"{title}: {subscript(symbol, tuple(map(int, np.unravel_index(place, values.shape))))} "
         f"is {values.flat[place]:.9g}."
@@ -77,7 +103,7 @@ def _grid(title: str, symbol: str, values: Array, colour: str, wrong: Array | No
         notes=np.reshape(notes, places.shape),
         title=f"{title} {values.shape}" + ", in part" * (places.size < values.size),
         cell=28,
-        cell_width=max(34, 8 * max(map(len, texts.flat), default=0) + 6),
+        cell_width=min(8 * max([4, *map(len, texts.flat)]) + 6, PAGE_WIDTH // MOST_COLUMNS),
     )
 
 
