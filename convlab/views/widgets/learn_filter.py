@@ -1,0 +1,166 @@
+"""Learn a hidden filter by gradient descent, with every convolution run on simulated tiles."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from convlab.conv import reference
+from convlab.conv.operations import Array
+from convlab.conv.params import ConvParams
+from convlab.errors import ConvLabError, one_of
+from convlab.planner.target import Target
+from convlab.simulator.training import TrainingStep, training_step
+from convlab.validation import whole_number
+from convlab.views.controls import Player, choice, steps
+from convlab.views.explorer import Explorer
+from convlab.views.gauges import figure, figures
+from convlab.views.parts import Chart, Column, Grid, Image, Row
+from convlab.views.picture import Picture
+from convlab.views.widgets._precision import amount, power
+from convlab.views.widgets.images import as_pixels
+from convlab.views.widgets.photo_filter import KERNELS
+from convlab.views.widgets.photograph import photograph
+
+LAST_STEP = 30
+WIDEST_KERNEL = 5
+RATES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 1.5, 2.2)
+TARGET = Target.named("mk2", tiles=16)
+SIDE = 156  # of a drawn kernel, and the width of the photograph under it
+DECADES = range(-10, 3, 2)  # on the chart, below and above the first loss
+
+
+class LearnFilter(Explorer[TrainingStep]):
+    def __init__(self, hidden: Array, step: int) -> None:
+        self._hidden, self._photo = hidden, photograph()
+        small = self._photo[::4, ::4]
+        self._inputs = {
+            "noise": np.random.default_rng(0).standard_normal(small.shape),
+            "photograph": (small - small.mean()) / small.std(),
+        }
+        self._histories: dict[tuple, list[TrainingStep]] = {}
+        super().__init__(
+            step=Player("step", LAST_STEP + 1, step, milliseconds=300),
+            rate=steps("learning rate", 0.2, RATES),
+            data=choice("train on", "noise", list(self._inputs)),
+            dtype=choice("numbers", "float", ("float", "half")),
+        )
+
+    def compute(self) -> TrainingStep:
+        x = self._inputs[self["data"]][None, None]
+        params = ConvParams(x.shape[2:], self._hidden.shape, input_type=self["dtype"])
+        wanted = reference.forward(params, x, self._hidden.reshape(params.weights_shape))
+        history = self._histories.setdefault((self["data"], self["rate"], self["dtype"]), [])
+        with np.errstate(over="ignore", invalid="ignore"):  # too high a rate is there to be tried
+            while len(history) <= self["step"]:
+                w = history[-1].weights if history else np.zeros(params.weights_shape)
+                history.append(
+                    training_step(
+                        params,
+                        x,
+                        w,
+                        lambda y: (y - wanted) / y.size,
+                        learning_rate=self["rate"],
+                        target=TARGET,
+                    )
+                )
+            so_far = history[: self["step"] + 1]
+            self.losses = [float(np.mean((each.output - wanted) ** 2) / 2) for each in so_far]
+        self.weights = so_far[-1].runs["forward"].operands[1].reshape(self._hidden.shape)
+        return so_far[-1]
+
+    def draw(self, value: TrainingStep) -> Picture:
+        step, losses = self["step"], self.losses
+        is_sound = losses[-1] <= losses[0]
+        chart = Chart(
+            lambda axes, colours: _plot(axes, colours, losses),
+            500,
+            SIDE + 190,
+            title="Loss: half the mean squared error",
+            margins=(52, 8, 16, 46),
+        )
+        hidden, learned = self._grid("hidden", self._hidden), self._grid("learned", self.weights)
+        picture = Picture(
+            "A filter that is being learned on simulated tiles",
+            figures(
+                figure(amount(losses[-1], 2), "loss", "ink" if is_sound else "error"),
+                figure(
+                    f"{step * value.cycles:,} cycles", f"estimated so far, on {TARGET.tiles} tiles"
+                ),
+            ),
+            Row(
+                Column(hidden, self._filtered(self._hidden), gap=8, title="Hidden filter"),
+                Column(
+                    learned, self._filtered(self.weights), gap=8, title=f"Learned by step {step}"
+                ),
+                chart,
+                gap=28,
+            ),
+            caption=self._progress() if is_sound else "The rate is too high: each step overshoots.",
+        )
+        for place in np.ndindex(self._hidden.shape):
+            picture.link([hidden[place[0], place[1]], learned[place[0], place[1]]])
+        return picture
+
+    def _progress(self) -> str:
+        if self["step"] == 0:
+            return "The weights start at zero. Press ▶ to train them."
+        furthest = abs(self.weights - self._hidden).max()
+        return f"The worst weight is off by {amount(furthest, 2)}."
+
+    def _grid(self, name: str, kernel: Array) -> Grid:
+        def short(weight: float) -> str:
+            return amount(round(weight, 2), 3)
+
+        def note(hidden: float, learned: float) -> str:
+            return f"This weight is {amount(hidden)}, and has been learned as {amount(learned)}."
+
+        return Grid(
+            name,
+            kernel.shape,
+            "kernel",
+            strength=0.08 + 0.5 * np.minimum(abs(kernel) / abs(self._hidden).max(), 1),
+            text=[list(map(short, row)) for row in kernel.tolist()],
+            notes=[list(map(note, *rows)) for rows in zip(self._hidden, self.weights)],
+            cell=SIDE / max(kernel.shape),
+        )
+
+    def _filtered(self, kernel: Array) -> Image:
+        """The photograph through `kernel`, in the greys that suit the hidden filter."""
+        params, x = ConvParams(self._photo.shape, kernel.shape), self._photo[None, None]
+        with np.errstate(over="ignore", invalid="ignore"):
+            wanted, got = (
+                reference.forward(params, x, each[None, None, None])[0, 0]
+                for each in (self._hidden, kernel)
+            )
+            darkest, lightest = np.quantile(wanted, [0.01, 0.99])
+            return Image((got - darkest) / (lightest - darkest), SIDE)
+
+
+def _plot(axes: Axes, colours: Mapping[str, str], losses: list[float]) -> None:
+    first = round(np.log10(losses[0]))
+    ticks = [first + decade for decade in DECADES]
+    heights = np.log10(np.maximum(losses, 1e-99))  # a loss of 0 leaves the chart at the bottom
+    axes.plot(heights, color=colours["accent"], marker="o", markersize=4)
+    axes.plot(len(heights) - 1, heights[-1], "o", color=colours["accent"], markersize=11)
+    axes.set(xlabel="step", xlim=(-0.5, LAST_STEP + 0.5), ylim=(ticks[0], ticks[-1]))
+    axes.set_yticks(ticks, [power(10, tick) if tick else "1" for tick in ticks])
+    axes.grid(axis="y")
+
+
+def learn_filter(kernel: str | ArrayLike = "vertical edges", step: int = 10) -> LearnFilter:
+    """Recover `kernel`, named as for `photo_filter` or a 2-D array, from its inputs and outputs.
+
+    `weights` is what has been learned, `losses` the curve so far, and `value` the next step.
+    """
+    named = KERNELS[one_of("kernel", kernel, KERNELS)] if isinstance(kernel, str) else kernel
+    hidden = as_pixels("the kernel", named, colour=False)
+    if max(hidden.shape) > WIDEST_KERNEL or not 1e-6 <= abs(hidden).max() <= 1e6:
+        raise ConvLabError(
+            f"the kernel has shape {hidden.shape} and a largest weight of {abs(hidden).max():g}; "
+            f"give at most {WIDEST_KERNEL} weights a side, the largest from 0.000001 to 1,000,000"
+        )
+    if whole_number("step", step) > LAST_STEP:
+        raise ConvLabError(f"step is {step}, but training stops at {LAST_STEP}; give a smaller one")
+    return LearnFilter(hidden, int(step))

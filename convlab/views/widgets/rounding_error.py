@@ -1,0 +1,207 @@
+"""The error of one layer on simulated tiles, against its formats, its split and its rounding."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, NullLocator
+from numpy.typing import ArrayLike
+
+from convlab.conv import reference
+from convlab.conv.frameworks import matmul
+from convlab.conv.operations import Array, check_params, checked, random_operands
+from convlab.conv.params import ConvParams
+from convlab.errors import ConvLabError, ConvLabWarning
+from convlab.planner.plan import Plan
+from convlab.planner.planning import plan
+from convlab.planner.target import Target
+from convlab.simulator.run import Run, simulate
+from convlab.views.controls import choice, steps
+from convlab.views.explorer import Explorer
+from convlab.views.parts import Chart, Column, Row, Table, Text
+from convlab.views.picture import Picture
+from convlab.views.strips import counted
+from convlab.views.widgets._precision import COLOURS, ROUNDINGS, percent, relative_error
+
+MOST_MACS = 2**28  # a change of data or rounding simulates the layer up to 28 times
+SPLITS = (1, 2, 4, 8, 16, 32, 64)
+TARGET = Target.named("c600")  # the chip that multiplies FP8
+LEAST_DRAWN = 1e-4
+OWN = "your own"
+
+
+class Recipe(NamedTuple):
+    operands: str
+    sums: str
+    marker: str
+
+    @property
+    def colour(self) -> str:
+        return COLOURS[self.sums if self.operands == "half" else self.operands]
+
+
+class Error(NamedTuple):
+    storing: float
+    summing: float
+    total: float
+
+
+RECIPES = {
+    "F152": Recipe("F152", "half", "v"),
+    "F143": Recipe("F143", "half", "^"),
+    "half": Recipe("half", "half", "o"),
+    "half, float sums": Recipe("half", "float", "s"),
+}
+
+
+class RoundingError(Explorer[Run]):
+    def __init__(self, params: ConvParams, own: tuple[Array, Array] | None) -> None:
+        x, w = random_operands(params, integers=None)
+        self._data = {OWN: own} if own else {}
+        self._data |= {"both signs": (x, w), "all positive": (abs(x) / 4, abs(w) / 4)}
+        self._params, self._plans = params, _plans(params)
+        self._error = cache(self._measure)
+        splits = sorted({split for _, split in self._plans})
+        super().__init__(
+            formats=choice("operands", "half", list(RECIPES)),
+            data=choice("data", next(iter(self._data)), list(self._data)),
+            rounding=choice("rounding", "nearest", ROUNDINGS),
+            split=steps("input channel split", splits[0], splits),
+        )
+
+    def compute(self) -> Run:
+        name, split, setting = self["formats"], self["split"], (self["data"], self["rounding"])
+        if (name, split) not in self._plans:
+            raise ConvLabError(
+                f"{self._params.in_channels:,} input channels are too few to split {split} ways "
+                f"in {name}; choose a smaller split"
+            )
+        self._shown = {key: self._error(*key, *setting) for key in self._plans}
+        self.errors = {key: error.total for key, error in self._shown.items()}
+        return self._run(name, split, *setting)
+
+    def _run(self, name: str, split: int, data: str, rounding: str) -> Run:
+        stored = RECIPES[name].operands
+        with warnings.catch_warnings(action="ignore", category=ConvLabWarning):
+            return simulate(
+                self._plans[name, split],
+                *self._data[data],
+                formats=None if stored == "half" else (stored, stored),
+                stochastic_seed=0 if rounding == "stochastic" else None,
+            )
+
+    def _measure(self, name: str, split: int, data: str, rounding: str) -> Error:
+        run = self._run(name, split, data, rounding)
+        exact = reference.forward(self._params, *self._data[data])
+        with np.errstate(invalid="ignore"):
+            as_stored = reference.forward(self._params, *run.operands)
+        pairs = ((as_stored, exact), (run.output, as_stored), (run.output, exact))
+        return Error(*(relative_error(*pair) for pair in pairs))
+
+    def draw(self, value: Run) -> Picture:
+        errors, chosen = self.errors, (self["formats"], self["split"])
+        shown = {name: error for (name, split), error in self._shown.items() if split == chosen[1]}
+        table = Table(
+            ["", "storing", "summing", "both"],
+            [[name, *map(percent, error)] for name, error in shown.items()],
+            "<>>>",
+            title=f"Error with each sum on {counted(chosen[1], 'tile')}",
+            colours=["ink" if name == chosen[0] else "muted" for name in shown],
+        )
+        key = Text(
+            "Storing: from rounding the operands.\nSumming: from rounding the partial sums and the "
+            "result. Sums are kept in half, unless it says float.",
+            13,
+            "muted",
+            width=340,
+        )
+        chart = Chart(
+            lambda axes, colours: _plot(axes, colours, errors, chosen),
+            520,
+            310,
+            margins=(76, 36, 12, 46),
+        )
+        return Picture(
+            "The error of a simulated layer, for each format and split",
+            Row(chart, Column(table, key), gap=20),
+            caption=_verdict(RECIPES[chosen[0]], self._shown[chosen]),
+        )
+
+
+def _verdict(recipe: Recipe, error: Error) -> str:
+    if not np.isfinite(error.storing):
+        return f"The operands overflow {recipe.operands}; they need a scale, or a wider format."
+    if not np.isfinite(error.summing):
+        return "The sums overflow half; scale the operands down."
+    if not error.total:
+        return "Nothing had to be rounded, so the result is exact."
+    if error.storing > error.summing:
+        return f"Most of the error comes from storing the operands in {recipe.operands}."
+    return f"Most of the error comes from summing in {recipe.sums} and storing the result in half."
+
+
+def _plans(params: ConvParams) -> dict[tuple[str, int], Plan]:
+    """For each recipe and split that can be had. Nothing else may cut a sum short."""
+    pinned: dict[str, Any] = {"method": "AMP", "swap_operands": False, "in_serial_split": 1}
+    pinned["kernel_split"] = [1] * max(params.rank, 2)
+    plans = {}
+    for name, recipe in RECIPES.items():
+        kind = "half" if recipe.operands == "half" else "quarter"
+        layer = params.replace(input_type=kind, output_type="half")
+        for split in SPLITS:
+            quietly = warnings.catch_warnings(action="ignore", category=ConvLabWarning)
+            with quietly, suppress(ConvLabError):
+                plans[name, split] = plan(
+                    layer, TARGET, partials_type=recipe.sums, in_channel_split=split, **pinned
+                )
+    return plans
+
+
+def _plot(
+    axes: Axes,
+    colours: Mapping[str, str],
+    errors: Mapping[tuple[str, int], float],
+    chosen: tuple[str, int],
+) -> None:
+    for name, recipe in RECIPES.items():
+        splits = [split for other, split in errors if other == name]
+        heights = np.maximum([errors[name, split] for split in splits], LEAST_DRAWN)
+        style = f"-{recipe.marker}"
+        axes.plot(splits, heights, style, color=colours[recipe.colour], label=name, markersize=7)
+    height = np.maximum(errors[chosen], LEAST_DRAWN)
+    axes.plot(chosen[1], height, "o", color=colours["ink"], fillstyle="none", markersize=18)
+    highest = max([0.1, *filter(np.isfinite, errors.values())])
+    axes.set(xscale="log", yscale="log", xlim=(0.8, 80), ylim=(0.8 * LEAST_DRAWN, 1.6 * highest))
+    axes.set(xlabel="tiles that share each sum", ylabel="error of the output")
+    axes.set_xticks(SPLITS, list(map(str, SPLITS)))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_minor_locator(NullLocator())
+    axes.grid(axis="y")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, columnspacing=1.2, borderpad=0)
+
+
+def rounding_error(
+    layer: ConvParams | Plan | None = None, x: ArrayLike | None = None, w: ArrayLike | None = None
+) -> RoundingError:
+    """Simulate a layer's forward pass on a C600 in four precisions, with sums split 1 to 64 ways.
+
+    The default layer adds up 8,192 products for each output. `value` is the chosen run, and
+    `errors` maps (operands, split) to the error against float64, as a share of the output.
+    """
+    layer = layer.params if isinstance(layer, Plan) else layer
+    params = matmul(8, 8192, 8) if layer is None else check_params(layer)
+    if not 0 < params.macs <= MOST_MACS:
+        raise ConvLabError(
+            f"the layer has {params.macs:,} MACs, and this widget takes from 1 to {MOST_MACS:,}; "
+            "a smaller batch or field leaves the length of each sum as it is"
+        )
+    if x is None and w is None:
+        return RoundingError(params, None)
+    if x is None or w is None:
+        raise ConvLabError("give both x and w, or neither")
+    return RoundingError(params, (checked(params, "input", x), checked(params, "weights", w)))

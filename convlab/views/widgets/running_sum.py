@@ -1,0 +1,125 @@
+"""A long sum that is rounded after every addition."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+from numpy.typing import ArrayLike
+
+from convlab.conv.formats import FORMATS, Format
+from convlab.conv.operations import Array
+from convlab.errors import one_of
+from convlab.views.controls import choice, steps
+from convlab.views.explorer import Explorer
+from convlab.views.gauges import figure, figures
+from convlab.views.parts import Chart
+from convlab.views.picture import Picture
+from convlab.views.widgets._precision import (
+    COLOURS,
+    ROUNDINGS,
+    amount,
+    finite_numbers,
+    percent,
+    relative_error,
+)
+
+MOST_TERMS = 20_000
+FACTORS = (0.001, 0.01, 0.1, 1, 3, 10, 30, 100)
+
+
+class RunningSum(Explorer[float]):
+    def __init__(self, terms: Array, kept_in: str) -> None:
+        self._given = terms
+        super().__init__(
+            format=choice("sum kept in", kept_in, list(COLOURS)),
+            rounding=choice("rounding", "nearest", ROUNDINGS),
+            factor=steps("terms times", 1, FACTORS),
+            pieces=steps("pieces", 1, (1, 2, 4, 8, 16, 32, 64, 128, 256)),
+        )
+
+    def compute(self) -> float:
+        self.terms = self._given * self["factor"]
+        generator = np.random.default_rng(0) if self["rounding"] == "stochastic" else None
+        self._own = _sums_in_pieces(self.terms, self["pieces"], FORMATS[self["format"]], generator)
+        with np.errstate(invalid="ignore"):
+            earlier = np.cumsum(np.r_[0, self._own[:-1, -1]])
+            self.totals = (earlier[:, None] + self._own).ravel()[: len(self.terms)]
+        return float(self.totals[-1])
+
+    def draw(self, value: float) -> Picture:
+        name, exact = self["format"], np.cumsum(self.terms)
+        lost = (np.diff(self.totals[np.isfinite(self.totals)], prepend=0) == 0).nonzero()[0]
+        lost = lost[self.terms[lost] != 0]
+        error = relative_error(value, exact[-1])
+        headline = figures(
+            figure(amount(value), f"the sum in {name}", "ink" if error < 0.01 else "error"),
+            figure(amount(exact[-1]), "the exact sum"),
+            figure(percent(error), "error"),
+            figure(f"{len(lost):,} of {len(exact):,}", "terms changed nothing"),
+        )
+        totals = self.totals
+        chart = Chart(
+            lambda axes, colours: _plot(axes, colours, exact, totals, name),
+            800,
+            280,
+            margins=(84, 10, 24, 46),
+        )
+        return Picture(
+            f"A running sum of {len(exact):,} terms in {name}",
+            headline,
+            chart,
+            caption=self._story(FORMATS[name], lost),
+        )
+
+    def _story(self, form: Format, lost: Array) -> str:
+        if len(broken := np.flatnonzero(~np.isfinite(self.totals))):
+            return (
+                f"At term {broken[0] + 1:,} the sum passes {amount(form.largest)}, the largest "
+                f"{form.name}. It becomes {amount(self.totals[broken[0]])}, and never recovers."
+            )
+        if self["rounding"] == "stochastic":
+            return "Each sum is rounded up or down by chance, so that on average nothing is lost."
+        if len(lost):
+            before, term = self._own.flat[lost[0]], self.terms[lost[0]]
+            return (
+                f"Term {lost[0] + 1:,} is the first to be lost: {amount(before)} + {amount(term)} "
+                f"rounds back to {amount(before)} in {form.name}."
+            )
+        if self["pieces"] > 1:
+            return f"No term is lost. Each piece is summed in {form.name}, and the pieces exactly."
+        return "No term is lost."
+
+
+def _sums_in_pieces(
+    terms: Array, pieces: int, form: Format, generator: np.random.Generator | None
+) -> Array:
+    """Each piece's own running total, as (pieces, terms in a piece)."""
+    sums = np.pad(terms, (0, -len(terms) % pieces)).reshape(pieces, -1)
+    total = np.zeros(pieces)
+    for column in sums.T:
+        column[:] = total = form.round(total + column, generator)
+    return sums
+
+
+def _plot(axes: Axes, colours: Mapping[str, str], exact: Array, totals: Array, name: str) -> None:
+    counts = np.arange(1, len(exact) + 1)
+    axes.plot(counts, totals, color=colours[COLOURS[name]], linewidth=4, label=f"in {name}")
+    axes.plot(counts, exact, "--", color=colours["ink"], linewidth=1.5, label="exact")
+    for first in np.flatnonzero(~np.isfinite(totals))[:1]:
+        look = {"color": colours["error"], "markersize": 13, "label": "overflow"}
+        axes.plot(first + 1, totals[first - 1] if first else 0, "X", **look)  # type: ignore[arg-type]
+    axes.set(xlabel="terms added", ylabel="running total", xlim=(0, 1.01 * len(exact)))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: amount(value, 5)))
+    axes.legend(loc="upper left")
+
+
+def running_sum(terms: ArrayLike | None = None, kept_in: str = "half") -> RunningSum:
+    """Add up `terms`, by default 3,000 ones, in a narrow format.
+
+    `value` is the sum, and `totals` holds the running total after each of the `terms`.
+    """
+    given = np.ones(3000) if terms is None else finite_numbers("terms", terms, MOST_TERMS)
+    return RunningSum(given, one_of("number format", kept_in, COLOURS))

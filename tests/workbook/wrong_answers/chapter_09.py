@@ -1,0 +1,22 @@
+from math import ceil, floor, log2
+
+
+def drops_the_odd_term(terms):
+    while len(terms) > 1:
+        terms = [first + second for first, second in zip(terms[::2], terms[1::2])]
+    return terms[0]
+
+
+WRONG = [
+    ("9.1", lambda bits, term: term * 2**bits, "can still grow"),
+    ("9.1", lambda bits, term: 2 ** (bits + 1), "lost sooner"),
+    ("9.2", lambda values: ceil(log2(values.max() / 240)), "Negative values"),
+    ("9.2", lambda values: floor(log2(abs(values).max() / 240)), "largest value overflows"),
+    ("9.2", lambda values: floor(log2(240 / abs(values).max())), "not the values"),
+    ("9.3", lambda channels: 1, "came to 4,096"),
+    ("9.3", lambda channels: ceil(channels / 2048), "fewer tiles"),
+    ("9.4", sum, "like size"),
+    ("9.4", lambda terms: sum(terms), "like size"),
+    ("9.4", drops_the_odd_term, "left out"),
+    ("9.4", lambda terms: sum(map(float, terms)), "TypeError"),
+]
