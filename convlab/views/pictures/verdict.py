@@ -53,7 +53,7 @@ def _overview(trial: Trial) -> list[Grid]:
     """Where the errors lie along the last two axes, whatever the other indices."""
     if trial.kind != "values":
         return []
-    wrong = trial.wrong.any(axis=tuple(range(trial.wrong.ndim - 2)))
+    wrong = np.asarray(trial.wrong.any(axis=tuple(range(trial.wrong.ndim - 2))))
     rows, columns = Bins(len(wrong), MOST_MAPPED // 4), Bins(wrong.shape[1], MOST_MAPPED)
     wrong = columns.largest(rows.largest(wrong), axis=1)
     return [
