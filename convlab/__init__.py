@@ -1,6 +1,6 @@
 """Teach, and verify, how a convolution runs on a tiled accelerator."""
 
-from convlab import layouts, multi
+from convlab import layouts, multi, rewrites
 from convlab.conv import reference
 from convlab.conv.formats import Format
 from convlab.conv.frameworks import convolution, matmul, transposed_convolution
@@ -8,7 +8,6 @@ from convlab.conv.operations import as_forward, forward_operands, forward_result
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError, ConvLabWarning
 from convlab.limits import set_memory_limit
-from convlab.planner import rewrites
 from convlab.planner.explanations import difference, frontier, rivals, scaling
 from convlab.planner.plan import Plan
 from convlab.planner.planning import clear_plan_cache, plan

@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
@@ -41,6 +41,13 @@ def is_list(value: object) -> bool:
 Count = Annotated[int, BeforeValidator(lambda value: whole_number("", value))]
 Positive = Annotated[int, BeforeValidator(lambda value: whole_number("", value, minimum=1))]
 Flag = Annotated[bool, BeforeValidator(lambda value: flag("", value))]
+Proportion = Annotated[
+    float,
+    Field(ge=0, allow_inf_nan=False),
+    BeforeValidator(
+        lambda value: str(value) if isinstance(value, bool) else value
+    ),  # True is not 1
+]
 
 
 class Schema(BaseModel):

@@ -18,7 +18,7 @@ from convlab.errors import ConvLabError, ConvLabWarning, one_of
 from convlab.networks.files import as_csv, write_file
 from convlab.networks.network import Layer, Network, counted, some
 from convlab.networks.sources import as_network
-from convlab.planner.options import GivenOptions, read_options
+from convlab.planner.options import TRAINING_PASSES, GivenOptions, read_options
 from convlab.planner.plan import Plan
 from convlab.planner.planning import best_plan, make_job
 from convlab.planner.target import Target, as_target
@@ -30,11 +30,7 @@ NETWORK_PLAN_VERSION = 1
 # The operations to plan, with their own options. These passes add the cost of transposing the
 # weights for the backward pass, and of updating them.
 INFERENCE: dict[str, dict[str, str]] = {"forward": {}}
-TRAINING = {
-    "forward": {"pass": "TRAINING_FWD"},
-    "input_gradient": {"pass": "TRAINING_BWD"},
-    "weight_gradient": {"pass": "TRAINING_WU"},
-}
+TRAINING = {operation: {"pass": name} for operation, name in TRAINING_PASSES.items()}
 SCOPE = "Totals cover convolutions and matrix products only."
 
 

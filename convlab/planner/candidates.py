@@ -99,7 +99,7 @@ def _combined(job: Job, form: Form, obstacles: Obstacles) -> Iterator[Form]:
     if allowed:
         reason = (
             f"combineConvGroupsFactor allows {list(allowed)}, but {job.params.input_type} input "
-            f"with {channels} channels in a group can take only {factors}"
+            f"with inputChannelsPerConvGroup {channels} can take only {factors}"
         )
         obstacles.note(Hurdle.REWRITE, CombineGroups.name, reason)
         factors = [factor for factor in factors if factor in allowed]

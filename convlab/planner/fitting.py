@@ -24,7 +24,7 @@ CONSTANTS = {
     "rearrange_cycles_per_element": (1.25, 0.25, 4),
     "reduce_bytes_per_cycle": (4, 1, 16),
 }
-TYPICAL_ERROR = 0.05  # a layer that is further off than this counts for less
+TYPICAL_ERROR = 0.05  # a layer that is further off than this, and than most, counts for less
 CAUTION = 0.15  # doubling a constant must be worth as much as a 10% error on one layer
 ITERATIONS = 30
 
@@ -54,7 +54,8 @@ def fit(target: Target, plans: Sequence[Sequence[Plan]], measured: Sequence[floa
         scaled = parts * (np.exp(logs) / now) ** power
         predicted = rest + scaled.sum(axis=1)
         errors = np.log(predicted / measured)
-        weights = (1 + (errors / TYPICAL_ERROR) ** 2) ** -0.5
+        typical = max(TYPICAL_ERROR, np.median(np.abs(errors)))
+        weights = (1 + (errors / typical) ** 2) ** -0.5
         slopes = scaled * power / predicted[:, None]
         matrix = np.vstack([slopes * weights[:, None], CAUTION * np.eye(len(now))])
         wanted = np.concatenate([-errors * weights, CAUTION * (np.log(start) - logs)])

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field
 from pydantic.alias_generators import to_camel
 
 from convlab.conv.params import ConvParams
@@ -21,7 +20,7 @@ from convlab.planner.planning import best_plan, make_job, with_warnings
 from convlab.planner.search import Goal, Search
 from convlab.planner.steps import Step
 from convlab.planner.target import Target
-from convlab.validation import Count, Schema, validate
+from convlab.validation import Count, Proportion, Schema, validate
 
 Member = ConvParams | tuple[ConvParams, GivenOptions]
 
@@ -29,7 +28,7 @@ Member = ConvParams | tuple[ConvParams, GivenOptions]
 class MultiOptions(Schema):
     plan_type: Literal["parallel", "serial"] = "parallel"
     per_conv_reserved_tiles: Count = 50
-    cycle_back_off: float = Field(0.1, ge=0, allow_inf_nan=False)
+    cycle_back_off: Proportion = 0.1
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from convlab.errors import ConvLabError, one_of
 from convlab.planner.constraints import Constraints
-from convlab.validation import Flag, Schema, validate
+from convlab.validation import Flag, Proportion, Schema, validate
 
 GivenOptions = Mapping[str, Any] | str | None
 PartialsType = Literal["half", "float"]
@@ -43,7 +43,7 @@ def from_json(value: Any) -> Any:
 
 class _SharedOptions(Schema):
     partials_type: PartialsType = "float"
-    available_memory_proportion: float = Field(0.6, ge=0, allow_inf_nan=False)
+    available_memory_proportion: Proportion = 0.6
     plan_constraints: Annotated[Constraints, BeforeValidator(from_json)] = Constraints()
     use_128_bit_conv_unit_load: Flag = Field(False, alias="use128BitConvUnitLoad")
     enable_multi_stage_reduce: Flag = True

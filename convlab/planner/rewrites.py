@@ -22,16 +22,6 @@ from convlab.planner.indexing import merge, pick, round_up, unmerge
 from convlab.planner.problem import Problem, is_pointwise
 from convlab.validation import is_list, whole_number
 
-__all__ = [
-    "CombineGroups",
-    "DilatePostConv",
-    "ExpandDims",
-    "ExtraFieldDims",
-    "FlattenDims",
-    "OutChanFlattenDims",
-    "SwapOperands",
-]
-
 FIELD = 3  # where the field axes start, in all three tensors
 
 

@@ -92,12 +92,14 @@ class Search:
             if not admitted or form.outcome() in seen:
                 continue
             seen.add(form.outcome())
-            floors = bounds.of_form(self.job, form, admitted)
-            for number, (method, floor) in enumerate(zip(admitted, floors)):
-                if rule := method.objection(self.job, form.problem):
-                    self.obstacles.note(Hurdle.METHOD, method.name, f"method {method.name} {rule}")
-                else:
-                    yield self._candidate((form_number, number), floor, (form, method))
+            usable = [method for method in admitted if self._can_run(method, form)]
+            for number, floor in enumerate(bounds.of_form(self.job, form, usable)):
+                yield self._candidate((form_number, number), floor, (form, usable[number]))
+
+    def _can_run(self, method: Method, form: Form) -> bool:
+        if rule := method.objection(self.job, form.problem):
+            self.obstacles.note(Hurdle.METHOD, method.name, f"method {method.name} {rule}")
+        return not rule
 
     def _candidate(self, order: tuple[int, ...], floor: bounds.Floor, choice: Choice) -> Candidate:
         overflow = max(floor.unsliced_bytes / self.tiles - self.job.memory_limit, 0)

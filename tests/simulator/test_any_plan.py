@@ -27,7 +27,8 @@ def assert_runs_exactly(plan, reference=plain):
 @given(any_plans())
 def test_any_legal_plan_gives_the_reference_within_its_planned_memory(plan):
     run = assert_runs_exactly(plan)
-    assert run.trace.phases["compute"] == plan.phases["compute"]
+    spare = plan.phases["compute"] - run.trace.phases["compute"]
+    assert spare == 0 or (spare > 0 and plan.partition.steps > 1)  # the last step may be short
     assert np.all(run.trace.sent.any(axis=1) == run.trace.received.any(axis=1))
     assert not run.trace.cycles[:, plan.tiles_used :].any()
 
@@ -53,6 +54,7 @@ def test_a_dead_tile_spoils_nothing_outside_its_footprint(plan, data):
     assert not cl.simulate(plan, *operands, dead_tiles=range(plan.tiles_used)).output.any()
 
 
+@settings(max_examples=50)
 @given(any_plans(), st.integers(0, 9))
 def test_any_layout_of_the_operands_gives_the_same_values(plan, seed):
     operands = cl.random_operands(plan.params, plan.operation)

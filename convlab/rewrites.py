@@ -1,0 +1,21 @@
+"""The rewrites that `convlab.rewrite` applies: the public names, as `convlab.rewrites`."""
+
+from convlab.planner.rewrites import (
+    CombineGroups,
+    DilatePostConv,
+    ExpandDims,
+    ExtraFieldDims,
+    FlattenDims,
+    OutChanFlattenDims,
+    SwapOperands,
+)
+
+__all__ = [
+    "CombineGroups",
+    "DilatePostConv",
+    "ExpandDims",
+    "ExtraFieldDims",
+    "FlattenDims",
+    "OutChanFlattenDims",
+    "SwapOperands",
+]

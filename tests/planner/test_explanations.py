@@ -1,0 +1,96 @@
+import json
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+import convlab as cl
+
+LAYER = cl.convolution((14, 14), 3, in_channels=32, out_channels=32, padding=1, dtype="half")
+TARGET = cl.Target.named("mk2", tiles=16)
+VERSION_1 = Path(__file__).with_name("plan-version-1.json")
+
+
+@pytest.fixture(scope="module")
+def plan():
+    return cl.plan(LAYER, TARGET)
+
+
+def test_the_report_itemises_cycles_and_memory(plan):
+    assert sum(plan.phases.values()) == plan.cycles
+    assert plan.share_of_peak == LAYER.macs / (16 * 32 * plan.cycles)
+    for name, amount in (plan.phases | plan.buffers).items():
+        assert any(name in line and f"{amount:,}" in line for line in plan.report().splitlines())
+    assert "bound by compute" in plan.report()
+    assert "estimated" in repr(plan)
+
+
+def test_each_rival_is_the_best_plan_with_its_choice(plan):
+    rivals = cl.rivals(plan)
+    assert rivals["HMAC"].plan.cycles == cl.plan(LAYER, TARGET, method="HMAC").cycles
+    assert rivals["HMAC"].lost_in == "compute"
+    swapped = cl.plan(LAYER, TARGET, swap_operands=True)
+    assert rivals["with swapOperands"].plan.cycles == swapped.cycles
+    assert rivals["OUTER_PRODUCT"].plan is None
+    assert "kernel of one element" in rivals["OUTER_PRODUCT"].reason
+    assert all(rival.plan.cycles >= plan.cycles for rival in rivals if rival.plan)
+
+
+def test_a_constrained_plan_can_lose_to_its_rivals():
+    rival = cl.rivals(cl.plan(LAYER, TARGET, method="HMAC"))["AMP"]
+    assert rival.lost_in is None
+    assert "faster" in rival.reason
+
+
+def test_a_difference_accounts_for_the_whole_gap(plan):
+    other = cl.plan(LAYER, TARGET, method="HMAC")
+    difference = cl.difference(plan, other)
+    assert sum(difference.phases.values()) == other.cycles - plan.cycles
+    assert "slower" in repr(difference)
+    assert cl.difference(plan, plan).deciding_phase is None
+
+
+def test_the_frontier_trades_memory_for_cycles(plan):
+    frontier = cl.frontier(plan, points=4)
+    assert len(frontier) > 3
+    assert frontier[-1].cycles == plan.cycles
+    for small, large in pairwise(frontier):
+        assert small.temp_bytes < large.temp_bytes and small.cycles > large.cycles
+
+
+def test_more_tiles_are_never_slower(plan):
+    curve = cl.scaling(plan)
+    assert curve.amounts == [1, 2, 4, 8, 16]
+    assert all(few.cycles >= many.cycles for few, many in pairwise(curve))
+
+
+@pytest.mark.parametrize("params", [LAYER, LAYER.replace(batch=0), cl.convolution(20, 3)])
+@pytest.mark.parametrize("operation", ["forward", "weight_gradient"])
+def test_a_saved_plan_loads_whole(params, operation, tmp_path):
+    target = cl.Target(name="mine", tiles=6, sync_cycles=9)
+    plan = cl.plan(params, target, {"pass": "TRAINING_WU"}, operation, method="HMAC")
+    plan.save(tmp_path / "plan.json")
+    assert cl.load_plan(tmp_path / "plan.json") == plan
+
+
+@pytest.mark.filterwarnings("ignore:.*the estimate is now")
+def test_a_version_1_plan_still_loads_and_runs():
+    plan, saved = cl.load_plan(VERSION_1), json.loads(VERSION_1.read_text())
+    assert plan.constraints() == saved["constraints"]
+    assert cl.compare(cl.simulate(plan, *cl.random_operands(plan.params, plan.operation))).is_exact
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2, "news": 1}, "format version 2.*upgrade convlab"),
+        ({"format": "other"}, "is not a saved plan"),
+        ({"target": {"tiles": 1}}, "cannot be met"),
+        ({"operation": "backward"}, "unknown operation"),
+    ],
+)
+def test_a_damaged_or_newer_plan_is_refused(change, message, tmp_path):
+    path = tmp_path / "plan.json"
+    path.write_text(json.dumps(json.loads(VERSION_1.read_text()) | change))
+    with pytest.raises(cl.ConvLabError, match=message):
+        cl.load_plan(path)
