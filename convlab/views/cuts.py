@@ -33,6 +33,8 @@ class Cuts:
     def __init__(self, plan: Plan, chip: Chip) -> None:
         self.plan, self.chip = plan, chip
         self.dimensions = _dimensions(plan)
+        sizes = (np.diff(each.edges).astype(float)[each.chunk] for each in self.dimensions)
+        self.work = prod(sizes, start=np.ones(plan.tiles_used))  # products, on each tile in use
         self._split = [each for each in self.dimensions if len(each.edges) > 2]
         self._words = [
             [_share(each.name, *ends) for ends in zip(each.edges, each.edges[1:])]
@@ -54,8 +56,7 @@ class Cuts:
         return f"Tile {tile} {verb} {shares}."
 
     def tile_map(self, title: str) -> Grid:
-        sizes = (np.diff(each.edges).astype(float)[each.chunk] for each in self.dimensions)
-        work = self.chip.per_tile(prod(sizes, start=np.ones(self.plan.tiles_used)))
+        work = self.chip.per_tile(self.work)
         colours = np.full(self.chip.tiles, "muted", object)
         colours[self.plan.target.tiles :] = "rule"
         colours[: self.plan.tiles_used] = series(0)

@@ -15,7 +15,7 @@ from convlab.views.strips import counted, subscript
 
 MOST_ELEMENTS = 2**24  # beyond this, listing every element's tile would take too much memory
 MOST_CELLS, MOST_PLANES, MOST_ACROSS = 2400, 12, 28
-HEIGHT, GAP = 400, 14
+HEIGHT, GAP, LEGIBLE = 400, 14, 20
 STRENGTH = 0.4
 
 
@@ -42,7 +42,9 @@ class TensorMap:
         self.colours[self.shown] = series(np.arange(len(self.shown)))
 
     def picture(self, description: str, *below: Part) -> Picture:
-        abreast = max(range(len(self.planes), 0, -1), key=self._cell)
+        # As many planes side by side as still leaves their cells easy to read.
+        counts = range(len(self.planes), 0, -1)
+        abreast = max(counts, key=lambda count: min(self._cell(count), LEGIBLE))
         grids = [self._grid(number, self._cell(abreast)) for number in range(len(self.planes))]
         lines = [Row(*grids[at : at + abreast], gap=GAP) for at in range(0, len(grids), abreast)]
         title = f"{'Tile' if self.values is None else 'Value'} of each element"

@@ -1,12 +1,16 @@
 """A plan: how it cuts up the work, which tiles it uses, and where its cycles and bytes go."""
 
+import numpy as np
+
 from convlab.planner import report
 from convlab.planner.plan import Plan
 from convlab.views.chip import HALF_PAGE, IDLE, Chip
 from convlab.views.cuts import Cuts
 from convlab.views.gauges import KINDS, Banner, Bars, figure, figures, memory_gauge
-from convlab.views.parts import Column, Row, Text
+from convlab.views.parts import Column, Row, Swatch, Text
 from convlab.views.picture import Picture
+
+FADED = {"faded tile: a smaller share": Swatch("series0", 0.2)}
 
 
 def picture(plan: Plan, chip: Chip | None = None) -> Picture:
@@ -36,7 +40,7 @@ def picture(plan: Plan, chip: Chip | None = None) -> Picture:
             gap=40,
         ),
         Row(Column(_phase_bars(plan), title="Estimated cycles"), memory, gap=40),
-        legend={**KINDS, "idle tile; a pale one has less work": IDLE},
+        legend={**KINDS, "idle tile": IDLE, **(FADED if np.ptp(cuts.work) else {})},
         caption=report.bound(plan),
     )
     cuts.link(result)

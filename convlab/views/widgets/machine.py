@@ -59,7 +59,8 @@ class Machine(Explorer[Run]):
             ),
             legend={
                 **LEGEND,
-                "stored on the tile": Swatch("input", 0.75),
+                f"tile {tile}": Swatch("ink", 1),
+                "stored on it": Swatch("input", 0.75),
                 "fetched": FETCHED,
                 "still to come": LACKING,
             },
@@ -68,10 +69,11 @@ class Machine(Explorer[Run]):
         )
 
     def _tile_map(self, stage: Stage, tile: int) -> Grid:
+        is_followed = np.arange(self._chip.tiles) == tile
         return self._chip.grid(
             "Click a tile to follow it",
-            np.where(stage.busy > 0, stage.kind, "muted"),
-            shades(stage.busy, 0.28),
+            np.select([is_followed, stage.busy > 0], ["ink", stage.kind], "muted"),
+            np.where(is_followed, 1, shades(stage.busy, 0.28)),
             self._cuts.describe,
             selectable=True,
             frames=[self._chip.frame(tile)],
