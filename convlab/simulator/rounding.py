@@ -7,7 +7,7 @@ import numpy as np
 from convlab.conv.formats import Format
 from convlab.conv.operations import Array
 
-ROUNDED_AT_ONCE = 2**14  # small enough to stay in the processor's cache
+ROUNDED_AT_ONCE = 2**16  # small enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ Every array here has one entry per tile. Groups and channels count whole groupin
 the field everything is in order of position, so flips have been undone.
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -29,7 +30,8 @@ class Extent(NamedTuple):
         return self.stop - self.start
 
 
-class Cut(NamedTuple):
+@dataclass(frozen=True)
+class Cut:
     """A dimension in equal chunks, of which the last may be short."""
 
     size: int
@@ -39,7 +41,7 @@ class Cut(NamedTuple):
     def chunk(self) -> int:
         return -(-self.size // self.parts)
 
-    @property
+    @cached_property
     def edges(self) -> Array:
         return np.minimum(np.arange(self.parts + 1) * self.chunk, self.size)
 

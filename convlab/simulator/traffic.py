@@ -104,11 +104,9 @@ def additions(tiling: Tiling, block: Array) -> Iterator[Addition]:
 def _blocks_holding(extent: Extent, index: Array) -> Array:
     """Whether none, one or several of the tiles' different runs hold each index."""
     scale = int(extent.stop.max()) + 1
-    start, stop = np.divmod(np.unique(extent.start * scale + extent.stop), scale)
-    holding = np.searchsorted(start, index, "right") - np.searchsorted(
-        np.sort(stop), index, "right"
-    )
-    return np.minimum(holding, 2).astype(np.int8)
+    start, stop = np.divmod(list(set((extent.start * scale + extent.stop).tolist())), scale)
+    begun, ended = (np.searchsorted(np.sort(edges), index, "right") for edges in (start, stop))
+    return np.minimum(begun - ended, 2).astype(np.int8)
 
 
 def _count_where(mask: Array, owners: Array, stored: Array) -> Array:

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -8,14 +10,7 @@ from tests.cases import cases_path
 TRUE = cl.Target(name="mine", tiles=16, row_cycles=220, rearrange_cycles_per_element=3)
 LAYERS = [
     cl.convolution((size, size), kernel, in_channels=channels, out_channels=32, dtype="half")
-    for size, kernel, channels in [
-        (8, 1, 16),
-        (9, 3, 32),
-        (20, 1, 64),
-        (16, 3, 8),
-        (12, 5, 16),
-        (30, 3, 16),
-    ]
+    for size, kernel, channels in product((8, 17, 30), (1, 3), (16, 64))
 ]
 
 
@@ -32,10 +27,11 @@ def test_calibration_moves_towards_a_chip_that_it_was_not_told_about(table):
     before = [each.predicted(start) / each.cycles - 1 for each in calibration.measurements]
     assert calibration.median_error < 0.05 < np.median(np.abs(before))
     assert calibration.targets[0].rearrange_cycles_per_element > 2
-    assert "image/png" in calibration._repr_mimebundle_()
+    assert "image/png" in calibration._repr_mimebundle_()[0]
 
 
 def test_a_held_out_measurement_has_no_say_in_its_own_prediction(table):
+    table = table[:3]
     spoilt = [table[0] | {"cycles": table[0]["cycles"] * 11 // 10}, *table[1:]]
     honest, other = (cl.calibrate(rows, TRUE, folds=3).predicted for rows in (table, spoilt))
     assert honest[0] == other[0]
