@@ -1,5 +1,8 @@
 """Hypothesis strategies that several test files share."""
 
+from math import inf
+from types import SimpleNamespace
+
 from hypothesis import assume
 from hypothesis import strategies as st
 
@@ -94,7 +97,7 @@ def any_plans(draw, most_tiles=24, max_channels=6):
     spaces = [space for space in spaces if not space.is_empty("", obstacles)]
     assume(spaces)
     space = draw(st.sampled_from(spaces))
-    rows = next(space.rows(lambda: float("inf")))
+    rows = next(space.rows(SimpleNamespace(most_work=lambda: inf, hopeful=lambda _, rows: rows)))
     splits = space.partition(rows.take(-draw(st.integers(1, len(rows.tiles)))))
     assume(splits.steps < 40)
     return cl.Plan(scheme, splits.as_integers())

@@ -169,7 +169,8 @@ class NetworkPlan(Drawable):
             write_file(path, json.dumps(envelope | setting | self.to_dict(), indent=1).encode())
         else:
             rows = [layer.row() for layer in self.layers]
-            write_file(path, as_csv(list(max(rows, key=len, default={})), rows))
+            columns = dict.fromkeys(column for row in rows for column in row)
+            write_file(path, as_csv(list(columns), rows))
 
     def summary(self) -> str:
         """The totals, and what went wrong, in a few sentences."""

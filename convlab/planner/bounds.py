@@ -33,13 +33,27 @@ class Floor(NamedTuple):
     move_cycles: float
     start_cycles: float  # overheads, which every tile pays in full
     sync_cycles: float
+    sharing_cycles: tuple[float, float, float]  # for one more copy of input, weights and output
+    groups: int
     copied_bytes: int
     unsliced_bytes: int  # what all tiles together hold at some moment, however serial the plan
 
     def cycles(self, tiles: int) -> float:
         """For any partition over this many tiles or fewer."""
         alone = self.compute_cycles + self.copy_cycles + self.start_cycles  # nothing has to move
-        return min(alone, self.compute_cycles / tiles + self.overhead(tiles))
+        shared = self.compute_cycles + self._traffic_cycles(tiles)
+        return min(alone, shared / tiles + self.overhead(tiles))
+
+    def _traffic_cycles(self, tiles: int) -> float:
+        """The least that all tiles together spend on extra copies of blocks.
+
+        Input, weights and output are held a, b and c times over, where a × b × c is the number of
+        tiles for each group. The arithmetic mean of what that costs is at least its geometric one.
+        """
+        once = sum(self.sharing_cycles)
+        if once > self.compute_cycles:  # using fewer tiles might then be faster
+            return 0
+        return max(3 * (prod(self.sharing_cycles) * tiles / self.groups) ** (1 / 3) - once, 0)
 
     def overhead(self, tiles: Amount) -> Amount:
         moving = (self.move_cycles / tiles + self.sync_cycles) * (tiles > 1)
@@ -53,7 +67,7 @@ def of_form(job: Job, form: Form, methods: list[Method]) -> list[Floor]:
     read = problem.batch * problem.groups * problem.in_channels * prod(map(_inputs_read, spans))
     sizes = Sizes(problem.input_elements, problem.weight_elements, outputs, read)
     macs = outputs * problem.in_channels * problem.taps / prod(span.period for span in spans)
-    floor = _floor(job, form.efforts, sizes, job.output_bytes, 0)
+    floor = _floor(job, form.efforts, sizes, problem.groups, (BYTES["half"],) * 2, 0)
     return [floor._replace(compute_cycles=macs / method.peak(job)) for method in methods]
 
 
@@ -71,7 +85,8 @@ def of_scheme(scheme: Scheme) -> Floor:
     passes = pairs * prod(-(-taps // step) for taps, step in zip(whole.taps, scheme.taps_per_pass))
     each = positions / prod(scheme.periods) * scheme.vertex.position_cycles
     compute = passes * (each + scheme.vertex.pass_cycles)
-    return _floor(scheme.job, scheme.efforts, sizes, scheme.partials_bytes, compute)
+    partials = (scheme.partials_bytes, BYTES[scheme.travel_type])
+    return _floor(scheme.job, scheme.efforts, sizes, whole.groups, partials, compute)
 
 
 def of_partition(
@@ -80,15 +95,11 @@ def of_partition(
     """Cycles and bytes, given a bound on `compute`. Whatever tiles share, they must exchange."""
     target, sizes, size = scheme.job.target, floor.sizes, scheme.job.input_bytes
     readers, sharers, depth = partition.out_channels, partition.positions, partition.depth
-    fetched = (readers - 1) * (sizes.inputs_read * size / 2) + (sharers - 1) * (
-        sizes.weights * size
-    )
-    partials = sizes.outputs * BYTES[scheme.travel_type]
-    exchanged = (fetched + (depth - 1) * partials) / target.exchange_bytes_per_cycle
-    reducing = depth * (partials / target.reduce_bytes_per_cycle) / tiles
-    reducing = (reducing + (target.sync_cycles + target.vertex_cycles)) * (depth > 1)
-    syncing = (fetched > 0) * target.sync_cycles
-    cycles = compute + floor.overhead(tiles) + exchanged / tiles + reducing + syncing
+    inputs, weights, output = floor.sharing_cycles
+    fetching = (readers - 1) * inputs + (sharers - 1) * weights
+    starting = (fetching > 0) * target.sync_cycles
+    starting = starting + (depth > 1) * (target.sync_cycles + target.vertex_cycles)
+    cycles = compute + floor.overhead(tiles) + (fetching + (depth - 1) * output) / tiles + starting
     blocks = (
         readers * (sizes.inputs_read * size) / partition.in_serial
         + sharers * (sizes.weights * size) / partition.steps
@@ -97,8 +108,11 @@ def of_partition(
     return cycles, np.maximum(blocks + floor.copied_bytes, floor.unsliced_bytes) / tiles
 
 
-def _floor(job: Job, efforts: Efforts, sizes: Sizes, partials_bytes: int, compute: float) -> Floor:
-    target = job.target
+def _floor(
+    job: Job, efforts: Efforts, sizes: Sizes, groups: int, partials: tuple[int, int], compute: float
+) -> Floor:
+    """`partials` is the bytes of a partial sum on a tile, and on its way between tiles."""
+    target, rate = job.target, job.target.exchange_bytes_per_cycle
     operands = list(zip(efforts, sizes[:2]))
     copies = [size for effort, size in operands if effort != Effort.NONE]
     moves = [size * job.input_bytes for effort, size in operands if effort == Effort.MOVE]
@@ -108,14 +122,20 @@ def _floor(job: Job, efforts: Efforts, sizes: Sizes, partials_bytes: int, comput
         copies.append(job.result_elements)
         moves.append((job.result_elements - job.zeros) * job.output_bytes)
     # Serial steps can cut up the input or the output, but never both.
-    uncut = min(sizes.inputs_read * job.input_bytes, sizes.outputs * min(partials_bytes, 2))
+    uncut = min(sizes.inputs_read * job.input_bytes, sizes.outputs * partials[0])
     return Floor(
         sizes,
         compute,
         copy_cycles=sum(copies) * target.rearrange_cycles_per_element,
-        move_cycles=sum(moves) / target.exchange_bytes_per_cycle,
+        move_cycles=sum(moves) / rate,
         start_cycles=(len(copies) + 1) * target.vertex_cycles,
         sync_cycles=len(moves) * target.sync_cycles,
+        sharing_cycles=(
+            sizes.inputs_read * job.input_bytes / 2 / rate,  # a pair of tiles may share its bus
+            sizes.weights * job.input_bytes / rate,
+            sizes.outputs * partials[1] * (1 / rate + 1 / target.reduce_bytes_per_cycle),
+        ),
+        groups=groups,
         copied_bytes=copied_bytes,
         unsliced_bytes=copied_bytes + max(arriving, uncut),
     )

@@ -74,7 +74,7 @@ class Search:
             if is_too_big or candidate.least_cycles > self.most_cycles:
                 break  # and so are all that come after it
             if isinstance(candidate.choice, Scheme):
-                self._visit(candidate.choice, candidate)
+                Visit(self, candidate.choice, candidate).run()
                 continue
             schemes = candidates.schemes(self.job, *candidate.choice, self.obstacles)
             for number, scheme in enumerate(schemes):
@@ -105,65 +105,89 @@ class Search:
         overflow = max(floor.unsliced_bytes / self.tiles - self.job.memory_limit, 0)
         return Candidate(overflow, floor.cycles(self.tiles), order, floor, choice)
 
-    def _visit(self, scheme: Scheme, candidate: Candidate) -> None:
-        dims = dimensions(scheme)
-        spilled = self._explore(scheme, candidate, Space(dims, self.tiles, None))
-        # Taking turns is slower than doing the same at once. So a serial split can only help
-        # where a fast partition ran out of memory, or where a rule or a constraint calls for it.
-        is_called_for = any(dim.rule or (dim.serial or 1) > 1 for dim in dims[-2:])
-        if is_called_for or min(spilled, default=np.nan) <= self.most_cycles:
-            for key in CHANNELS:
-                self._explore(scheme, candidate, Space(dims, self.tiles, key))
-
-    def _explore(self, scheme: Scheme, candidate: Candidate, space: Space) -> list[float]:
-        """Price all that might win. Return bounds on the cycles of those that did not fit."""
-        spilled: list[float] = []
-        if space.is_empty(scheme.vertex.method, self.obstacles):
-            return spilled
-        floor, vertex = candidate.floor, scheme.vertex
-        overhead = floor.start_cycles + floor.copy_cycles / self.tiles
-        for rows in space.rows(lambda: (self.most_cycles - overhead) / vertex.position_cycles):
-            compute = rows.passes * (rows.positions * vertex.position_cycles + vertex.pass_cycles)
-            splits = space.partition(rows)
-            cycles, size = bounds.of_partition(scheme, floor, splits, rows.tiles, compute)
-            has_room = floor.unsliced_bytes / rows.tiles <= self.most_bytes
-            left, batch = np.flatnonzero(has_room & (cycles <= self.most_cycles)), FIRST_BATCH
-            left = left[np.argsort((cycles if self._has_fit() else size)[left])]
-            while len(left):
-                is_small = size[left] <= self.most_bytes
-                spilled += _least(cycles[left[~is_small]])
-                now, left, batch = *np.split(left[is_small], [batch]), BATCH
-                if len(now):
-                    spilled += self._price(scheme, candidate.order, space, rows.take(now))
-                left = left[cycles[left] <= self.most_cycles]
-        return spilled
-
-    def _has_fit(self) -> bool:
-        """Whether the race is for cycles. Until something is known not to fit, assume so."""
-        return self.best is None or not self.best.overflow
-
-    def _price(
-        self, scheme: Scheme, order: tuple[int, ...], space: Space, rows: Rows
-    ) -> list[float]:
-        estimate = Estimate(scheme, space.partition(rows))
-        overflow = np.maximum(estimate.temp_bytes - self.job.memory_limit, 0)
-        amounts = (rows.tiles, estimate.cycles, overflow, *self.goal.scores(estimate))
-        _, cycles, *keys = np.broadcast_arrays(*amounts)
-        leaders = np.arange(len(cycles))
-        for key in keys:
-            leaders = leaders[key[leaders] == key[leaders].min()]
-        over, *scores = (float(key[leaders[0]]) for key in keys)
-        if self.best is None or (over, tuple(scores), order) <= self.best[:3]:
-            partition = min(space.partition(rows.take(row)) for row in leaders.tolist())
-            self._keep(Found(over, tuple(scores), order, partition.as_integers(), scheme))
-        return _least(cycles[keys[0] > 0])
-
-    def _keep(self, found: Found) -> None:
+    def keep(self, found: Found) -> None:
         if self.best is None or found[:4] < self.best[:4]:
             self.best = found
             self.most_bytes = (self.job.memory_limit + found.overflow) * SLACK
             if not found.overflow:
                 self.most_cycles = self.goal.most_cycles(found.scores) * SLACK
+
+
+class Visit:
+    """Goes through the partitions of one scheme, and offers the best to the search."""
+
+    def __init__(self, search: Search, scheme: Scheme, candidate: Candidate) -> None:
+        self.search, self.scheme = search, scheme
+        self.floor, self.order = candidate.floor, candidate.order
+        self.spilled: list[float] = []  # bounds on the cycles of partitions that did not fit
+
+    def run(self) -> None:
+        dims, search = dimensions(self.scheme), self.search
+        self._explore(Space(dims, search.tiles, None))
+        # Taking turns is slower than doing the same at once. So a serial split can only help
+        # where a fast partition ran out of memory, or where a rule or a constraint calls for it.
+        is_called_for = any(dim.rule or (dim.serial or 1) > 1 for dim in dims[-2:])
+        if is_called_for or any(cycles <= search.most_cycles for cycles in self.spilled):
+            for key in CHANNELS:
+                self._explore(Space(dims, search.tiles, key))
+
+    def most_work(self) -> float:
+        overhead = self.floor.start_cycles + self.floor.copy_cycles / self.search.tiles
+        return (self.search.most_cycles - overhead) / self.scheme.vertex.position_cycles
+
+    def hopeful(self, space: Space, rows: Rows) -> Rows:
+        tiles = space.most_tiles(rows)
+        compute = self.floor.compute_cycles / tiles
+        cycles, size = bounds.of_partition(
+            self.scheme, self.floor, space.partition(rows), tiles, compute
+        )
+        # A row that stays on one tile moves nothing, which the bound does not allow for.
+        cycles = cycles * (rows.tiles > 1)
+        return rows.take(self._sieved(np.arange(len(tiles)), tiles, cycles, size))
+
+    def _sieved(self, left: Array, tiles: Array, cycles: Array, size: Array) -> Array:
+        """Those of the rows numbered `left` whose bounds the best so far does not beat."""
+        most_cycles, most_bytes = self.search.most_cycles, self.search.most_bytes
+        left = left[
+            (cycles[left] <= most_cycles) & (self.floor.unsliced_bytes <= most_bytes * tiles[left])
+        ]
+        is_small = size[left] <= most_bytes
+        self.spilled += _least(cycles[left[~is_small]])
+        return left[is_small]
+
+    def _explore(self, space: Space) -> None:
+        vertex, search = self.scheme.vertex, self.search
+        if space.is_empty(vertex.method, search.obstacles):
+            return
+        for rows in space.rows(self):
+            compute = rows.passes * (rows.positions * vertex.position_cycles + vertex.pass_cycles)
+            splits = space.partition(rows)
+            cycles, size = bounds.of_partition(self.scheme, self.floor, splits, rows.tiles, compute)
+            left, batch = (
+                self._sieved(np.arange(len(cycles)), rows.tiles, cycles, size),
+                FIRST_BATCH,
+            )
+            nothing_fits = search.best is not None and search.best.overflow
+            left = left[np.argsort((size if nothing_fits else cycles)[left])]
+            while len(left):
+                self._price(space, rows.take(left[:batch]))
+                left, batch = self._sieved(left[batch:], rows.tiles, cycles, size), BATCH
+
+    def _price(self, space: Space, rows: Rows) -> None:
+        estimate, best = Estimate(self.scheme, space.partition(rows)), self.search.best
+        overflow = np.maximum(estimate.temp_bytes - self.scheme.job.memory_limit, 0)
+        amounts = (rows.tiles, estimate.cycles, overflow, *self.search.goal.scores(estimate))
+        _, cycles, *keys = np.broadcast_arrays(*amounts)
+        self.spilled += _least(cycles[keys[0] > 0])
+        leaders = np.arange(len(cycles))
+        for key in keys:
+            leaders = leaders[key[leaders] == key[leaders].min()]
+        over, *scores = (float(key[leaders[0]]) for key in keys)
+        if best is None or (over, tuple(scores), self.order) <= best[:3]:
+            splits = min(space.partition(rows.take(row)) for row in leaders.tolist())
+            self.search.keep(
+                Found(over, tuple(scores), self.order, splits.as_integers(), self.scheme)
+            )
 
 
 def _least(values: Array) -> list[float]:

@@ -1,9 +1,9 @@
 """All the legal partitions of one scheme, as arrays."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from convlab.planner.scheme import Scheme
 from convlab.planner.splits import is_useful, useful_splits
 
 MOST_SERIAL_STEPS = 4096
-MOST_ROWS = 200_000  # built at a time, which bounds the planner's memory
+MOST_ROWS = 50_000  # built at a time, which bounds the planner's memory
+FEW_ROWS = 4000  # it is quicker to build these than to sieve first
 CHANNELS = ("inChanSplit", "outChanSplit")
 
 
@@ -46,7 +47,7 @@ class Choices(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Partitions of the first few dimensions."""
+    """Partitions of the dimensions that have had their turn."""
 
     picks: list[Amount]  # for each of them, indices into its choices, or 0 if it has only one
     tiles: Array
@@ -81,12 +82,27 @@ def dimensions(scheme: Scheme) -> list[Dimension]:
     return [each._replace(rule=rules[each.key]) if each.key in rules else each for each in found]
 
 
+class Sieve(Protocol):
+    """What the search knows about the best plan so far."""
+
+    def most_work(self) -> float:
+        """The passes × positions that a tile may have, if its plan is to stand a chance."""
+
+    def hopeful(self, space: "Space", rows: Rows) -> Rows:
+        """Those of these unfinished rows that might still become the best."""
+
+
 class Space:
-    """The partitions of `scheme` on at most `tiles` tiles, with one dimension serial, or none."""
+    """The partitions of a scheme on at most `tiles` tiles, with one dimension serial, or none."""
 
     def __init__(self, dims: list[Dimension], tiles: int, serial_key: str | None) -> None:
         self.dims, self.tiles, self.serial_key = dims, tiles, serial_key
         self.choices = [_choices(dim, tiles, dim.key == serial_key) for dim in dims]
+        # Serial steps are settled first, for a bound on memory needs them. The dimension with
+        # most choices comes last, when fewest rows are left to multiply by it.
+        self.order = sorted(
+            range(len(dims)), key=lambda n: (dims[n].key != serial_key, len(self.choices[n].work))
+        )
 
     def is_empty(self, method: str, obstacles: Obstacles) -> bool:
         """Whether nothing is legal. If so, note why."""
@@ -112,51 +128,58 @@ class Space:
             obstacles.note(Hurdle.TILES, "tiles", reason)
         return prod(least) > self.tiles
 
-    def rows(self, most_work: Callable[[], float]) -> Iterator[Rows]:
-        """Build partitions a dimension at a time, dropping those with too much left for a tile."""
-        return self._extend(Rows([], *np.ones((3, 1))), most_work)
+    def rows(self, sieve: Sieve) -> Iterator[Rows]:
+        """Build partitions a dimension at a time, dropping the hopeless ones on the way."""
+        return self._extend(Rows([], *np.ones((3, 1))), sieve)
 
     def partition(self, rows: Rows) -> Partition:
-        """The splits in `rows`. One that has a single choice stays a plain number."""
-
-        pairs = list(zip(self.choices, rows.picks))
-        groups, batch, *spatial, ins, outs = (each.parallel[pick] for each, pick in pairs)
+        """The splits in `rows`. A dimension that has had no turn yet is left whole."""
+        parallel: list[Amount] = [1] * len(self.dims)
+        for number, pick in zip(self.order, rows.picks):
+            parallel[number] = self.choices[number].parallel[pick]
         serial = [
-            each.serial[pick] if key == self.serial_key else 1
-            for key, (each, pick) in zip(CHANNELS, pairs[-2:])
+            self.choices[self.order[0]].serial[rows.picks[0]] if key == self.serial_key else 1
+            for key in CHANNELS
         ]
-        rank = len(spatial) // 2
-        field, kernel = tuple(spatial[:rank]), tuple(spatial[rank:])
-        return Partition(groups, batch, field, kernel, ins, outs, *serial)
+        groups, batch, *spatial, ins, outs = parallel
+        field, kernel = spatial[: len(spatial) // 2], spatial[len(spatial) // 2 :]
+        return Partition(groups, batch, tuple(field), tuple(kernel), ins, outs, *serial)
 
-    def _extend(self, rows: Rows, most_work: Callable[[], float]) -> Iterator[Rows]:
-        level = len(rows.picks)
-        if level == len(self.dims):
+    def most_tiles(self, rows: Rows) -> Array:
+        """How many tiles each row could use once it is finished."""
+        later = prod(self.choices[number].parallel[-1] for number in self.order[len(rows.picks) :])
+        return rows.tiles * np.minimum(np.floor(self.tiles / rows.tiles), later)
+
+    def _extend(self, rows: Rows, sieve: Sieve) -> Iterator[Rows]:
+        if len(rows.picks) == len(self.dims):
             yield rows
             return
-        choices = self.choices[level]
+        number, *later = self.order[len(rows.picks) :]
+        choices = self.choices[number]
         if len(choices.parallel) == 1:  # most dimensions of most layers leave nothing to choose
-            yield from self._extend(self._grown(rows, 0), most_work)
+            yield from self._extend(self._grown(rows, 0), sieve)
             return
         # At best, the later dimensions spread perfectly over the tiles that are left.
-        later = prod(dim.size / dim.grain for dim in self.dims[level + 1 :]) / self.tiles
-        room = self.tiles // prod(each.parallel[0] for each in self.choices[level + 1 :])
+        later_work = prod(self.dims[n].size / self.dims[n].grain for n in later) / self.tiles
+        room = self.tiles // prod(self.choices[n].parallel[0] for n in later)
         step = max(MOST_ROWS // len(choices.parallel), 1)
         for start in range(0, len(rows.tiles), step):
             some = rows.take(slice(start, start + step))
+            if rows.picks and (self.serial_key or len(some.tiles) * len(choices.work) > FEW_ROWS):
+                some = sieve.hopeful(self, some)
             tiles = some.tiles[:, None] * choices.parallel
             work = (some.passes * some.positions)[:, None] * choices.work
-            is_hopeful = work * np.maximum(tiles * later, 1) <= most_work()
-            old, new = np.nonzero((tiles <= room) & is_hopeful)
+            is_light = work * np.maximum(tiles * later_work, 1) <= sieve.most_work()
+            old, new = np.nonzero((tiles <= room) & is_light)
             if len(new):
-                yield from self._extend(self._grown(some.take(old), new), most_work)
+                yield from self._extend(self._grown(some.take(old), new), sieve)
 
     def _grown(self, rows: Rows, pick: Array | int) -> Rows:
         """The rows with one more dimension split."""
-        level = len(rows.picks)
-        parallel, _, work = (column[pick] for column in self.choices[level])
+        number = self.order[len(rows.picks)]
+        parallel, _, work = (column[pick] for column in self.choices[number])
         passes, positions = rows.passes, rows.positions
-        if self.dims[level].repeats_passes:
+        if self.dims[number].repeats_passes:
             passes = product(passes, work)
         else:
             positions = product(positions, work)

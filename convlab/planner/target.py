@@ -105,7 +105,7 @@ TARGETS = {
         sync_cycles=206,
         vertex_cycles=425,
         worker_cycles=142,
-        row_cycles=132,
+        row_cycles=140,
         rearrange_cycles_per_element=1.48,
         reduce_bytes_per_cycle=3.34,
     ),

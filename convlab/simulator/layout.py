@@ -53,7 +53,7 @@ class Layout(Drawable):
     def tiles(self) -> Array:
         """The tile of each element, as a read-only array of the tensor's shape."""
         require_memory("listing the tile of every element", 16 * prod(self.shape))
-        tiles = np.asarray(self._make_tiles()).view()
+        tiles = np.asarray(self._make_tiles(), np.int32).view()  # wide enough to do sums with
         tiles.flags.writeable = False
         return tiles
 

@@ -117,7 +117,7 @@ class Watchdog:
 
 def _manager(folder: Path, watchdog: Watchdog) -> type[AsyncKernelManager]:
     class Manager(AsyncKernelManager):
-        async def start_kernel(self, **keywords: Any) -> None:
+        async def start_kernel(self, **keywords: Any) -> None:  # type: ignore[override]
             # Use this very Python, whatever else the user has installed as "python3".
             self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
             self.connection_file = str(folder.with_name("kernel.json"))
