@@ -9,7 +9,8 @@ import typer
 
 from convlab.errors import ConvLabError
 from convlab.networks.network import counted, some
-from convlab.workbook.lab import TOUR, copy_workbook, run_module
+from convlab.workbook.checking import SEED_VARIABLE
+from convlab.workbook.lab import TOUR, copy_workbook, demo_arguments, notebooks_folder, run_module
 
 app = typer.Typer(
     help="Teach, and verify, how a convolution runs on a tiled accelerator.",
@@ -18,7 +19,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-WORKBOOK = Path("convlab-workbook")
+WORKBOOK, MARKS = Path("convlab-workbook"), Path("marks.csv")
+LOOPBACK = "127.0.0.1"
 FAILED, REFUSED = 1, 2  # exit statuses
 
 
@@ -53,6 +55,48 @@ def lab(
     if launch:
         start = [TOUR] if (folder / TOUR).exists() else []
         raise typer.Exit(run_module(["jupyterlab", *start, *(jupyter_options or [])], folder))
+
+
+@app.command()
+def demo(
+    ip: Annotated[
+        str, typer.Option(help="Where to listen. Beyond loopback, visitors need the printed token.")
+    ] = LOOPBACK,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="Or the next free one.")] = 8866,
+    dark: Annotated[bool, typer.Option("--dark", help="Use the dark theme.")] = False,
+    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Serve every widget full-page, with no code showing. Stop it with Ctrl-C."""
+    with refusals():
+        arguments = demo_arguments(ip, port, dark, browser)
+    raise typer.Exit(run_module(arguments, notebooks_folder()))
+
+
+@app.command()
+def grade(
+    folder: Annotated[Path, typer.Argument(help="Notebooks, or a folder for each student.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The CSV of marks.")] = MARKS,
+    seed: Annotated[
+        int,
+        typer.Option(min=0, envvar=SEED_VARIABLE, help="For the unseen inputs. Students have 0."),
+    ] = 1,
+    chapter: Annotated[
+        list[int] | None, typer.Option(help="Mark only this chapter. May be repeated.")
+    ] = None,
+    timeout: Annotated[int, typer.Option(min=1, help="Seconds for each notebook.")] = 300,
+    jobs: Annotated[
+        int | None,
+        typer.Option("--jobs", "-j", min=1, help="Notebooks at once.", show_default="one a core"),
+    ] = None,
+) -> None:
+    """Rerun students' notebooks, and write a mark for each exercise.
+
+    This runs their code with your permissions. It is no sandbox.
+    """
+    from convlab.workbook.grading.marking import grade_folder
+
+    with refusals():
+        grade_folder(folder, output, chapter or [], seed, timeout, jobs)
 
 
 @app.command()

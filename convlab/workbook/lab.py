@@ -1,16 +1,20 @@
-"""Put the workbook in a reader's folder, and open it."""
+"""Put the workbook in a reader's folder, and open it or its demo."""
 
 import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from ipaddress import ip_address
 from pathlib import Path
 from typing import NamedTuple
 
 import convlab
 from convlab.errors import ConvLabError
 
-TOUR = "00-tour.ipynb"
+TOUR, DEMO = "00-tour.ipynb", "demo.ipynb"
+# Voila's page links to icons on the web, which it also has itself. On a network that drops
+# requests, the browser would show nothing until it gave up waiting for them.
+OWN_STYLES_ONLY = "style-src 'self' 'unsafe-inline'; frame-ancestors 'self'"
 
 
 def notebooks_folder() -> Path:
@@ -53,6 +57,30 @@ def _create(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
     partial.write_bytes(content)
     partial.replace(path)
+
+
+def demo_arguments(ip: str, port: int, dark: bool, browser: bool) -> list[str]:
+    """Voila's command line."""
+    try:
+        address = ip_address("127.0.0.1" if ip == "localhost" else ip)
+    except ValueError:
+        raise ConvLabError(
+            f"{ip!r} is not an IP address; give one of this computer's, or 0.0.0.0 for them all"
+        ) from None
+    settings = {"headers": {"Content-Security-Policy": OWN_STYLES_ONLY}}
+    return [
+        "voila",
+        DEMO,
+        f"--Voila.ip={address}",
+        f"--port={port}",
+        f"--Voila.open_browser={browser}",
+        f"--theme={'dark' if dark else 'light'}",
+        "--strip_sources=True",
+        f"--Voila.tornado_settings={settings}",
+        # Every visit starts a kernel, so strangers are kept out and forgotten pages are ended.
+        f"--Voila.auto_token={not address.is_loopback}",
+        "--MappingKernelManager.cull_idle_timeout=600",
+    ]
 
 
 def run_module(arguments: Sequence[str], folder: Path) -> int:
