@@ -12,9 +12,6 @@ import convlab
 from convlab.errors import ConvLabError
 
 TOUR, DEMO = "00-tour.ipynb", "demo.ipynb"
-# Voila's page links to icons on the web, which it also has itself. On a network that drops
-# requests, the browser would show nothing until it gave up waiting for them.
-OWN_STYLES_ONLY = "style-src 'self' 'unsafe-inline'; frame-ancestors 'self'"
 
 
 def notebooks_folder() -> Path:
@@ -60,14 +57,18 @@ def _create(path: Path, content: bytes) -> None:
 
 
 def demo_arguments(ip: str, port: int, dark: bool, browser: bool) -> list[str]:
-    """Voila's command line."""
+    """Voila's command line.
+
+    `voila.json`, beside this file, ends the kernels of closed pages and forbids outside styles.
+    Voila links to icons on the web that it also has itself, and on a network that drops requests
+    the page would stay blank until the browser gave up waiting for them.
+    """
     try:
         address = ip_address("127.0.0.1" if ip == "localhost" else ip)
     except ValueError:
         raise ConvLabError(
             f"{ip!r} is not an IP address; give one of this computer's, or 0.0.0.0 for them all"
         ) from None
-    settings = {"headers": {"Content-Security-Policy": OWN_STYLES_ONLY}}
     return [
         "voila",
         DEMO,
@@ -76,10 +77,9 @@ def demo_arguments(ip: str, port: int, dark: bool, browser: bool) -> list[str]:
         f"--Voila.open_browser={browser}",
         f"--theme={'dark' if dark else 'light'}",
         "--strip_sources=True",
-        f"--Voila.tornado_settings={settings}",
-        # Every visit starts a kernel, so strangers are kept out and forgotten pages are ended.
+        f"--Voila.config_file_paths={Path(__file__).parent}",
+        # Every visit starts a kernel, so strangers are kept out.
         f"--Voila.auto_token={not address.is_loopback}",
-        "--MappingKernelManager.cull_idle_timeout=600",
     ]
 
 

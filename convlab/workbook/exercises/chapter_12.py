@@ -1,5 +1,8 @@
 """Chapter 12: Verify your kernel."""
 
+from math import prod
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
 
@@ -19,7 +22,7 @@ def telling_layer(answer: Answer, random: Generator) -> str:
         raise Wrong("Give a 2-D layer, such as cl.ConvParams(field=(4, 4), kernel=(3, 3)).")
     if not 0 < answer.macs <= MOST_MACS:
         raise Wrong(f"It takes {answer.macs:,} MACs; keep it from 1 to {MOST_MACS}.")
-    mistakes = {
+    mistakes: dict[str, dict[str, Any]] = {
         "A flipped kernel would pass. One tap is its own mirror image.": {
             "kernel_flip": [not flip for flip in answer.kernel_flip]
         },
@@ -68,7 +71,7 @@ def my_kernel(answer: Answer, random: Generator) -> str:
     supports = Supports(
         rank=2,
         only=["batch", "groups", "stride", "input_padding", "uneven_padding", "kernel_dilation"],
-        where=lambda params: np.prod(params.output_shape) <= LARGEST_PROBE and params.macs < 20_000,
+        where=lambda params: prod(params.output_shape) <= LARGEST_PROBE and params.macs < 20_000,
     )
     verdict = verify(answer, seed=_seed(random), supports=supports, progress=False)
     return _judged(verdict, "Your kernel")

@@ -110,10 +110,10 @@ def _with_students(found: list[Submission]) -> list[Submission]:
     counts = Counter((each.file.parent, each.chapter) for each in found if each.chapter)
     shared = {Path(), *(place for (place, _), count in counts.items() if count > 1)}
     named = [replace(each, student=_name(each.file, each.file.parent in shared)) for each in found]
-    uses = Counter((each.student, each.chapter) for each in named if each.chapter)
+    uses = Counter((each.student, each.chapter) for each in named)
     return [
         replace(each, student=each.file.as_posix())
-        if uses[each.student, each.chapter] > 1
+        if each.chapter and uses[each.student, each.chapter] > 1
         else each
         for each in named
     ]
