@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+FEW_CHOICES = 5
+
 
 class ConvLabError(ValueError):
     """A refusal. Its message gives the cause, the numbers and a remedy."""
@@ -13,12 +15,14 @@ class ConvLabWarning(UserWarning):
 
 
 def suggestion(word: object, known: Iterable[str]) -> str:
-    """Point to the known word nearest to `word`, or else list them all."""
+    """Point to the known word nearest to `word`, and list them if they are few or none is near."""
     spellings = {name.lower(): name for name in known}
     near = get_close_matches(str(word).lower(), spellings, n=1)
-    if near:
-        return f"did you mean {spellings[near[0]]!r}?"
-    return "choose from " + ", ".join(spellings.values())
+    choices = "choose from " + ", ".join(spellings.values())
+    if not near:
+        return choices
+    guess = f"did you mean {spellings[near[0]]!r}?"
+    return f"{guess} Or {choices}" if len(spellings) <= FEW_CHOICES else guess
 
 
 def one_of(what: str, word: object, known: Iterable[str]) -> str:

@@ -32,6 +32,14 @@ def flag(name: str, value: object) -> bool:
     return word in ("true", "1")
 
 
+def require(kind: type, value: object, maker: str) -> None:
+    """Refuse a `value` that is not of the `kind` that the function called `maker` returns."""
+    if not isinstance(value, kind):
+        raise ConvLabError(
+            f"expected a {kind.__name__}, not a {type(value).__name__}; make one with {maker}"
+        )
+
+
 def is_list(value: object) -> bool:
     return isinstance(value, list | tuple | range) or (
         isinstance(value, np.ndarray) and value.ndim > 0
@@ -39,7 +47,9 @@ def is_list(value: object) -> bool:
 
 
 Count = Annotated[int, BeforeValidator(lambda value: whole_number("", value))]
-Positive = Annotated[int, BeforeValidator(lambda value: whole_number("", value, minimum=1))]
+Positive = Annotated[
+    int, Field(le=2**50), BeforeValidator(lambda value: whole_number("", value, minimum=1))
+]
 Flag = Annotated[bool, BeforeValidator(lambda value: flag("", value))]
 Proportion = Annotated[
     float,

@@ -12,6 +12,13 @@ from convlab.validation import whole_number
 
 BYTES = {"float": 4, "half": 2, "quarter": 1}
 TENSOR_TYPES = tuple(BYTES)
+_FRAMEWORK_TYPES = {"float32": "float", "fp32": "float", "float16": "half", "fp16": "half"}
+
+
+def tensor_type(dtype: object) -> str:
+    """One of `TENSOR_TYPES`, from our name for it or from a framework's name or type."""
+    word = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    return one_of("type", _FRAMEWORK_TYPES.get(word, word), TENSOR_TYPES)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from convlab.conv.formats import tensor_type
 from convlab.conv.params import ConvParams, PerAxis, PerSide, per_axis, per_side, positive, rank_of
 from convlab.conv.transforms import LONGEST_AXIS, Pair
 from convlab.errors import ConvLabError, one_of
@@ -43,7 +44,7 @@ def convolution(
         output_truncation=_positive_parts(pads, sign=-1),
         kernel_dilation=dilation,
         stride=stride,
-        input_type=dtype,
+        input_type=tensor_type(dtype),
     )
 
 
@@ -84,7 +85,7 @@ def transposed_convolution(
         output_truncation=_positive_parts(pads, sign=-1),
         kernel_dilation=dilation,
         kernel_flip=True,
-        input_type=dtype,
+        input_type=tensor_type(dtype),
     )
 
 
@@ -93,7 +94,13 @@ def matmul(
 ) -> ConvParams:
     """[groups, rows, inner] x [groups, inner, columns], as a convolution of one element."""
     return ConvParams(
-        1, 1, batch=rows, in_channels=inner, out_channels=columns, groups=groups, input_type=dtype
+        1,
+        1,
+        batch=rows,
+        in_channels=inner,
+        out_channels=columns,
+        groups=groups,
+        input_type=tensor_type(dtype),
     )
 
 

@@ -96,6 +96,10 @@ class Axis(NamedTuple):
 
     def products(self) -> int:
         """Count the meetings of a real input with a real tap; zeros from padding do not count."""
+        if not self.is_empty and all(abs(line.step) == 1 for line in self):
+            # Windows make a rectangle of taps and outputs. Padding cuts two corners off it.
+            corners = (_corner(cut, self.kernel.count, self.output.count) for cut in self.padding)
+            return self.kernel.count * self.output.count - sum(corners)
         shortest, *others = sorted(self._summing_to_zero(), key=lambda line: line.count)
         return sum(len(_partners(position, *others)) for position in shortest.positions)
 
@@ -141,6 +145,13 @@ def common_positions(first: range, second: range) -> range:
     meeting = first.start + first.step * (gap // divisor) * pow(first.step // divisor, -1, period)
     step, lowest = first.step * period, max(first.start, second.start)
     return range(lowest + (meeting - lowest) % step, min(first[-1], second[-1]) + 1, step)
+
+
+def _corner(cut: int, rows: int, columns: int) -> int:
+    """How many cells of a rectangle lie on its first `cut` diagonals."""
+    sides = (cut, cut - rows, cut - columns, cut - rows - columns)
+    whole, past_rows, past_columns, past_both = (max(n, 0) * (n + 1) // 2 for n in sides)
+    return whole - past_rows - past_columns + past_both
 
 
 def _moved(positions: range, sign: int, distance: int) -> range:

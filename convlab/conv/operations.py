@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from convlab.conv.params import ConvParams, Shape
 from convlab.errors import ConvLabError, one_of
 from convlab.limits import require_memory
+from convlab.validation import whole_number
 
 Array = NDArray[Any]
 
@@ -74,7 +75,7 @@ def random_operands(
     """
     first, second, _ = shapes(params, operation)
     require_memory("making these operands", 16 * (prod(first) + prod(second)))
-    generator = np.random.default_rng(seed)
+    generator = np.random.default_rng(whole_number("seed", seed))
 
     def draw(shape: Shape) -> Array:
         if integers is None:
@@ -106,9 +107,10 @@ def forward_operands(
     params: ConvParams, operation: str, first: Array, second: Array
 ) -> tuple[Array, Array]:
     """Arrange an operation's operands as the input and weights of `as_forward`."""
+    tensors = TENSORS[one_of("operation", operation, OPERATIONS)]
     return (
-        forward_operand(params, operation, 0, first),
-        forward_operand(params, operation, 1, second),
+        forward_operand(params, operation, 0, checked(params, tensors[0], first, dtype=None)),
+        forward_operand(params, operation, 1, checked(params, tensors[1], second, dtype=None)),
     )
 
 

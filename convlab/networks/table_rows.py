@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from convlab.conv.formats import TENSOR_TYPES
+from convlab.conv.formats import tensor_type
 from convlab.conv.frameworks import PADDING_WORDS, convolution, matmul
 from convlab.conv.params import ConvParams
-from convlab.errors import ConvLabError, one_of
+from convlab.errors import ConvLabError
 from convlab.networks.files import require_version
 from convlab.networks.network import Layer, refusals_at
 from convlab.networks.table_header import PER_AXIS, PER_SIDE, SIDES, VERSION, Header
@@ -20,7 +20,6 @@ NO_AXES = "none"
 ZERO_FRACTION = r"[.,]00?$"
 # Two columns go by the frameworks' word, not by the keyword of `ConvParams`.
 KEYWORDS = {"dilation": "kernel_dilation", "padding": "input_padding"}
-TYPE_WORDS = {"float32": "float", "fp32": "float", "float16": "half", "fp16": "half"}
 
 
 @dataclass(frozen=True)
@@ -90,9 +89,7 @@ class Row:
         return values * rank if rank is not None and len(values) == 1 else values
 
     def dtype(self, column: str, default: str) -> str:
-        return self.read(
-            column, lambda text: one_of("type", TYPE_WORDS.get(text, text), TENSOR_TYPES), default
-        )
+        return self.read(column, tensor_type, default)
 
     @property
     def name(self) -> str:

@@ -19,7 +19,7 @@ from convlab.planner.rewrites import EXPANSIONS, CombineGroups, Rewrite, SwapOpe
 from convlab.planner.scheme import Form
 from convlab.planner.search import Goal, Search
 from convlab.planner.steps import PHASES
-from convlab.validation import whole_number
+from convlab.validation import require, whole_number
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,6 +123,8 @@ class Curve(Drawable, Sequence[Plan]):
 
 def difference(first: Plan, second: Plan) -> Difference:
     """Set any two plans side by side."""
+    for plan in (first, second):
+        require(Plan, plan, "convlab.plan")
     return Difference(first, second)
 
 
@@ -131,6 +133,7 @@ def rivals(plan: Plan) -> Rivals:
 
     Rivals have the plan's options, but are free of its constraints.
     """
+    require(Plan, plan, "convlab.plan")
     if plan.is_empty:
         return Rivals(plan, ())
     job = _with_options(plan.job, plan_constraints=Constraints())
@@ -152,6 +155,7 @@ def frontier(plan: Plan, points: int = 10) -> Curve:
         found = best_plan(_with_options(plan.job, available_memory_proportion=proportion))
         return Plan(replace(found.scheme, job=plan.job), found.partition)
 
+    require(Plan, plan, "convlab.plan")
     points = whole_number("points", points)
     smallest, fastest = within(0.5), within(0)
     limits = np.geomspace(max(smallest.temp_bytes, 1), max(fastest.temp_bytes, 1), points + 2)
@@ -161,6 +165,7 @@ def frontier(plan: Plan, points: int = 10) -> Curve:
 
 def scaling(plan: Plan, tiles: Iterable[int] | None = None) -> Curve:
     """The best plan, free of constraints, for each tile count: by default, powers of two."""
+    require(Plan, plan, "convlab.plan")
     job, most = _with_options(plan.job, plan_constraints=Constraints()), plan.target.tiles
     if tiles is None:
         tiles = sorted({most, *(2**power for power in range(most.bit_length()))})

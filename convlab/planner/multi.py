@@ -20,7 +20,7 @@ from convlab.planner.planning import best_plan, make_job, with_warnings
 from convlab.planner.search import Goal, Search
 from convlab.planner.steps import Step
 from convlab.planner.target import Target
-from convlab.validation import Count, Proportion, Schema, validate
+from convlab.validation import Count, Proportion, Schema, is_list, validate
 
 Member = ConvParams | tuple[ConvParams, GivenOptions]
 
@@ -91,9 +91,10 @@ def plan_multi(
     for keyword, value in keywords.items():
         given[to_camel(one_of("option", keyword, MultiOptions.model_fields))] = value
     settings = validate(MultiOptions, given, "options")
+    convolutions = convolutions if is_list(convolutions) else []
     pairs = [each if isinstance(each, tuple | list) else (each, None) for each in convolutions]
     if not pairs or any(len(pair) != 2 for pair in pairs):
-        raise ConvLabError("give one or more convolutions, each as params or (params, options)")
+        raise ConvLabError("give a list of convolutions, each as params or (params, options)")
     jobs = [make_job(params, target, own, operation) for params, own in pairs]
     fallback = None
     if settings.plan_type == "parallel":

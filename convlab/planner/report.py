@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def describe(plan: Plan) -> str:
         lines.append(f"Temporary bytes on the fullest tile, of {plan.memory_limit:,} allowed")
         lines += [*_table(plan.buffers, plan.temp_bytes), bound(plan)]
     if not plan.fits:
-        lines.append(f"The {shortage(plan)}.".replace("The " + plan.operation, "It", 1))
+        lines.append(f"The plan for {shortage(plan)}.")
     if ignored := plan.job.options.without_effect():
         lines.append(f"Accepted, but with no effect here: {', '.join(ignored)}.")
     return "\n".join(lines)
@@ -92,7 +93,7 @@ def _splits(plan: Plan) -> str:
         "in channels serially": (splits.in_serial,),
         "out channels serially": (splits.out_serial,),
     }
-    made = [f"{name} {'×'.join(map(str, ways))}" for name, ways in named.items() if max(ways) > 1]
+    made = [f"{name} {'×'.join(map(str, ways))}" for name, ways in named.items() if prod(ways) > 1]
     return ", ".join(made) or "none"
 
 

@@ -14,6 +14,7 @@ from convlab.planner import reduction
 from convlab.planner.partition import largest_work
 from convlab.planner.plan import Plan
 from convlab.simulator.run import Run
+from convlab.validation import require
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +66,7 @@ def compare(run: Run) -> Comparison:
     format's roundoff times the sum of the absolute products. Whole numbers that a format can
     hold are not rounded at all, so small integer data must match exactly.
     """
+    require(Run, run, "convlab.simulate")
     plan, compute = run.plan, getattr(reference, run.plan.operation)
     with np.errstate(invalid="ignore", over="ignore"):
         expected = compute(plan.params, *run.operands)

@@ -24,7 +24,7 @@ from convlab.simulator.program import Program
 from convlab.simulator.rounding import Rounding, convert
 from convlab.simulator.tiling import Tiling
 from convlab.simulator.trace import Trace
-from convlab.validation import flag, whole_number
+from convlab.validation import flag, require, whole_number
 
 Operand = ArrayLike | Tiled
 
@@ -103,8 +103,7 @@ def simulate(
     `overflow` is "nan" or "saturate". `formats` gives quarter operands their formats and scales;
     the default is F143.
     """
-    if not isinstance(plan, Plan):
-        raise ConvLabError(f"simulate takes a plan from convlab.plan, not a {type(plan).__name__}")
+    require(Plan, plan, "convlab.plan")
     require_memory("simulating this plan", _host_bytes(plan))
     dead = tuple(sorted({placement.check_tile(plan, tile) for tile in _listed(dead_tiles)}))
     rounding = _rounding(stochastic_seed, overflow)
@@ -125,6 +124,8 @@ def simulate(
 
 
 def _listed(tiles: Any) -> Iterable[Any]:
+    if tiles is None:
+        return ()
     return tiles if isinstance(tiles, Iterable) and not isinstance(tiles, str) else [tiles]
 
 

@@ -75,7 +75,7 @@ def test_bad_requests_are_refused():
     plan, (x, w) = cl.plan(params, cl.Target(tiles=4)), cl.random_operands(params)
     for message, arguments, keywords in [
         ("input has shape", (plan, w, x), {}),
-        ("takes a plan", (params, x, w), {}),
+        ("expected a Plan, not a ConvParams", (params, x, w), {}),
         ("no tile 4", (plan, x, w), {"dead_tiles": [4]}),
         ("at least 0", (plan, x, w), {"dead_tiles": [-1]}),
         ("unknown overflow", (plan, x, w), {"overflow": "wrap"}),

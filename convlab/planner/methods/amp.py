@@ -54,7 +54,7 @@ class AMP(Method):
 
 
 def _partials_types(job: Job, problem: Problem) -> list[str]:
-    """A sum that is done in one pass loses nothing to half partials, which may have more units."""
+    """A sum short enough for one pass loses little to half partials, which have more units."""
     is_one_pass = problem.taps == 1 and problem.in_channels <= WEIGHTS_PER_UNIT["half"]
     is_all_half = job.unit_input_type == job.params.output_type == "half"
     if is_one_pass and is_all_half and job.partials_type == "float" and job.target.half_units:

@@ -17,7 +17,7 @@ from convlab.workbook.grading import in_kernel
 from convlab.workbook.grading.submissions import NOTEBOOK_SUFFIX, Submission, find_submissions
 from convlab.workbook.refresh import METADATA
 from convlab.workbook.sweep import pools
-from convlab.workbook.sweep.command import _cores
+from convlab.workbook.sweep.command import core_count
 from convlab.workbook.sweep.jobs import Job, code_digest, digest
 from convlab.workbook.sweep.running import NOTEBOOK, Outcome
 
@@ -43,7 +43,7 @@ def grade_folder(
     _require_writable(output)
     marked = [Marked(each, set(), each.problem) for each in wanted if each.problem]
     runnable = [each for each in wanted if not each.problem]
-    marked += _run_all(runnable, folder, seed, timeout, jobs or _cores())
+    marked += _run_all(runnable, folder, seed, timeout, jobs or core_count())
     marked.sort(key=lambda each: each.submission.file)
 
     students = sorted({each.student for each in found}, key=lambda name: (name.casefold(), name))

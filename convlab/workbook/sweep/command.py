@@ -32,7 +32,7 @@ def run_sweep(path: Path, output: Path, processes: int | None, scheduler: str | 
         if scheduler and waiting:
             outcomes = pools.on_cluster(waiting, packer.contents, scheduler)
         else:
-            outcomes = pools.locally(waiting, packer.contents, processes or _cores())
+            outcomes = pools.locally(waiting, packer.contents, processes or core_count())
         try:
             with closing(outcomes), tqdm(total=len(labels), initial=reused, unit="run") as bar:
                 for job, outcome in outcomes:
@@ -47,7 +47,7 @@ def run_sweep(path: Path, output: Path, processes: int | None, scheduler: str | 
     return all(record["status"] == "ok" for record in records.values())
 
 
-def _cores() -> int:
+def core_count() -> int:
     """The cores that this process may use, which in a container or a batch job are not all."""
     process = psutil.Process()
     allowed = process.cpu_affinity() if hasattr(process, "cpu_affinity") else None
