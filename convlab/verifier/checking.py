@@ -24,7 +24,7 @@ from convlab.verifier.verdict import Verdict, covered, largest
 
 ENOUGH_FAILURES = 30  # to diagnose from; more would only take longer
 ENOUGH_CASES = 60  # so that there are right answers to compare them with
-USUAL_PROBES = 700
+USUAL_PROBES = 730
 
 
 def verify(

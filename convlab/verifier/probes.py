@@ -15,6 +15,7 @@ from convlab.conv.frameworks import convolution, transposed_convolution
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError
 from convlab.verifier.cases import STYLES
+from convlab.verifier.fast_paths import fast_path_layers
 from convlab.verifier.layers import (
     COUNTS,
     NEUTRAL,
@@ -88,6 +89,7 @@ class Probes:
             yield from self._large_layers()
             yield from self._hard_data()
             yield from self._empty_layers()
+            yield from self._fast_paths()
 
     def _offer(self, params: ConvParams | None, style: str = "digits") -> Iterator[Probe]:
         self.accepted = False
@@ -143,6 +145,11 @@ class Probes:
             if self.accepted:
                 self.large.append(self.supports.nearest(grown))
                 return
+
+    def _fast_paths(self) -> Iterator[Probe]:
+        ranks = {params.rank for params, _ in self.small}
+        for params in fast_path_layers(2 if 2 in ranks else min(ranks)):
+            yield from self._offer(params)
 
     def _hard_data(self) -> Iterator[Probe]:
         by_length = sorted(self.large, key=lambda params: terms(params, self.operation))

@@ -22,6 +22,7 @@ from convlab.verifier.layers import (
 from convlab.verifier.trials import Bench, Trial
 
 MOST_RUNS = 800
+DECIDE_PADDING = {"field", "kernel", "stride", "kernel_dilation", "input_dilation"}
 Changes = dict[str, Any]
 Move = Callable[[ConvParams], Iterator[Changes]]
 
@@ -65,7 +66,8 @@ def _candidates(params: ConvParams, move: Move) -> Iterator[ConvParams]:
         options = [build(settings)]
         if "field" not in changes and not is_empty(params):
             options.append(with_room(settings))
-        if changes.keys() & {"field", "kernel", "stride", "kernel_dilation", "input_dilation"}:
+        # _keep_only_sizes trades padding for a longer field, so padding again would grow the case.
+        if changes.keys() & DECIDE_PADDING and move is not _keep_only_sizes:
             # A kernel that only does "same" padding would skip all of the above.
             options += [repadded(settings, word, transposed) for word in words[:1]]
         # A case in which nothing is multiplied would be another question altogether.
