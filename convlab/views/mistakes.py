@@ -1,5 +1,7 @@
 """Where in a result the wrong values lie: an overview of its planes, and the worst plane."""
 
+from typing import Any
+
 import numpy as np
 
 from convlab.conv.operations import Array
@@ -13,6 +15,13 @@ RIGHT, WRONG = Swatch("output", 0.2), Swatch("error", 0.85)
 LEGEND = {"agrees with the reference": RIGHT, "wrong": WRONG}
 MOST_ACROSS, MOST_PIXELS = 64, 140
 MOST_NUMBERED = 12  # the longest side of a plane whose values are written in its cells
+
+
+def marked(name: str, wrong: Array, **looks: Any) -> Grid:
+    """A grid in the legend's two colours. `looks` are more of `Grid`'s keywords."""
+    colours = np.where(wrong, WRONG.colour, RIGHT.colour)
+    strength = np.where(wrong, WRONG.strength, RIGHT.strength)
+    return Grid(name, wrong.shape, colours, strength=strength, **looks)
 
 
 class Mistakes:
@@ -45,11 +54,9 @@ class Mistakes:
         ]
         is_by_channel = self.counts.ndim == 2 and self.symbol != "dw"
         return [
-            Grid(
+            marked(
                 "planes",
-                wrong.shape,
-                np.where(wrong, WRONG.colour, RIGHT.colour),
-                strength=np.where(wrong, WRONG.strength, RIGHT.strength),
+                wrong,
                 notes=notes,
                 title="Every plane of the result"
                 + (": batch down, channels across" if is_by_channel else ""),
@@ -61,11 +68,9 @@ class Mistakes:
         wrong = self.comparison.wrong[self.index]
         rows, columns = (Bins(length, MOST_ACROSS) for length in wrong.shape)
         wrong = columns.largest(rows.largest(wrong), axis=1)
-        return Grid(
+        return marked(
             "wrong",
-            wrong.shape,
-            np.where(wrong, WRONG.colour, RIGHT.colour),
-            strength=np.where(wrong, WRONG.strength, RIGHT.strength),
+            wrong,
             text=numbers(self.got) if self.is_small else "",
             notes=self._notes(wrong, rows, columns),
             title=title,

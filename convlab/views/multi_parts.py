@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from convlab.conv.params import ConvParams
+from convlab.networks.network import counted
 from convlab.planner import steps
 from convlab.planner.multi import MultiPlan
 from convlab.views.palette import SERIES
 from convlab.views.parts import Part, Swatch, Table, Text
 from convlab.views.patches import Patch, Patches, Scale, counting
 from convlab.views.picture import Picture
-from convlab.views.strips import by, counted
+from convlab.views.strips import by
 
 MOST_LISTED = 16
 STRONG, PALE = 0.55, 0.14

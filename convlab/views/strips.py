@@ -120,10 +120,6 @@ def subscript(symbol: str, index: Sequence[object] | None) -> str:
     return f"{symbol}[{', '.join(map(str, index))}]" if index else symbol
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def by(sizes: Sequence[int]) -> str:
     return "×".join(map(str, sizes))
 

@@ -5,13 +5,14 @@ from math import prod
 import numpy as np
 
 from convlab.conv.operations import Array
+from convlab.networks.network import counted
 from convlab.simulator.layout import Layout
 from convlab.views.chip import IDLE, Bins, Chip, series
 from convlab.views.marks import text_width
 from convlab.views.mistakes import numbers
 from convlab.views.parts import PAGE_WIDTH, Cell, Column, Grid, Part, Row, Swatch, Text
 from convlab.views.picture import Picture
-from convlab.views.strips import counted, subscript
+from convlab.views.strips import subscript
 
 MOST_ELEMENTS = 2**24  # beyond this, listing every element's tile would take too much memory
 MOST_CELLS, MOST_PLANES, MOST_ACROSS = 2400, 12, 28

@@ -41,9 +41,13 @@ class Stage(NamedTuple):
 
 
 def stages(trace: Trace, most: int = MOST_STAGES) -> list[Stage]:
-    repeats: dict[tuple[Step, int | None], list[int]] = {}
-    for row, event in enumerate(trace.events):
-        key = (event.step, event.serial_step if len(trace.events) <= most else None)
+    """Past `most` steps, serial steps are folded. Convolutions stay apart while there is room."""
+    turns = _turns(trace)
+    if len(set(zip(trace.steps, turns))) > 2 * MOST_STAGES:
+        turns = [0] * len(turns)
+    repeats: dict[tuple[Step, int, int | None], list[int]] = {}
+    for row, (event, turn) in enumerate(zip(trace.events, turns)):
+        key = (event.step, turn, event.serial_step if len(trace.events) <= most else None)
         repeats.setdefault(key, []).append(row)
     lengths = trace.step_cycles
     return [
@@ -54,9 +58,21 @@ def stages(trace: Trace, most: int = MOST_STAGES) -> list[Stage]:
             int(lengths[rows].sum()),
             trace.cycles[rows].sum(axis=0),
         )
-        for (step, _), rows in repeats.items()
+        for (step, _, _), rows in repeats.items()
         if lengths[rows].any()
     ]
+
+
+def _turns(trace: Trace) -> list[int]:
+    """Which convolution each step belongs to: the next has begun when a step comes round again."""
+    turns, turn = [], 0
+    seen: set[tuple[Step, int | None]] = set()
+    for event in trace.events:
+        if (event.step, event.serial_step) in seen:
+            turn, seen = turn + 1, set()
+        seen.add((event.step, event.serial_step))
+        turns.append(turn)
+    return turns
 
 
 @dataclass

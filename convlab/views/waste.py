@@ -5,10 +5,10 @@ from math import prod
 import numpy as np
 
 from convlab.conv.operations import Array, shapes
+from convlab.networks.network import counted
 from convlab.planner.plan import Plan
 from convlab.planner.rewritten import WEIGHTS
 from convlab.views.parts import Column, Grid, Row, Swatch, Text
-from convlab.views.strips import counted
 
 MOST_WEIGHTS = 5_000_000  # followed through the rewrites, to see which places stay empty
 MOST_COLUMNS = 32

@@ -9,13 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from convlab.conv import reference
-from convlab.conv.operations import TENSORS, Array, as_forward, forward_operands, forward_result
+from convlab.conv.operations import (
+    TENSORS,
+    Array,
+    as_forward,
+    forward_operand,
+    forward_operands,
+    forward_result,
+)
 from convlab.conv.params import ConvParams
 from convlab.conv.transforms import AxisSettings
 from convlab.errors import ConvLabError
+from convlab.networks.network import counted
 from convlab.views.parts import Cell, Column, Frame, Grid, Part, Row, Text
 from convlab.views.picture import Picture
-from convlab.views.strips import ZERO_NOTE, Strip, by, counted, element, operand_strips, subscript
+from convlab.views.strips import ZERO_NOTE, Strip, by, element, operand_strips, subscript
 
 MOST_CELLS, MOST_PRODUCTS, MOST_TERMS = 1500, 8000, 27
 COLOURS = {"input": "input", "weights": "kernel", "output": "output"}
@@ -307,4 +315,5 @@ def _names(layer: ConvParams, operation: str, params: ConvParams) -> list[Array]
     order = np.arange(prod(params.output_shape)).reshape(params.output_shape)
     result = np.empty(order.size, object)
     result[forward_result(layer, operation, order)] = names[2]
-    return [*forward_operands(layer, operation, names[0], names[1]), result.reshape(order.shape)]
+    operands = [forward_operand(layer, operation, which, names[which]) for which in (0, 1)]
+    return [*operands, result.reshape(order.shape)]

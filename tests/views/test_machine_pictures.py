@@ -129,3 +129,38 @@ def test_a_layout_is_linked_to_the_chip():
 @pytest.mark.parametrize("shape", [(), (5,), (0, 3), (3000,), (40, 2, 2), (2, 3, 4, 100, 100)])
 def test_a_layout_of_any_shape_draws(shape):
     assert words(cl.Layout.linear(shape, 1472))
+
+
+@pytest.mark.parametrize("most", [0, 100])
+def test_convolutions_that_take_turns_are_not_fused(most):
+    params = cl.convolution((6, 6), 3, in_channels=4, out_channels=4)
+    target, operands = cl.Target.named("mk2", tiles=4), cl.random_operands(params)
+    step = cl.training_step(params, *operands, lambda y: y, learning_rate=0.5, target=target)
+    serial = cl.multi.plan([params] * 3, target, plan_type="serial")
+    for trace in (step.trace, cl.multi.simulate(serial, [operands] * 3).trace):
+        shown = stages(trace, most)
+        assert [stage.name for stage in shown].count("convolve") == 3
+        assert [row for stage in shown for row in stage.rows] == list(range(len(trace.steps)))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sliding_window",
+        "transforms",
+        "ranges",
+        "halos",
+        "passes",
+        "channels",
+        "rewriting",
+        "by_hand",
+    ],
+)
+def test_a_widget_about_a_layer_takes_its_plan_or_run(name):
+    params = cl.convolution(9, 2, in_channels=2, out_channels=2)
+    plan, widget = cl.plan(params, cl.Target.named("mk2", tiles=2)), getattr(cl.views, name)
+    from_plan, from_run = widget(plan).value, widget(run_of(plan)).value
+    if isinstance(from_plan, cl.Plan):
+        assert from_run.params == params and from_run.partition == from_plan.partition
+    else:
+        assert from_run == from_plan == widget(params).value

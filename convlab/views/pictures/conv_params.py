@@ -6,6 +6,7 @@ from operator import add
 import numpy as np
 
 from convlab.conv.params import FIELD_NAMES, ConvParams
+from convlab.networks.network import counted
 from convlab.views.parts import Cell, Column, Grid, Row, Swatch, Text
 from convlab.views.picture import Picture
 from convlab.views.strips import (
@@ -13,7 +14,6 @@ from convlab.views.strips import (
     Place,
     Strip,
     by,
-    counted,
     element,
     operand_strips,
     places,

@@ -1,10 +1,10 @@
 """A multi-plan: which convolution has which tiles, and when."""
 
+from convlab.networks.network import counted
 from convlab.planner.multi import MultiPlan
 from convlab.views import multi_parts
 from convlab.views.gauges import Banner, figure, figures
 from convlab.views.picture import Picture
-from convlab.views.strips import counted
 
 CAPTIONS = {
     "serial": "The convolutions take turns, and each may use every tile.",

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from convlab.networks.network import counted
 from convlab.simulator.multi import MultiRun
 from convlab.views import multi_parts
 from convlab.views.chip import IDLE, Chip
 from convlab.views.gauges import Banner, figure, figures
 from convlab.views.parts import Column, Grid, Row, Swatch, Table, Text
 from convlab.views.picture import Picture
-from convlab.views.strips import counted
-from convlab.views.timeline import LEGEND, MOST_STAGES, Stage, Timeline, stages
+from convlab.views.timeline import LEGEND, Timeline, stages
 
 
 def picture(run: MultiRun) -> Picture:
@@ -38,7 +38,7 @@ def picture(run: MultiRun) -> Picture:
             figure(f"{trace.cycles.mean(axis=1).sum() / run.cycles:.0%}", "of tile time is busy"),
         ),
         *([Banner(warning)] if overflowing else []),
-        Column(Timeline(_stages(run)), title="What each tile does, and when"),
+        Column(Timeline(stages(run.trace)), title="What each tile does, and when"),
         Row(*map(_key, LEGEND.items()), gap=18),
         Row(_tile_map(run), table, gap=40),
         legend=(
@@ -54,15 +54,6 @@ def picture(run: MultiRun) -> Picture:
 
 def _key(entry: tuple[str, Swatch]) -> Row:
     return Row(entry[1], Text(entry[0], 13, "muted"), gap=6, align=0.5)
-
-
-def _stages(run: MultiRun) -> list[Stage]:
-    """Like steps of convolutions that take turns are kept apart, if there is room."""
-    if run.plan.plan_type == "serial":
-        apart = [stage for own in run.runs for stage in stages(own.trace, most=0)]
-        if len(apart) <= 2 * MOST_STAGES:
-            return apart
-    return stages(run.trace)
 
 
 def _dead_tiles(run: MultiRun) -> list[int]:

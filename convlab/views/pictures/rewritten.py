@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convlab.conv.operations import TENSORS, Array, shapes
+from convlab.networks.network import counted
 from convlab.planner.job import Job
 from convlab.planner.methods import METHODS
 from convlab.planner.options import read_options
@@ -21,7 +22,7 @@ from convlab.views.before_and_after import before_and_after
 from convlab.views.parts import PAGE_WIDTH, Cell, Column, Grid, Part, Row, Text
 from convlab.views.picture import Picture
 from convlab.views.spacing import AtLeast
-from convlab.views.strips import counted, subscript
+from convlab.views.strips import subscript
 
 MOST_ELEMENTS = 300  # in a tensor that is drawn element by element
 MOST_ROWS = 24

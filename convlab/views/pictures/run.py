@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from convlab.networks.network import counted
 from convlab.simulator.run import Run
 from convlab.views.chip import Chip, shades
 from convlab.views.gauges import Banner, figure, figures, memory_gauge
 from convlab.views.parts import Column, Grid, Row, Swatch, Text
 from convlab.views.picture import Picture
-from convlab.views.strips import counted
 from convlab.views.timeline import LEGEND, Timeline, stages
 
 

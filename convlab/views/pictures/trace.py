@@ -1,9 +1,9 @@
 """A trace: the timeline, and each kind of step in figures."""
 
+from convlab.networks.network import counted
 from convlab.simulator.trace import Trace
 from convlab.views.parts import Column, Table, Text
 from convlab.views.picture import Picture
-from convlab.views.strips import counted
 from convlab.views.timeline import LEGEND, Timeline, stages
 
 HEADER = ["step", "estimated cycles", "bytes sent", "bytes received", "most temporary bytes"]

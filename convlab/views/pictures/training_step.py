@@ -2,12 +2,12 @@
 
 from itertools import accumulate
 
+from convlab.networks.network import counted
 from convlab.simulator.training import TrainingStep
 from convlab.views.gauges import KINDS, figure, figures
 from convlab.views.parts import Swatch, Table
 from convlab.views.patches import Patch, Patches, Scale, counting
 from convlab.views.picture import Picture
-from convlab.views.strips import counted
 
 STRENGTH = 0.45
 HEADER = ["pass", "method", "tiles", "estimated cycles", "of the step", "temporary bytes"]

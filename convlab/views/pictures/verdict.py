@@ -11,7 +11,7 @@ from convlab.verifier.trials import Trial, differs
 from convlab.verifier.verdict import Verdict
 from convlab.views.chip import Bins
 from convlab.views.gauges import Banner
-from convlab.views.mistakes import LEGEND, RIGHT, WRONG
+from convlab.views.mistakes import LEGEND, RIGHT, WRONG, marked
 from convlab.views.parts import PAGE_WIDTH, Column, Grid, Part, Row, Text
 from convlab.views.picture import Picture
 from convlab.views.strips import subscript
@@ -57,11 +57,9 @@ def _overview(trial: Trial) -> list[Grid]:
     rows, columns = Bins(len(wrong), MOST_MAPPED // 4), Bins(wrong.shape[1], MOST_MAPPED)
     wrong = columns.largest(rows.largest(wrong), axis=1)
     return [
-        Grid(
+        marked(
             "overview",
-            wrong.shape,
-            np.where(wrong, WRONG.colour, RIGHT.colour),
-            strength=np.where(wrong, WRONG.strength, RIGHT.strength),
+            wrong,
             title="Where it is wrong, along the last two axes",
             cell=min(PAGE_WIDTH // wrong.shape[1], 14),
         )

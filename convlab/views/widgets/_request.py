@@ -9,9 +9,15 @@ from convlab.planner.job import Job
 from convlab.planner.plan import Plan
 from convlab.planner.planning import best_plan, make_job
 from convlab.planner.target import Target
+from convlab.simulator.run import Run
 
-Given = ConvParams | Plan | None
+Given = ConvParams | Plan | Run | None
 GivenTarget = Target | str | None
+
+
+def without_data(given: Given) -> ConvParams | Plan | None:
+    """A run stands for its plan."""
+    return given.plan if isinstance(given, Run) else given
 
 
 def free_job(given: Given, target: GivenTarget, example: ConvParams, tiles: int) -> Job:
@@ -19,6 +25,7 @@ def free_job(given: Given, target: GivenTarget, example: ConvParams, tiles: int)
 
     With nothing given, the job is `example` on a few `tiles`.
     """
+    given = without_data(given)
     if isinstance(given, Plan):
         options = given.job.options.model_copy(update={"plan_constraints": Constraints()})
         job = make_job(given.params, target or given.target, options, given.operation)

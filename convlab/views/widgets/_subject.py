@@ -1,10 +1,10 @@
-"""What the widgets about tiles accept: parameters, a plan or a run."""
+"""What widgets accept: parameters, a plan or a run."""
 
 import warnings
 from typing import Any
 
 from convlab.conv.frameworks import convolution
-from convlab.conv.operations import Array, random_operands
+from convlab.conv.operations import Array, check_params, random_operands
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError, ConvLabWarning
 from convlab.planner import planning
@@ -13,6 +13,11 @@ from convlab.planner.target import Target
 from convlab.simulator.run import Run, simulate
 
 Subject = ConvParams | Plan | Run | None
+
+
+def params_of(subject: ConvParams | Plan | Run) -> ConvParams:
+    plan = subject.plan if isinstance(subject, Run) else subject
+    return check_params(plan.params if isinstance(plan, Plan) else plan)
 
 
 def plan_of(subject: Subject) -> Plan:

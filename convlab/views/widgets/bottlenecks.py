@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from convlab.errors import ConvLabError
-from convlab.networks.network import Layer
+from convlab.networks.network import Layer, counted
 from convlab.networks.planning import LayerPlan, NetworkPlan, plan_network
 from convlab.networks.sources import read_network
 from convlab.planner.target import Target
@@ -17,7 +17,6 @@ from convlab.views.network_rows import short_name
 from convlab.views.parts import Column, Part, Row, Swatch, Text
 from convlab.views.patches import Patch, Patches, Scale, counting
 from convlab.views.picture import Picture
-from convlab.views.strips import counted
 
 MOST_COLUMNS = 120
 USES = {  # what cycles are spent on, from the bottom of a column up: a colour and a strength

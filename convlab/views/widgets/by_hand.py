@@ -21,7 +21,14 @@ from convlab.views.parts import Column, Row, Text
 from convlab.views.picture import Picture
 from convlab.views.race import Lane, Race, times
 from convlab.views.spacing import AtLeast
-from convlab.views.widgets._request import Given, GivenTarget, dim_names, free_job, planned
+from convlab.views.widgets._request import (
+    Given,
+    GivenTarget,
+    dim_names,
+    free_job,
+    planned,
+    without_data,
+)
 
 MOST_STEPS = 64
 _ADVICE = {
@@ -167,6 +174,7 @@ def by_hand(layer: Given = None, target: GivenTarget = None) -> ByHand:
     example = convolution(
         (28, 28), 3, in_channels=64, out_channels=64, batch=2, padding=1, dtype="half"
     )
+    layer = without_data(layer)
     job = free_job(layer, target, example, tiles=64)
     if isinstance(layer, Plan) and layer.target == job.target:
         return ByHand(job, layer, is_from_scratch=False)

@@ -5,14 +5,15 @@ from math import prod
 import numpy as np
 
 from convlab.conv.frameworks import convolution
-from convlab.conv.operations import check_params
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError
+from convlab.networks.network import counted
 from convlab.views.controls import slider
 from convlab.views.explorer import Explorer
 from convlab.views.parts import Column, Grid, Row, Table, Text
 from convlab.views.picture import Picture
-from convlab.views.strips import ZERO, by, counted
+from convlab.views.strips import ZERO, by
+from convlab.views.widgets._subject import Subject, params_of
 
 MOST = 16  # channels drawn along each side
 
@@ -91,7 +92,7 @@ def _table(params: ConvParams) -> Table:
     )
 
 
-def channels(params: ConvParams | None = None) -> Channels:
+def channels(params: Subject = None) -> Channels:
     """How channels, groups and batch shape a layer. `value` is the layer."""
     default = convolution((8, 8), 3, in_channels=6, out_channels=6, groups=2)
-    return Channels(default if params is None else check_params(params))
+    return Channels(default if params is None else params_of(params))

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from convlab.conv.operations import check_params
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError
+from convlab.networks.network import counted
 from convlab.validation import whole_number
 from convlab.views.controls import slider
 from convlab.views.parts import Grid, Swatch
 from convlab.views.picture import Picture
-from convlab.views.strips import counted, require_short
+from convlab.views.strips import require_short
 from convlab.views.widgets._layer import LayerExplorer
+from convlab.views.widgets._subject import Subject, params_of
 
 MOST_TILES = 16
 
@@ -85,10 +86,10 @@ class Halos(LayerExplorer):
         return picture
 
 
-def halos(params: ConvParams | None = None, tiles: int = 4, axis: int = 0) -> Halos:
+def halos(params: Subject = None, tiles: int = 4, axis: int = 0) -> Halos:
     """Split one axis of the output among `tiles`.
 
     `value` is the layer, and `outputs` and `inputs` hold a range for each tile.
     """
-    params = ConvParams(24, 3, input_padding=1) if params is None else check_params(params)
+    params = ConvParams(24, 3, input_padding=1) if params is None else params_of(params)
     return Halos(params, whole_number("tiles", tiles, minimum=1), require_short(params, axis))

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from convlab.conv.operations import Array
 from convlab.errors import ConvLabError
+from convlab.networks.network import counted
 from convlab.simulator.grouping import split_activations
 from convlab.validation import whole_number
 from convlab.views.chip import series
@@ -14,7 +15,7 @@ from convlab.views.gauges import figure, figures
 from convlab.views.mistakes import numbers
 from convlab.views.parts import Frame, Grid, Row, Swatch
 from convlab.views.picture import Picture
-from convlab.views.strips import ZERO, counted
+from convlab.views.strips import ZERO
 
 LOAD = 4  # halves in one 64-bit load
 LINE = 16  # addresses in a row of the drawing

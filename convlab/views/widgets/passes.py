@@ -1,11 +1,13 @@
 """The forward pass and both gradients, each drawn as the convolution that it is."""
 
-from convlab.conv.operations import OPERATIONS, TENSORS, as_forward, check_params
+from convlab.conv.operations import OPERATIONS, TENSORS, as_forward
 from convlab.conv.params import ConvParams
+from convlab.networks.network import counted
 from convlab.views.parts import Column, Part, Row, Text
 from convlab.views.picture import Picture
-from convlab.views.strips import ZERO, by, counted
+from convlab.views.strips import ZERO, by
 from convlab.views.widgets._layer import LayerExplorer
+from convlab.views.widgets._subject import Subject, params_of
 from convlab.views.worked import SYMBOLS, Worked, miniature, require_drawable, small_numbers
 
 HEADINGS = {
@@ -70,6 +72,6 @@ def _column(operation: str, worked: Worked, words: str) -> Part:
     return Column(Text(HEADINGS[operation], 16, bold=True), *parts, total, gap=10)
 
 
-def passes(params: ConvParams | None = None) -> Passes:
+def passes(params: Subject = None) -> Passes:
     """The forward pass, input gradient and weight gradient side by side. `value` is the layer."""
-    return Passes(ConvParams(5, 3) if params is None else check_params(params))
+    return Passes(ConvParams(5, 3) if params is None else params_of(params))

@@ -4,7 +4,6 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from convlab.conv.operations import check_params
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError
 from convlab.views.controls import span
@@ -25,6 +24,7 @@ from convlab.views.strips import (
     require_short,
     subscript,
 )
+from convlab.views.widgets._subject import Subject, params_of
 
 TENSORS = {"x": ("input", "Input x"), "w": ("kernel", "Kernel w"), "y": ("output", "Output y")}
 WIDEST_PLANE = 20  # larger fields are drawn one axis at a time
@@ -181,12 +181,12 @@ def _slices(symbol: str, ranges: tuple[range, ...]) -> str:
     return subscript(symbol, [f"{chosen.start}:{chosen.stop}" for chosen in ranges])
 
 
-def ranges(params: ConvParams | None = None, *outputs: range) -> RangeFinder:
+def ranges(params: Subject = None, *outputs: range) -> RangeFinder:
     """Select outputs, starting from one range for each axis, and see what they need.
 
     `value` has `inputs`, `taps` and `outputs`, each with a range for every axis.
     """
-    params = ConvParams(12, 3, input_padding=1) if params is None else check_params(params)
+    params = ConvParams(12, 3, input_padding=1) if params is None else params_of(params)
     checked_axis(params, 0)
     chosen = list(outputs) or [range(min(size, 2)) for size in params.output_field]
     if len(chosen) != params.rank or not all(isinstance(span, range) and span for span in chosen):

@@ -7,11 +7,12 @@ import numpy as np
 from convlab.conv.operations import Array, check_params
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError
+from convlab.networks.network import counted
 from convlab.views.controls import slider
 from convlab.views.explorer import Explorer
 from convlab.views.parts import Column, Frame, Grid, Swatch
 from convlab.views.picture import Picture
-from convlab.views.strips import UNUSED, counted, meetings, require_short
+from convlab.views.strips import UNUSED, meetings, require_short
 
 MOST_LAYERS = 16
 MOST_HOVERED = 128  # beyond this width, a cone for every cell is too much to send

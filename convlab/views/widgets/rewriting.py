@@ -19,7 +19,14 @@ from convlab.views.parts import Column, Text
 from convlab.views.picture import Picture
 from convlab.views.race import Lane, Race
 from convlab.views.spacing import AtLeast
-from convlab.views.widgets._request import Given, GivenTarget, dim_names, free_job, planned
+from convlab.views.widgets._request import (
+    Given,
+    GivenTarget,
+    dim_names,
+    free_job,
+    planned,
+    without_data,
+)
 
 FACTORS = (1, 2, 4, 8, 16)
 _ON_DIMS = {"expand": ("im2col on", "expandDims"), "dense": ("dense on", "outChanFlattenDims")}
@@ -98,5 +105,6 @@ def rewriting(layer: Given = None, target: GivenTarget = None) -> Rewriting:
     `layer` is parameters, or a plan whose rewrites to start from.
     """
     example = convolution((64, 64), 5, out_channels=64, dtype="half")
+    layer = without_data(layer)
     job = free_job(layer, target, example, tiles=16)
     return Rewriting(job, layer.constraints()["0"]["transform"] if isinstance(layer, Plan) else {})

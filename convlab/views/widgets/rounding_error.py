@@ -16,6 +16,7 @@ from convlab.conv.frameworks import matmul
 from convlab.conv.operations import Array, check_params, checked, random_operands
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError, ConvLabWarning
+from convlab.networks.network import counted
 from convlab.planner.plan import Plan
 from convlab.planner.planning import plan
 from convlab.planner.target import Target
@@ -24,7 +25,6 @@ from convlab.views.controls import choice, steps
 from convlab.views.explorer import Explorer
 from convlab.views.parts import Chart, Column, Row, Table, Text
 from convlab.views.picture import Picture
-from convlab.views.strips import counted
 from convlab.views.widgets._precision import COLOURS, ROUNDINGS, percent, relative_error
 
 MOST_MACS = 2**28  # a change of data or rounding simulates the layer up to 28 times

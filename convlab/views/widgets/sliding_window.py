@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convlab.conv import reference
-from convlab.conv.operations import check_params, checked
+from convlab.conv.operations import checked
 from convlab.conv.params import ConvParams
 from convlab.validation import whole_number
 from convlab.views.controls import Player
@@ -12,6 +12,7 @@ from convlab.views.explorer import Explorer
 from convlab.views.parts import Column, Part, Row, Swatch, Text
 from convlab.views.picture import Picture
 from convlab.views.strips import ZERO, by
+from convlab.views.widgets._subject import Subject, params_of
 from convlab.views.worked import Worked, miniature, require_drawable, small_numbers
 
 
@@ -71,7 +72,7 @@ class SlidingWindow(Explorer[ConvParams]):
 
 
 def sliding_window(
-    params: ConvParams | None = None,
+    params: Subject = None,
     x: ArrayLike | None = None,
     w: ArrayLike | None = None,
     *,
@@ -82,5 +83,5 @@ def sliding_window(
     Without `x` and `w`, small numbers are made up, and a large layer is shown in miniature.
     `value` is the layer on show, and `x`, `w` and `y` are its tensors.
     """
-    params = ConvParams((5, 5), 3) if params is None else check_params(params)
+    params = ConvParams((5, 5), 3) if params is None else params_of(params)
     return SlidingWindow(params, x, w, whole_number("step", step))

@@ -7,7 +7,6 @@ import ipywidgets as widgets
 import numpy as np
 
 from convlab.conv.geometry import Line
-from convlab.conv.operations import check_params
 from convlab.conv.params import ConvParams
 from convlab.conv.transforms import AxisSettings, Transform
 from convlab.errors import one_of
@@ -27,6 +26,7 @@ from convlab.views.strips import (
     strip,
     subscript,
 )
+from convlab.views.widgets._subject import Subject, params_of
 
 SIDES = ("lower", "upper")
 SETTINGS = {  # of each tensor, in the order in which they act
@@ -229,12 +229,12 @@ def _looks(tensor: str, sizes: list[int], following: tuple[Stage, ...]) -> dict[
     }
 
 
-def transforms(params: ConvParams | None = None, tensor: str | None = None) -> Transforms:
+def transforms(params: Subject = None, tensor: str | None = None) -> Transforms:
     """Each stage of a layer's transforms, for all tensors or for "input", "kernel" or "output".
 
     `value` is the layer with the controls' settings.
     """
     default = ConvParams(6, 3, input_padding=1, stride=2)
-    params = default if params is None else check_params(params)
+    params = default if params is None else params_of(params)
     checked_axis(params, 0)
     return Transforms(params, [one_of("tensor", tensor, SETTINGS)] if tensor else list(SETTINGS))
