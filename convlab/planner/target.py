@@ -1,6 +1,7 @@
 """The chip that a plan is made for."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from math import isfinite
 from numbers import Real
@@ -47,6 +48,8 @@ class Target:
                 value = whole_number(field.name, value, minimum=0 if may_be_zero else 1)
             elif field.type is float:
                 value = _amount(field.name, value, may_be_zero)
+            elif not isinstance(value, str):
+                raise ConvLabError(f"a target's name must be text, not {value!r}")
             object.__setattr__(self, field.name, value)
         if self.tiles > MOST_TILES:
             raise ConvLabError(f"tiles is {self.tiles:,}, over the limit of {MOST_TILES:,}")
@@ -87,6 +90,8 @@ def as_target(target: Target | str | Mapping[str, Any]) -> Target:
 
 
 def _amount(name: str, value: Any, may_be_zero: bool) -> float:
+    with suppress(ValueError):
+        value = float(value) if isinstance(value, str) else value
     is_number = isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
     if not is_number or value < 0 or (value == 0 and not may_be_zero):
         least = "zero or more" if may_be_zero else "above zero"

@@ -95,8 +95,7 @@ class Program:
         self._deliver(steps.SEND, deliveries, work)
 
     def _delivery(self, role: int, step: int) -> traffic.Delivery:
-        sharers = self.splits.out_channels if role == INPUT else self.splits.positions
-        return traffic.delivery(self.owners[role], self.tiling.box(role, step), int(sharers))
+        return traffic.delivery(self.owners[role], self.tiling.box(role, step))
 
     def _deliver(self, step: Step, deliveries: dict[int, traffic.Delivery], work: Work) -> None:
         grain_bytes = self.scheme.input_grain * self.job.input_bytes

@@ -7,6 +7,7 @@ import numpy as np
 
 from convlab.conv.operations import Array
 from convlab.planner import reduction
+from convlab.planner.rewrites import FIELD
 from convlab.simulator.tiling import Extent, Tiling
 
 COUNTED_AT_ONCE = 2**18
@@ -45,28 +46,22 @@ def count(tiles: Array, total: int) -> Array:
     return counts[1:]  # the first place took the -1 of padding, which no tile stores
 
 
-def delivery(owners: Array, box: list[Extent], sharers: int) -> Delivery:
-    """Give every tile its `box`. A grain that others need is sent once, however many they are.
-
-    At least `sharers` tiles need any grain that is needed at all.
-    """
+def delivery(owners: Array, box: list[Extent]) -> Delivery:
+    """Give every tile its `box`. A grain that others need is sent once, however many they are."""
     tiles = len(box[0].start)
-    lowest, highest = [each.start.min() for each in box], [each.stop.max() for each in box]
-    reach = [slice(None)] * len(box)
-    reach[1:3] = map(slice, lowest[1:3], highest[1:3])  # the channels of this serial step
+    reach = [slice(0, None)] * len(box)
+    reach[1:3] = (slice(each.start.min(), each.stop.max()) for each in box[1:3])  # this serial step
     owners = owners[tuple(reach)].astype(np.intp)
-    is_local, blocks_needing = np.ones(1, bool), np.ones(1, np.int8)
+    is_local, readers = np.ones(1, bool), np.full(1, float(tiles))
     for axis, (extent, size) in enumerate(zip(box, owners.shape)):
-        index = np.arange(size) + (reach[axis].start or 0)
-        needing = _blocks_holding(extent, index)
-        along = (slice(None), *[None] * (len(box) - axis - 1))
-        if np.any(needing != 1):
-            blocks_needing = np.minimum(blocks_needing * needing[along], 2)
-        # Only field axes can leave a grain outside the box of the tile that stores it.
-        if np.any(needing != 1) or axis > 2 and np.ptp(extent.start) > 0:
-            is_local = is_local & (extent.start[owners] <= index[along])
-            is_local = is_local & (index[along] < extent.stop[owners])
-    is_sent = blocks_needing * min(sharers, 2) > is_local
+        index = (np.arange(size) + reach[axis].start).reshape(-1, *[1] * (len(box) - axis - 1))
+        # Tiles form a grid, so the shares of them that reach a grain along each axis multiply.
+        share = _reaching(extent, index) / tiles
+        readers = readers * (share if np.ptp(share) else share[:1])
+        # Only along the field can a grain lie outside the box of the tile that stores it.
+        if axis >= FIELD and share.min() < 1:
+            is_local = is_local & (extent.start[owners] <= index) & (index < extent.stop[owners])
+    is_sent = np.rint(readers) > is_local
     stored = count(owners, tiles)
     return Delivery(stored, *(_count_where(mask, owners, stored) for mask in (is_local, is_sent)))
 
@@ -101,12 +96,10 @@ def additions(tiling: Tiling, block: Array) -> Iterator[Addition]:
         copy, held = new_copy, wanted
 
 
-def _blocks_holding(extent: Extent, index: Array) -> Array:
-    """Whether none, one or several of the tiles' different runs hold each index."""
-    scale = int(extent.stop.max()) + 1
-    start, stop = np.divmod(list(set((extent.start * scale + extent.stop).tolist())), scale)
-    begun, ended = (np.searchsorted(np.sort(edges), index, "right") for edges in (start, stop))
-    return np.minimum(begun - ended, 2).astype(np.int8)
+def _reaching(extent: Extent, index: Array) -> Array:
+    """How many tiles' runs hold each index."""
+    begun, ended = (np.searchsorted(np.sort(edges), index, "right") for edges in extent)
+    return begun - ended
 
 
 def _count_where(mask: Array, owners: Array, stored: Array) -> Array:

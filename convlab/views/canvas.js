@@ -255,6 +255,12 @@ class View {
   }
 }
 
+// JupyterLab takes the arrow keys from a closed dropdown, unless it is told not to.
+function freeArrowKeys({ target }) {
+  if (target.matches?.(".cl-explorer select")) target.dataset.lmSuppressShortcuts = true;
+}
+document.addEventListener("focusin", (globalThis.convlabFreeArrowKeys ??= freeArrowKeys));
+
 export default {
   render({ model, el }) {
     const view = new View(model, el);

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from convlab.conv import reference
 from convlab.conv.frameworks import matmul
-from convlab.conv.operations import Array, check_params, checked, random_operands
+from convlab.conv.operations import Array, checked, random_operands
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError, ConvLabWarning
 from convlab.networks.network import counted
@@ -26,6 +26,7 @@ from convlab.views.explorer import Explorer
 from convlab.views.parts import Chart, Column, Row, Table, Text
 from convlab.views.picture import Picture
 from convlab.views.widgets._precision import COLOURS, ROUNDINGS, percent, relative_error
+from convlab.views.widgets._subject import Subject, params_of
 
 MOST_MACS = 2**28  # a change of data or rounding simulates the layer up to 28 times
 SPLITS = (1, 2, 4, 8, 16, 32, 64)
@@ -186,15 +187,14 @@ def _plot(
 
 
 def rounding_error(
-    layer: ConvParams | Plan | None = None, x: ArrayLike | None = None, w: ArrayLike | None = None
+    layer: Subject = None, x: ArrayLike | None = None, w: ArrayLike | None = None
 ) -> RoundingError:
     """Simulate a layer's forward pass on a C600 in four precisions, with sums split 1 to 64 ways.
 
     The default layer adds up 8,192 products for each output. `value` is the chosen run, and
     `errors` maps (operands, split) to the error against float64, as a share of the output.
     """
-    layer = layer.params if isinstance(layer, Plan) else layer
-    params = matmul(8, 8192, 8) if layer is None else check_params(layer)
+    params = matmul(8, 8192, 8) if layer is None else params_of(layer)
     if not 0 < params.macs <= MOST_MACS:
         raise ConvLabError(
             f"the layer has {params.macs:,} MACs, and this widget takes from 1 to {MOST_MACS:,}; "
