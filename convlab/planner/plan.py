@@ -90,7 +90,7 @@ class Plan(Drawable):
         """The convolution that the tiles really run, and the maps to it and back."""
         return Rewritten(self.params, self.operation, self.rewrites)
 
-    @property
+    @cached_property
     def tiles_used(self) -> int:
         return 0 if self.is_empty else int(self.partition.tiles)
 

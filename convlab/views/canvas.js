@@ -7,12 +7,34 @@ const SELECT_KEYS = " Enter selects, and Shift with an arrow extends the selecti
 
 const colour = (name) => `var(--cl-${name})`;
 
+// Most of a picture is as it was before, and a browser is slow to style thousands of new elements.
+// So `add` takes over the parent's next old child where it can, and changes only what differs.
 function add(parent, tag, attributes = {}, text = "") {
-  const isHtml = tag === "div";
-  const element = isHtml ? document.createElement(tag) : document.createElementNS(SVG, tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  if (text) element.textContent = text;
-  return parent.appendChild(element);
+  let element = parent.spare;
+  if (element?.localName === tag) parent.spare = element.nextElementSibling;
+  else element = parent.insertBefore(create(tag), parent.spare ?? null);
+  const before = element.drawn ?? {};
+  for (const name in before) if (!(name in attributes)) element.removeAttribute(name);
+  for (const name in attributes) {
+    if (attributes[name] !== before[name]) element.setAttribute(name, attributes[name]);
+  }
+  if (text !== (element.written ?? "")) element.textContent = text;
+  return Object.assign(element, { drawn: attributes, written: text });
+}
+
+function create(tag) {
+  return tag === "div" ? document.createElement(tag) : document.createElementNS(SVG, tag);
+}
+
+// Let `draw` add the parent's children afresh, and remove the old ones that it did not take over.
+function refill(parent, draw) {
+  parent.spare = parent.firstElementChild;
+  draw();
+  while (parent.spare) {
+    const left = parent.spare;
+    parent.spare = left.nextElementSibling;
+    left.remove();
+  }
 }
 
 const area = ({ x, y, width, height }) => ({ x, y, width, height });
@@ -52,7 +74,7 @@ const DRAW = {
     chart.querySelector("style")?.remove(); // it would style the whole page
     for (const [name, value] of Object.entries(area(mark))) chart.setAttribute(name, value);
     chart.classList.add("cl-chart");
-    parent.appendChild(chart);
+    parent.insertBefore(chart, parent.spare);
   },
 
   Cells(parent, grid, view) {
@@ -66,7 +88,7 @@ const DRAW = {
     grid.first = view.cells.length;
     grid.rows = grid.colours.length / grid.columns;
     if (grid.colours.some(Boolean)) view.grids.push(grid);
-    grid.colours.forEach((name, index) => {
+    const drawCell = (name, index) => {
       const row = Math.floor(index / grid.columns);
       const column = index % grid.columns;
       const cell = { grid, row, column, number: view.cells.length, note: grid.notes[index] };
@@ -89,7 +111,8 @@ const DRAW = {
         y: y + height / 2 + 0.36 * grid.text_size,
         class: `cl-value ${grid.strengths[index] > view.scene.deep ? "cl-deep" : ""}`,
       }, grid.texts[index]);
-    });
+    };
+    refill(group, () => grid.colours.forEach(drawCell));
   },
 };
 
@@ -115,12 +138,17 @@ class View {
   draw() {
     const scene = (this.scene = JSON.parse(this.model.get("scene")));
     const before = [this.cursor, this.anchor];
-    const drawing = document.createDocumentFragment();
+    for (const element of this.lit ?? []) element?.classList.remove("cl-lit", "cl-cursor");
     this.cells = [];
     this.grids = [];
     this.lit = [];
-    for (const mark of scene.marks) DRAW[mark.kind](drawing, mark, this);
-    this.svg.replaceChildren(drawing);
+    // Each mark has a group to itself, so that one which changes kind disturbs no other.
+    refill(this.svg, () => {
+      for (const mark of scene.marks) {
+        const holder = add(this.svg, "g");
+        refill(holder, () => DRAW[mark.kind](holder, mark, this));
+      }
+    });
     this.svg.setAttribute("viewBox", `0 0 ${scene.width} ${scene.height}`);
     this.svg.setAttribute("width", scene.width);
 

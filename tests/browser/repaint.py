@@ -27,7 +27,7 @@ STOPWATCH = """output => {
             requestAnimationFrame(() => setTimeout(() => done(performance.now() - pressed)));
         });
         for (const part of output.querySelectorAll(".cl-drawing > svg, .cl-problem")) {
-            window.watcher.observe(part, {childList: true});
+            window.watcher.observe(part, {childList: true, attributeFilter: ["viewBox"]});
         }
     });
 }"""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from convlab.conv.frameworks import convolution
 from convlab.planner.plan import Plan
 from convlab.planner.planning import best_plan
 from convlab.validation import whole_number
@@ -11,6 +12,10 @@ from convlab.views.explorer import Explorer
 from convlab.views.picture import Picture
 from convlab.views.pictures import plan as plan_picture
 from convlab.views.widgets._subject import Subject, plan_of
+
+RESNET_LAYER = convolution(
+    (56, 56), 3, in_channels=64, out_channels=64, batch=4, padding="same", dtype="half"
+)
 
 
 class TileCount(Explorer[Plan]):
@@ -42,7 +47,7 @@ class TileCount(Explorer[Plan]):
 def tile_count(layer: Subject = None, tiles: int | None = None) -> TileCount:
     """Replan parameters, or a plan with its options, as a slider sets the number of tiles.
 
-    `value` is the plan on show.
+    The default is a layer of ResNet-50 on a Mk2. `value` is the plan on show.
     """
-    plan = plan_of(layer)
+    plan = plan_of(RESNET_LAYER if layer is None else layer)
     return TileCount(plan, plan.target.tiles if tiles is None else whole_number("tiles", tiles, 1))
