@@ -1,16 +1,20 @@
-"""Plain `pytest` reruns every chapter and compares what it shows with the stored outputs.
-
-A chapter's cells share one kernel, so under xdist use `--dist loadfile` or `--dist loadscope`.
-"""
+"""Plain `pytest` reruns every chapter and compares what it shows with the stored outputs."""
 
 from pathlib import Path
 
 import pytest
-from nbval.plugin import IPyNbFile
 
 
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> IPyNbFile | None:
+def pytest_configure(config: pytest.Config) -> None:
+    # A chapter's cells share one kernel, so `-n` must not deal them out to different processes.
+    if config.getoption("dist", None) == "load":
+        config.option.dist = "loadscope"
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not file_path.match("notebooks/[0-9]*.ipynb"):
+        return None
+    from nbval.plugin import IPyNbFile
+
     nbval_collects = parent.config.option.nbval or parent.config.option.nbval_lax
-    if file_path.match("notebooks/[0-9]*.ipynb") and not nbval_collects:
-        return IPyNbFile.from_parent(parent, path=file_path)
-    return None
+    return None if nbval_collects else IPyNbFile.from_parent(parent, path=file_path)

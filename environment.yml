@@ -11,6 +11,11 @@ dependencies:
   - matplotlib-base>=3.8
   - numpy>=2.0
   - pip
-  # pip adds the smaller dependencies that pyproject.toml lists.
+  # pip adds the smaller dependencies that pyproject.toml lists, and what the tests need.
   - pip:
       - -e .
+      - hypothesis
+      - nbval
+      - pytest
+      - pytest-xdist
+      - scipy

@@ -74,7 +74,7 @@ class ConvParams(Drawable):
         input_type: str = "float",
         output_type: str | None = None,
     ) -> None:
-        given = locals()
+        given = dict(locals())
         given["output_type"] = output_type or _usual_output_type(input_type)
         for name in FIELD_NAMES:
             object.__setattr__(self, name, _read(name, given[name], rank_of(field)))
