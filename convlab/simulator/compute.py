@@ -135,15 +135,15 @@ class Tiles:
         room = STACKED_WINDOWS // terms
         if self.passes:
             room = min(4 * room, STACKED_SUMS // channels)
-            order = np.concatenate(self.passes)
-            weights = np.take(weights, order, axis=-1)
+            weights = _in_order(weights, self.passes, axis=2)
         for columns in _slices(len(self.output_slots), max(room, 16)):
             address = self.tap_slots[:, None] + self.output_slots[columns]
             for sheets in _slices(len(blocks), max(room // address.shape[1], 1)):
                 windows = np.take(blocks[sheets], address, axis=-1, mode="clip")
                 windows = windows.reshape(len(windows), terms, -1)
                 if self.passes:
-                    sums[sheets, :, columns] = self._in_passes(weights[sheets], windows[:, order])
+                    windows = _in_order(windows, self.passes, axis=1)
+                    sums[sheets, :, columns] = self._in_passes(weights[sheets], windows)
                 else:
                     np.matmul(weights[sheets], windows, out=sums[sheets, :, columns])
 
@@ -166,6 +166,12 @@ def _as_rows(inputs: Array, channels: int) -> Array:
     real = rows[:, :real_channels, :-1].reshape(groups, real_channels, batch, *field)
     real[...] = np.moveaxis(inputs, 0, 2)
     return rows
+
+
+def _in_order(values: Array, passes: list[Array], axis: int) -> Array:
+    """The terms of each pass side by side. With a single tap, they already are."""
+    order = np.concatenate(passes)
+    return values if np.all(order[:-1] < order[1:]) else np.take(values, order, axis)
 
 
 def _slice_of(number: int, width: int) -> slice:

@@ -5,7 +5,6 @@ grains: the groups and input channels of one grouping always stay together.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +15,7 @@ from convlab.simulator.layout import tile_type
 from convlab.simulator.tiling import Tiling
 
 
-class Blocks(NamedTuple):
-    """A tensor cut into blocks. All three broadcast to its shape."""
-
-    first_tile: Array  # the lowest of the tiles that use an element's block
-    place: Array  # where the element comes within the block
-    size: Array
+Cuts = Sequence[tuple[Array, int]]  # for each axis: its chunks' edges, and their axis of the grid
 
 
 def operand_owners(tiling: Tiling, role: int) -> Array:
@@ -36,8 +30,10 @@ def operand_owners(tiling: Tiling, role: int) -> Array:
         taps = zip((cut.edges for cut in tiling.kernel), tiling.kernel_axes)
         cuts = [(tiling.groups.edges, 0), outs, ins, *taps]
         sharers = _tiles_along(tiling, [1, *tiling.field_axes])
-    blocks = _blocks(tiling, cuts)
-    return blocks.first_tile + sharers[blocks.place * len(sharers) // blocks.size]
+    if len(sharers) == 1:
+        return _first_tiles(tiling, cuts)
+    place, size = _places(cuts)
+    return _first_tiles(tiling, cuts) + sharers[place * len(sharers) // size]
 
 
 def output_owners(tiling: Tiling) -> Array:
@@ -49,26 +45,33 @@ def output_owners(tiling: Tiling) -> Array:
         (tiling.out_channels.edges * grouping.out_channels, -1),
         *zip((cut.edges for cut in tiling.field), tiling.field_axes),
     ]
-    blocks, adders = _blocks(tiling, cuts), _tiles_along(tiling, [*tiling.kernel_axes, -2])
-    piece = reduction.Stage(1, 1).piece(blocks.size, len(adders)).astype(blocks.place.dtype)
-    owners = blocks.first_tile + adders[blocks.place // piece]
+    (place, size), adders = _places(cuts), _tiles_along(tiling, [*tiling.kernel_axes, -2])
+    piece = reduction.Stage(1, 1).piece(size, len(adders)).astype(place.dtype)
+    owners = _first_tiles(tiling, cuts) + adders[place // piece]
     return owners[:, : problem.groups, : problem.out_channels]
 
 
-def _blocks(tiling: Tiling, cuts: Sequence[tuple[Array, int]]) -> Blocks:
-    """`cuts` has, for each axis of a tensor, its chunks' edges and their axis of the grid."""
-    first_tile, place, size = np.zeros((), tile_type(tiling.grid.size)), np.array(0), np.array(1)
+def _first_tiles(tiling: Tiling, cuts: Cuts) -> Array:
+    """For each element, the lowest of the tiles that use its block."""
+    first = np.zeros((), tile_type(tiling.grid.size))
     for edges, grid_axis in cuts:
-        lengths, tiles = np.diff(edges), _tiles_along(tiling, [grid_axis])
-        part = np.repeat(np.arange(len(lengths)), lengths)
-        length = lengths[part]
-        if len(set(length)) == 1:  # no need to hold the same number for every element
-            length = length[:1]
         # Serial steps come round to the same tiles again.
-        first_tile = first_tile[..., None] + tiles[part % len(tiles)]
-        place = place[..., None] * length + (np.arange(len(part)) - edges[part])
+        tiles = np.resize(_tiles_along(tiling, [grid_axis]), len(edges) - 1)
+        first = np.add.outer(first, np.repeat(tiles, np.diff(edges)))
+    return first
+
+
+def _places(cuts: Cuts) -> tuple[Array, Array]:
+    """For each element, where it comes within its block, and the size of that block."""
+    place, size = np.array(0), np.array(1)
+    for edges, _ in cuts:
+        lengths = np.diff(edges)
+        start, length = np.repeat(edges[:-1], lengths), np.repeat(lengths, lengths)
+        if length.min() == length.max():  # no need to hold the same number for every element
+            length = length[:1]
+        place = place[..., None] * length + (np.arange(len(start)) - start)
         size = size[..., None] * length
-    return Blocks(first_tile, place, size)
+    return place, size
 
 
 def _tiles_along(tiling: Tiling, grid_axes: Sequence[int]) -> Array:

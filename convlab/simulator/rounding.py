@@ -7,7 +7,7 @@ import numpy as np
 from convlab.conv.formats import Format
 from convlab.conv.operations import Array
 
-ROUNDED_AT_ONCE = 2**16  # small enough to stay in the processor's cache
+ROUNDED_AT_ONCE = 2**15  # small enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def round_in_place(values: Array, to: Format, generator: np.random.Generator | N
     if generator or to.is_quarter or power.max() * 2 > to.largest:
         values[...] = to.round(values, generator)
         return
-    np.maximum(power, 2.0**to.lowest_exponent, out=power)
+    power.clip(2.0**to.lowest_exponent, np.inf, out=power)
     power *= 1.5 * 2.0 ** (facts.nmant - to.fraction_bits)
     values += power
     values -= power

@@ -98,8 +98,9 @@ def additions(tiling: Tiling, block: Array) -> Iterator[Addition]:
 
 def _reaching(extent: Extent, index: Array) -> Array:
     """How many tiles' runs hold each index."""
-    begun, ended = (np.searchsorted(np.sort(edges), index, "right") for edges in extent)
-    return begun - ended
+    end = index.max(initial=0) + 1
+    begun, ended = (np.bincount(edges, minlength=end)[:end] for edges in extent)
+    return np.cumsum(begun - ended)[index]
 
 
 def _count_where(mask: Array, owners: Array, stored: Array) -> Array:
