@@ -55,9 +55,10 @@ class Target:
             raise ConvLabError(f"tiles is {self.tiles:,}, over the limit of {MOST_TILES:,}")
 
     @classmethod
-    def named(cls, name: str, /, **overrides: Any) -> "Target":
-        """One of "mk1", "mk2" and "c600", with any of its fields overridden."""
-        return TARGETS[one_of("target", str(name).lower(), TARGETS)].replace(**overrides)
+    def named(cls, chip: str | None = None, /, **overrides: Any) -> "Target":
+        """One of "mk1", "mk2" and "c600", given first or as `name`, with any fields overridden."""
+        chip = overrides.pop("name", None) if chip is None else chip
+        return TARGETS[one_of("target", str(chip).lower(), TARGETS)].replace(**overrides)
 
     def replace(self, **changes: Any) -> "Target":
         """A copy with some fields changed."""

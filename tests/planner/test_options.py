@@ -153,6 +153,8 @@ def test_targets():
         638976,
     )
     assert eval(repr(c600.replace(tiles=3)), vars(cl)) == cl.Target.named("c600", tiles=3)
+    assert cl.Target.named(**{"name": "mk1", "tiles": 3}) == mk1.replace(tiles=3)
+    assert cl.Target.named("mk1", name="mine") == mk1.replace(name="mine")
     no_units = cl.Target(name="plain", tiles=4, half_units=0, mixed_units=0, float_units=0)
     assert cl.plan(FLOAT, no_units).method in ("HMAC", "OUTER_PRODUCT")
     for mistake in ({"tile": 4}, {"tiles": 0}, {"tiles": 2.5}, {"tiles": 10**6}, {"clock_ghz": 0}):
