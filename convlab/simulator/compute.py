@@ -137,15 +137,21 @@ class Tiles:
             room = min(4 * room, STACKED_SUMS // channels)
             weights = _in_order(weights, self.passes, axis=2)
         for columns in _slices(len(self.output_slots), max(room, 16)):
-            address = self.tap_slots[:, None] + self.output_slots[columns]
-            for sheets in _slices(len(blocks), max(room // address.shape[1], 1)):
-                windows = np.take(blocks[sheets], address, axis=-1, mode="clip")
-                windows = windows.reshape(len(windows), terms, -1)
+            for sheets in _slices(len(blocks), max(room // (columns.stop - columns.start), 1)):
+                windows = self._windows(blocks[sheets], columns)
                 if self.passes:
                     windows = _in_order(windows, self.passes, axis=1)
                     sums[sheets, :, columns] = self._in_passes(weights[sheets], windows)
                 else:
                     np.matmul(weights[sheets], windows, out=sums[sheets, :, columns])
+
+    def _windows(self, blocks: Array, columns: slice) -> Array:
+        """For each of these outputs, a column of all that it reads from its tile's block."""
+        if len(self.tap_slots) == 1:  # a block then holds just what its outputs read, in order
+            return blocks[..., columns]
+        address = self.tap_slots[:, None] + self.output_slots[columns]
+        windows = np.take(blocks, address, axis=-1, mode="clip")
+        return windows.reshape(len(blocks), -1, address.shape[1])
 
     def _in_passes(self, weights: Array, windows: Array) -> Array:
         """Each pass is a float32 dot product, added to the stored half and rounded once."""

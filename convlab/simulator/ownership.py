@@ -14,7 +14,6 @@ from convlab.planner.rewritten import INPUT
 from convlab.simulator.layout import tile_type
 from convlab.simulator.tiling import Tiling
 
-
 Cuts = Sequence[tuple[Array, int]]  # for each axis: its chunks' edges, and their axis of the grid
 
 
