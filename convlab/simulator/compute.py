@@ -16,7 +16,7 @@ import numpy as np
 from convlab.conv.operations import Array
 from convlab.planner.indexing import round_up
 from convlab.planner.rewrites import FIELD
-from convlab.simulator.rounding import Rounding, round_in_place
+from convlab.simulator.rounding import Rounding, round_quickly
 from convlab.simulator.tiling import Tiling
 
 STACKED_WINDOWS = 2**19  # elements multiplied in one call
@@ -160,8 +160,7 @@ class Tiles:
             some, start = slice(start, start + len(terms)), start + len(terms)
             product = weights[..., some] @ windows[:, some]
             product += total
-            round_in_place(product, half, self.rounding.generator)
-            total = product
+            total = round_quickly(product, half, self.rounding.generator)
         return total
 
 

@@ -32,15 +32,14 @@ def convert(values: Array, to: Format, generator: np.random.Generator | None = N
         return values.astype(np.float32)
     result = np.empty(values.shape, np.float32)
     flat, filled = values.ravel(), result.ravel()
+    exact = np.float32 if values.dtype == np.float32 else np.float64
     for start in range(0, len(flat), ROUNDED_AT_ONCE):
-        some = flat[start : start + ROUNDED_AT_ONCE]
-        some = some.astype(np.float32 if some.dtype == np.float32 else np.float64)
-        round_in_place(some, to, generator)
-        filled[start : start + ROUNDED_AT_ONCE] = some
+        some = slice(start, start + ROUNDED_AT_ONCE)
+        filled[some] = round_quickly(flat[some].astype(exact, copy=False), to, generator)
     return result
 
 
-def round_in_place(values: Array, to: Format, generator: np.random.Generator | None) -> None:
+def round_quickly(values: Array, to: Format, generator: np.random.Generator | None) -> Array:
     """Do what `Format.round` does, but several times faster in the usual case.
 
     Adding a number that is just big enough pushes the unwanted bits off the end of the fraction,
@@ -50,9 +49,9 @@ def round_in_place(values: Array, to: Format, generator: np.random.Generator | N
     exponent_bits = (2**facts.nexp - 1) << facts.nmant
     power = (values.view(f"i{values.itemsize}") & exponent_bits).view(values.dtype)
     if generator or to.is_quarter or power.max() * 2 > to.largest:
-        values[...] = to.round(values, generator)
-        return
+        return to.round(values, generator).astype(values.dtype)
     power.clip(2.0**to.lowest_exponent, np.inf, out=power)
     power *= 1.5 * 2.0 ** (facts.nmant - to.fraction_bits)
-    values += power
-    values -= power
+    rounded = values + power
+    rounded -= power
+    return rounded
