@@ -109,8 +109,9 @@ def test_a_curve_lists_its_plans(explain):
 def test_plans_that_do_not_fit_are_marked():
     plan = cl.plan(LAYER, CHIP.replace(bytes_per_tile=64))
     assert "does not fit" in words(drawn(cl.difference(plan, plan)))
-    (plot,) = (mark for mark in drawn(cl.scaling(plan, [4, 8]))["marks"] if mark["kind"] == "Plot")
-    assert "does not fit" in plot["draw"]
+    curve = drawn(cl.scaling(plan, [4, 8]))
+    dots = [mark["colours"] for mark in curve["marks"] if mark["kind"] == "Cells"]
+    assert "does not fit" in words(curve) and dots == [["error"]] * 2
 
 
 def test_an_empty_plan_explains_itself():

@@ -1,9 +1,6 @@
 """Learn a hidden filter by gradient descent, with every convolution run on simulated tiles."""
 
-from collections.abc import Mapping
-
 import numpy as np
-from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from convlab.conv import reference
@@ -14,10 +11,12 @@ from convlab.planner.target import Target
 from convlab.simulator.training import TrainingStep, training_step
 from convlab.validation import whole_number
 from convlab.views.controls import Player, choice, steps
-from convlab.views.explorer import Explorer
+from convlab.views.dots import Dots, Line, Logarithmic
 from convlab.views.gauges import figure, figures
-from convlab.views.parts import Chart, Column, Grid, Image, Row
+from convlab.views.parts import Column, Grid, Image, Row
+from convlab.views.patches import counting
 from convlab.views.picture import Picture
+from convlab.views.widgets._gradual import Gradual
 from convlab.views.widgets._precision import amount, power
 from convlab.views.widgets.images import as_pixels
 from convlab.views.widgets.photo_filter import KERNELS
@@ -31,7 +30,7 @@ SIDE = 156  # of a drawn kernel, and the width of the photograph under it
 DECADES = range(-10, 3, 2)  # on the chart, below and above the first loss
 
 
-class LearnFilter(Explorer[TrainingStep]):
+class LearnFilter(Gradual[TrainingStep]):
     def __init__(self, hidden: Array, step: int) -> None:
         self._hidden, self._photo = hidden, photograph()
         small = self._photo[::4, ::4]
@@ -39,6 +38,9 @@ class LearnFilter(Explorer[TrainingStep]):
             "noise": np.random.default_rng(0).standard_normal(small.shape),
             "photograph": (small - small.mean()) / small.std(),
         }
+        wanted = self._filtered(hidden)
+        self._greys = np.quantile(wanted, [0.01, 0.99])
+        self._wanted_image = self._image(wanted)
         self._histories: dict[tuple, list[TrainingStep]] = {}
         super().__init__(
             step=Player("step", LAST_STEP + 1, step, milliseconds=300),
@@ -54,32 +56,28 @@ class LearnFilter(Explorer[TrainingStep]):
         history = self._histories.setdefault((self["data"], self["rate"], self["dtype"]), [])
         with np.errstate(over="ignore", invalid="ignore"):  # too high a rate is there to be tried
             while len(history) <= self["step"]:
-                w = history[-1].weights if history else np.zeros(params.weights_shape)
+                if history:
+                    self.meanwhile(lambda: self.draw(self._recall(history, wanted)))
                 history.append(
                     training_step(
                         params,
                         x,
-                        w,
+                        history[-1].weights if history else np.zeros(params.weights_shape),
                         lambda y: (y - wanted) / y.size,
                         learning_rate=self["rate"],
                         target=TARGET,
                     )
                 )
-            so_far = history[: self["step"] + 1]
-            self.losses = [float(np.mean((each.output - wanted) ** 2) / 2) for each in so_far]
+            return self._recall(history[: self["step"] + 1], wanted)
+
+    def _recall(self, so_far: list[TrainingStep], wanted: Array) -> TrainingStep:
+        self.losses = [float(np.mean((each.output - wanted) ** 2) / 2) for each in so_far]
         self.weights = so_far[-1].runs["forward"].operands[1].reshape(self._hidden.shape)
         return so_far[-1]
 
     def draw(self, value: TrainingStep) -> Picture:
-        step, losses = self["step"], self.losses
-        is_sound = losses[-1] <= losses[0]
-        chart = Chart(
-            lambda axes, colours: _plot(axes, colours, losses),
-            500,
-            SIDE + 190,
-            title="Loss: half the mean squared error",
-            margins=(52, 8, 16, 46),
-        )
+        step, losses = len(self.losses) - 1, self.losses
+        is_sound, image = losses[-1] <= losses[0], self._image(self._filtered(self.weights))
         hidden, learned = self._grid("hidden", self._hidden), self._grid("learned", self.weights)
         picture = Picture(
             "A filter that is being learned on simulated tiles",
@@ -90,20 +88,22 @@ class LearnFilter(Explorer[TrainingStep]):
                 ),
             ),
             Row(
-                Column(hidden, self._filtered(self._hidden), gap=8, title="Hidden filter"),
-                Column(
-                    learned, self._filtered(self.weights), gap=8, title=f"Learned by step {step}"
-                ),
-                chart,
+                Column(hidden, self._wanted_image, gap=8, title="Hidden filter"),
+                Column(learned, image, gap=8, title=f"Learned by step {step}"),
+                _chart(losses),
                 gap=28,
             ),
-            caption=self._progress() if is_sound else "The rate is too high: each step overshoots.",
+            caption=self._progress(is_sound),
         )
         for place in np.ndindex(self._hidden.shape):
             picture.link([hidden[place[0], place[1]], learned[place[0], place[1]]])
         return picture
 
-    def _progress(self) -> str:
+    def _progress(self, is_sound: bool) -> str:
+        if len(self.losses) <= self["step"]:
+            return f"Training up to step {self['step']}…"
+        if not is_sound:
+            return "The rate is too high: each step overshoots."
         if self["step"] == 0:
             return "The weights start at zero. Press ▶ to train them."
         furthest = abs(self.weights - self._hidden).max()
@@ -126,27 +126,28 @@ class LearnFilter(Explorer[TrainingStep]):
             cell=SIDE / max(kernel.shape),
         )
 
-    def _filtered(self, kernel: Array) -> Image:
-        """The photograph through `kernel`, in the greys that suit the hidden filter."""
+    def _filtered(self, kernel: Array) -> Array:
         params, x = ConvParams(self._photo.shape, kernel.shape), self._photo[None, None]
         with np.errstate(over="ignore", invalid="ignore"):
-            wanted, got = (
-                reference.forward(params, x, each[None, None, None])[0, 0]
-                for each in (self._hidden, kernel)
-            )
-            darkest, lightest = np.quantile(wanted, [0.01, 0.99])
-            return Image((got - darkest) / (lightest - darkest), SIDE)
+            return reference.forward(params, x, kernel[None, None, None])[0, 0]
+
+    def _image(self, filtered: Array) -> Image:
+        """In the greys that suit the hidden filter."""
+        darkest, lightest = self._greys
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Image((filtered - darkest) / (lightest - darkest), SIDE)
 
 
-def _plot(axes: Axes, colours: Mapping[str, str], losses: list[float]) -> None:
-    first = round(np.log10(losses[0]))
-    ticks = [first + decade for decade in DECADES]
-    heights = np.log10(np.maximum(losses, 1e-99))  # a loss of 0 leaves the chart at the bottom
-    axes.plot(heights, color=colours["accent"], marker="o", markersize=4)
-    axes.plot(len(heights) - 1, heights[-1], "o", color=colours["accent"], markersize=11)
-    axes.set(xlabel="step", xlim=(-0.5, LAST_STEP + 0.5), ylim=(ticks[0], ticks[-1]))
-    axes.set_yticks(ticks, [power(10, tick) if tick else "1" for tick in ticks])
-    axes.grid(axis="y")
+def _chart(losses: list[float]) -> Dots:
+    """A loss that is off the scale stays at its edge."""
+    exponents = [round(np.log10(losses[0])) + decade for decade in DECADES]
+    ticks = {10.0**exponent: power(10, exponent) if exponent else "1" for exponent in exponents}
+    up = Logarithmic(min(ticks), max(ticks), ticks)
+    points = list(enumerate(np.nan_to_num(losses, nan=np.inf).tolist()))
+    notes = [f"At step {step} the loss is {amount(loss, 3)}." for step, loss in enumerate(losses)]
+    across = counting(LAST_STEP, "step")._replace(start=-0.7, stop=LAST_STEP + 0.7)
+    line, title = Line(points, "accent", notes, join=""), "Loss: half the mean squared error"
+    return Dots("loss", [], across, up, 430, SIDE + 130, [line], points[-1], left=48, title=title)
 
 
 def learn_filter(kernel: str | ArrayLike = "vertical edges", step: int = 10) -> LearnFilter:

@@ -67,7 +67,7 @@ class MemoryLimit(Explorer[Plan]):
         return Picture(
             "The best plan under a memory limit",
             Row(*(AtLeast(entry, 165) for entry in entries), gap=36),
-            Row(chart(replace(self.frontier, plan=value), 450, 280, limit), memory, gap=22),
+            Row(chart(replace(self.frontier, plan=value), 378, 210, limit), memory, gap=22),
             Column(race, title="Estimated cycles"),
             legend=race.legend,
             caption=report.bound(value)

@@ -7,8 +7,6 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullLocator
 from numpy.typing import ArrayLike
 
 from convlab.conv import reference
@@ -22,9 +20,10 @@ from convlab.planner.planning import plan
 from convlab.planner.target import Target
 from convlab.simulator.run import Run, simulate
 from convlab.views.controls import choice, steps
-from convlab.views.explorer import Explorer
-from convlab.views.parts import Chart, Column, Row, Table, Text
+from convlab.views.dots import Dots, Line, Logarithmic, ratios
+from convlab.views.parts import Column, Row, Table, Text
 from convlab.views.picture import Picture
+from convlab.views.widgets._gradual import Gradual
 from convlab.views.widgets._precision import COLOURS, ROUNDINGS, percent, relative_error
 from convlab.views.widgets._subject import Subject, params_of
 
@@ -38,7 +37,6 @@ OWN = "your own"
 class Recipe(NamedTuple):
     operands: str
     sums: str
-    marker: str
 
     @property
     def colour(self) -> str:
@@ -52,20 +50,21 @@ class Error(NamedTuple):
 
 
 RECIPES = {
-    "F152": Recipe("F152", "half", "v"),
-    "F143": Recipe("F143", "half", "^"),
-    "half": Recipe("half", "half", "o"),
-    "half, float sums": Recipe("half", "float", "s"),
+    "F152": Recipe("F152", "half"),
+    "F143": Recipe("F143", "half"),
+    "half": Recipe("half", "half"),
+    "half, float sums": Recipe("half", "float"),
 }
 
 
-class RoundingError(Explorer[Run]):
+class RoundingError(Gradual[Run]):
     def __init__(self, params: ConvParams, own: tuple[Array, Array] | None) -> None:
         x, w = random_operands(params, integers=None)
         self._data = {OWN: own} if own else {}
         self._data |= {"both signs": (x, w), "all positive": (abs(x) / 4, abs(w) / 4)}
         self._params, self._plans = params, _plans(params)
         self._error = cache(self._measure)
+        self._references: dict[tuple[str, str], tuple[Array, Array]] = {}
         splits = sorted({split for _, split in self._plans})
         super().__init__(
             formats=choice("operands", "half", list(RECIPES)),
@@ -81,8 +80,12 @@ class RoundingError(Explorer[Run]):
                 f"{self._params.in_channels:,} input channels are too few to split {split} ways "
                 f"in {name}; choose a smaller split"
             )
-        self._shown = {key: self._error(*key, *setting) for key in self._plans}
-        self.errors = {key: error.total for key, error in self._shown.items()}
+        self._shown: dict[tuple[str, int], Error] = {}
+        for key in sorted(self._plans, key=lambda key: key[1] != split):
+            if key[1] != split:  # so the table is complete
+                self.meanwhile(self._picture)
+            self._shown[key] = self._error(*key, *setting)
+        self.errors = {key: self._shown[key].total for key in self._plans}
         return self._run(name, split, *setting)
 
     def _run(self, name: str, split: int, data: str, rounding: str) -> Run:
@@ -97,14 +100,20 @@ class RoundingError(Explorer[Run]):
 
     def _measure(self, name: str, split: int, data: str, rounding: str) -> Error:
         run = self._run(name, split, data, rounding)
-        exact = reference.forward(self._params, *self._data[data])
-        with np.errstate(invalid="ignore"):
-            as_stored = reference.forward(self._params, *run.operands)
+        key = data, RECIPES[name].operands  # no split or rounding of sums changes the references
+        if key not in self._references:
+            with np.errstate(invalid="ignore"):
+                exact = reference.forward(self._params, *self._data[data])
+                self._references[key] = exact, reference.forward(self._params, *run.operands)
+        exact, as_stored = self._references[key]
         pairs = ((as_stored, exact), (run.output, as_stored), (run.output, exact))
         return Error(*(relative_error(*pair) for pair in pairs))
 
     def draw(self, value: Run) -> Picture:
-        errors, chosen = self.errors, (self["formats"], self["split"])
+        return self._picture()
+
+    def _picture(self) -> Picture:
+        chosen, waiting = (self["formats"], self["split"]), len(self._plans) - len(self._shown)
         shown = {name: error for (name, split), error in self._shown.items() if split == chosen[1]}
         table = Table(
             ["", "storing", "summing", "both"],
@@ -120,16 +129,11 @@ class RoundingError(Explorer[Run]):
             "muted",
             width=340,
         )
-        chart = Chart(
-            lambda axes, colours: _plot(axes, colours, errors, chosen),
-            520,
-            310,
-            margins=(76, 36, 12, 46),
-        )
         return Picture(
             "The error of a simulated layer, for each format and split",
-            Row(chart, Column(table, key), gap=20),
-            caption=_verdict(RECIPES[chosen[0]], self._shown[chosen]),
+            Row(_chart(self._shown, chosen), Column(table, key), gap=20),
+            caption=_verdict(RECIPES[chosen[0]], self._shown[chosen])
+            + f" Simulating {counted(waiting, 'more run')}…" * bool(waiting),
         )
 
 
@@ -162,28 +166,29 @@ def _plans(params: ConvParams) -> dict[tuple[str, int], Plan]:
     return plans
 
 
-def _plot(
-    axes: Axes,
-    colours: Mapping[str, str],
-    errors: Mapping[tuple[str, int], float],
-    chosen: tuple[str, int],
-) -> None:
+def _chart(errors: Mapping[tuple[str, int], Error], chosen: tuple[str, int]) -> Dots:
+    """An error that is off the scale, as 0 or an overflow is, stays at its edge."""
+
+    def point(name: str, split: int) -> tuple[float, float]:
+        return split, np.nan_to_num(errors[name, split].total, nan=np.inf)
+
+    lines = []
     for name, recipe in RECIPES.items():
-        splits = [split for other, split in errors if other == name]
-        heights = np.maximum([errors[name, split] for split in splits], LEAST_DRAWN)
-        style = f"-{recipe.marker}"
-        axes.plot(splits, heights, style, color=colours[recipe.colour], label=name, markersize=7)
-    height = np.maximum(errors[chosen], LEAST_DRAWN)
-    axes.plot(chosen[1], height, "o", color=colours["ink"], fillstyle="none", markersize=18)
-    highest = max([0.1, *filter(np.isfinite, errors.values())])
-    axes.set(xscale="log", yscale="log", xlim=(0.8, 80), ylim=(0.8 * LEAST_DRAWN, 1.6 * highest))
-    axes.set(xlabel="tiles that share each sum", ylabel="error of the output")
-    axes.set_xticks(SPLITS, list(map(str, SPLITS)))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_minor_locator(NullLocator())
-    axes.grid(axis="y")
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, columnspacing=1.2, borderpad=0)
+        if splits := sorted(split for other, split in errors if other == name):
+            notes = [
+                f"{name}, with each sum on {counted(split, 'tile')}: "
+                f"{percent(errors[name, split].total)}."
+                for split in splits
+            ]
+            points = [point(name, split) for split in splits]
+            lines.append(Line(points, recipe.colour, notes, name=name))
+    highest = max([0.1, *(error.total for error in errors.values() if np.isfinite(error.total))])
+    up = ratios(
+        LEAST_DRAWN, 1.6 * highest, lambda share: f"{100 * share:g}%", "error of the output"
+    )
+    ticks: dict[float, str] = {split: str(split) for split in SPLITS}
+    across = Logarithmic(0.75, 80, ticks, "tiles that share each sum")
+    return Dots("errors", [], across, up, 350, 250, lines, point(*chosen), left=52)
 
 
 def rounding_error(

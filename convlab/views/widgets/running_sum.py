@@ -1,19 +1,18 @@
 """A long sum that is rounded after every addition."""
 
-from collections.abc import Mapping
-
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from convlab.conv.formats import FORMATS, Format
 from convlab.conv.operations import Array
 from convlab.errors import one_of
 from convlab.views.controls import choice, steps
+from convlab.views.dots import Dots, Line
 from convlab.views.explorer import Explorer
 from convlab.views.gauges import figure, figures
-from convlab.views.parts import Chart
+from convlab.views.parts import Swatch
+from convlab.views.patches import Patch, Scale, counting
 from convlab.views.picture import Picture
 from convlab.views.widgets._precision import (
     COLOURS,
@@ -25,6 +24,8 @@ from convlab.views.widgets._precision import (
 )
 
 MOST_TERMS = 20_000
+MOST_COLUMNS = 60
+STRENGTH = 0.6
 FACTORS = (0.001, 0.01, 0.1, 1, 3, 10, 30, 100)
 
 
@@ -58,17 +59,14 @@ class RunningSum(Explorer[float]):
             figure(percent(error), "error"),
             figure(f"{len(lost):,} of {len(exact):,}", "terms changed nothing"),
         )
-        totals = self.totals
-        chart = Chart(
-            lambda axes, colours: _plot(axes, colours, exact, totals, name),
-            800,
-            280,
-            margins=(84, 10, 24, 46),
-        )
+        legend = {f"in {name}": Swatch(COLOURS[name], STRENGTH), "dotted: exact": Swatch("ink", 1)}
+        if not np.isfinite(value):
+            legend["overflowed"] = Swatch("error", 0.15)
         return Picture(
             f"A running sum of {len(exact):,} terms in {name}",
             headline,
-            chart,
+            _chart(exact, self.totals, name),
+            legend=legend,
             caption=self._story(FORMATS[name], lost),
         )
 
@@ -102,18 +100,27 @@ def _sums_in_pieces(
     return sums
 
 
-def _plot(axes: Axes, colours: Mapping[str, str], exact: Array, totals: Array, name: str) -> None:
-    counts = np.arange(1, len(exact) + 1)
-    axes.plot(counts, totals, color=colours[COLOURS[name]], linewidth=4, label=f"in {name}")
-    axes.plot(counts, exact, "--", color=colours["ink"], linewidth=1.5, label="exact")
-    for first in np.flatnonzero(~np.isfinite(totals))[:1]:
-        look = {"color": colours["error"], "markersize": 13, "label": "overflow"}
-        axes.plot(first + 1, totals[first - 1] if first else 0, "X", **look)  # type: ignore[arg-type]
-    axes.set(xlabel="terms added", ylabel="running total", xlim=(0, 1.01 * len(exact)))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: amount(value, 5)))
-    axes.legend(loc="upper left")
+def _chart(exact: Array, totals: Array, name: str) -> Dots:
+    """A column for the total after each of some of the terms, under a line for the exact total."""
+    heights = np.r_[0, exact, totals[np.isfinite(totals)]]
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(heights.min(), heights.max())
+    up = Scale(ticks[0], ticks[-1], {tick: amount(tick, 5) for tick in ticks}, "running total")
+    counts = np.unique(np.linspace(0, len(exact), MOST_COLUMNS + 1).round().astype(int)).tolist()
+    half_width, columns = 0.4 * len(exact) / (len(counts) - 1), []
+    for count in counts[1:]:
+        total, sides = totals[count - 1], (count - half_width, count + half_width)
+        note = (
+            f"After term {count:,} the total is {amount(total)} in {name}, "
+            f"and should be {amount(exact[count - 1])}."
+        )
+        columns.append(
+            Patch(sides, (0, total), COLOURS[name], STRENGTH, note)
+            if np.isfinite(total)
+            else Patch(sides, (up.start, up.stop), "error", 0.15, note)
+        )
+    across = counting(len(exact), "terms added")._replace(stop=len(exact) + half_width)
+    line = Line([(0, 0), *((count, exact[count - 1]) for count in counts[1:])], "ink")
+    return Dots("totals", columns, across, up, 740, 220, [line], left=84)
 
 
 def running_sum(terms: ArrayLike | None = None, kept_in: str = "half") -> RunningSum:

@@ -9,16 +9,19 @@ from convlab.planner.multi import MultiPlan, plan_multi
 from convlab.planner.target import Target
 from convlab.views import multi_parts
 from convlab.views.controls import steps
-from convlab.views.explorer import Explorer
 from convlab.views.gauges import Banner
+from convlab.views.parts import Text
+from convlab.views.patches import Patches
 from convlab.views.picture import Picture
+from convlab.views.spacing import AtLeast
+from convlab.views.widgets._gradual import Gradual
 from convlab.views.widgets._several import Layers, layers_and_target
 
 
-class SerialOrParallel(Explorer[MultiPlan]):
+class SerialOrParallel(Gradual[MultiPlan]):
     def __init__(self, layers: list[ConvParams], target: Target) -> None:
         self._layers, self._target = layers, target
-        self._plan = cache(self._planned)
+        self._plan, self._size = cache(self._planned), (0, 0)
         super().__init__(
             tiles=steps("tiles", target.tiles, sorted({32, 64, 128, 256, 512, 1472, target.tiles})),
             batch=steps("batch times", 1, (1, 2, 4, 8, 16, 32)),
@@ -29,7 +32,10 @@ class SerialOrParallel(Explorer[MultiPlan]):
     def compute(self) -> MultiPlan:
         size = self["tiles"], self["batch"]
         options = {name: self[name] for name in ("cycle_back_off", "per_conv_reserved_tiles")}
-        self.serial = self._plan(*size, plan_type="serial")
+        is_new = self._size != size
+        self._size, self.serial = size, self._plan(*size, plan_type="serial")
+        if is_new:
+            self.meanwhile(self._serial_alone)
         self.parallel = self._plan(*size, **options)
         return min(self.serial, self.parallel, key=lambda plan: plan.cycles)
 
@@ -38,19 +44,22 @@ class SerialOrParallel(Explorer[MultiPlan]):
         with warnings.catch_warnings(action="ignore", category=ConvLabWarning):  # it is drawn
             return plan_multi(layers, self._target.replace(tiles=tiles), None, "forward", **options)
 
+    def _serial_alone(self) -> Picture:
+        chart = _schedule("Serial", self.serial, self.serial.cycles)
+        chart.across = chart.across._replace(label="")
+        return Picture(
+            f"{len(self._layers)} convolutions in series",
+            chart,
+            AtLeast(Text("Parallel: planning…", bold=True), height=chart.lay_out().height + 20),
+            legend=multi_parts.schedule_legend(self.serial),
+            caption="The parallel plan takes longer to find.",
+        )
+
     def draw(self, value: MultiPlan) -> Picture:
         plans = {"Serial": self.serial, "Parallel": self.parallel}
         longest = max(plan.cycles for plan in plans.values())
         charts = [
-            multi_parts.schedule(
-                plan,
-                f"{name}: an estimated {plan.cycles:,} cycles",
-                name=name.lower(),
-                longest=longest,
-                height=150,
-            )
-            for name, plan in plans.items()
-            if not plan.fallback
+            _schedule(name, plan, longest) for name, plan in plans.items() if not plan.fallback
         ]
         for chart in charts[:-1]:
             chart.across = chart.across._replace(label="")
@@ -67,6 +76,11 @@ class SerialOrParallel(Explorer[MultiPlan]):
         )
         multi_parts.link_convolutions(picture, *charts)
         return picture
+
+
+def _schedule(name: str, plan: MultiPlan, longest: int) -> Patches:
+    title = f"{name}: an estimated {plan.cycles:,} cycles"
+    return multi_parts.schedule(plan, title, name=name.lower(), longest=longest, height=150)
 
 
 def serial_or_parallel(

@@ -1,0 +1,133 @@
+"""Charts of dots and lines. They repaint much faster than a `Chart`, and can be hovered."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import ceil, dist, floor, log10
+from typing import NamedTuple
+
+import numpy as np
+
+from convlab.views.marks import Box, Cells, Label, Mark, text_width
+from convlab.views.parts import Block, Cell, Column
+from convlab.views.patches import TEXT_SIZE, Patches, Scale
+
+Point = tuple[float, float]
+DOT, FRAME, DOTTED_EVERY = 10, 22, 7  # pixels
+
+
+class Logarithmic(Scale):
+    """A scale on which equal distances are equal ratios."""
+
+    def share(self, value: float) -> float:
+        within = min(max(value, self.start), self.stop)
+        return log10(within / self.start) / log10(self.stop / self.start)
+
+
+def ratios(low: float, high: float, words: Callable[[float], str], label: str = "") -> Logarithmic:
+    """A logarithmic scale with at most eight ticks, at round numbers."""
+    powers = range(floor(log10(low)), ceil(log10(high)) + 1)
+    for multiples in ((1, 2, 5), (1, 3), (1,)):
+        every = [multiple * 10.0**power for power in powers for multiple in multiples]
+        if len(ticks := [tick for tick in every if low <= tick <= high]) <= 8:
+            break
+    ticks = ticks[:: ceil(len(ticks) / 8) or 1]
+    return Logarithmic(low, high, {tick: words(tick) for tick in ticks}, label)
+
+
+class Line(NamedTuple):
+    """Points, joined by a dotted line or by solid stairs. Each point with a note gets a dot."""
+
+    points: Sequence[Point]
+    colour: str
+    notes: Sequence[str] = ()
+    join: str = "dotted"  # or "stairs", or "" for none
+    name: str = ""  # written after its last point
+
+
+@dataclass
+class Dots(Patches):
+    """Lines, drawn over any patches. Each dot is a grid of one cell, which `dot` names."""
+
+    lines: Sequence[Line] = ()
+    framed: Point | None = None
+    limit: float | None = None  # all to the right of it is shaded
+
+    def dot(self, line: int, index: int) -> Cell:
+        return f"{self.name} line {line} dot {index}", 0
+
+    def lay_out(self) -> Block:
+        width, height, axes = Patches.lay_out(replace(self, title=""))
+        rules = [
+            _stroke((self.left, y), self.width, 1, "rule") for y in map(self._y, self.up.ticks)
+        ]
+        joins = [mark for line in self.lines for mark in self._joins(line)]
+        marks = [*rules, *self._shading(), *axes, *joins, *self._dots(), *self._names()]
+        if self.framed:
+            x, y = self._place(self.framed)
+            marks.append(Box(x - FRAME / 2, y - FRAME / 2, FRAME, FRAME, "ink", line=2))
+        width += max(text_width(line.name, TEXT_SIZE) for line in self.lines) if self.lines else 0
+        return Column(_Ready(Block(width, height, marks)), title=self.title).lay_out()
+
+    def _place(self, point: Point) -> Point:
+        return self._x(point[0]), self._y(point[1])
+
+    def _shading(self) -> Iterator[Mark]:
+        if self.limit is not None:
+            x, top = self._place((self.limit, self.up.stop))
+            yield Box(x, top, self.left + self.width - x, self.height, "error", 0.1, line=0)
+            yield _stroke((x - 1, top), 2, self.height, "error")
+            ends = ((x + 6, "start"), (x - 6, "end"))
+            x, anchor = ends[self.across.share(self.limit) > 0.8]
+            yield Label(x, top + 14, "limit", TEXT_SIZE, "error", anchor)
+
+    def _joins(self, line: Line) -> Iterator[Mark]:
+        places = list(map(self._place, line.points))
+        if line.join == "stairs":
+            for (x, y), (next_x, next_y) in pairwise(places):
+                yield _stroke((x, y - 1), next_x - x + 1, 2, line.colour)
+                yield _stroke((next_x - 1, min(y, next_y)), 2, abs(next_y - y), line.colour)
+        elif line.join and places:
+            travelled = np.cumsum([0, *(dist(*pair) for pair in pairwise(places))])
+            stops = np.arange(0, travelled[-1], DOTTED_EVERY)
+            xs, ys = (np.interp(stops, travelled, each).tolist() for each in zip(*places))
+            yield from (_stroke((x - 1.5, y - 1.5), 3, 3, line.colour) for x, y in zip(xs, ys))
+
+    def _dots(self) -> Iterator[Mark]:
+        for number, line in enumerate(self.lines):
+            for index, (point, note) in enumerate(zip(line.points, line.notes)):
+                x, y = self._place(point)
+                yield Cells(
+                    x - DOT / 2,
+                    y - DOT / 2,
+                    name=self.dot(number, index)[0],
+                    columns=1,
+                    cell_width=DOT,
+                    cell_height=DOT,
+                    text_size=TEXT_SIZE,
+                    colours=[line.colour],
+                    strengths=[1],
+                    hollow=[False],
+                    texts=[""],
+                    notes=[note],
+                    selectable=self.selectable,
+                )
+
+    def _names(self) -> Iterator[Label]:
+        """From the bottom up, each moved clear of the one below."""
+        named = [(self._y(line.points[-1][1]), line) for line in self.lines if line.name]
+        baseline = np.inf
+        for y, line in sorted(named, key=lambda pair: -pair[0]):
+            baseline = min(y + 4, baseline - TEXT_SIZE - 2)
+            yield Label(self.left + self.width + 4, baseline, line.name, TEXT_SIZE)
+
+
+class _Ready(NamedTuple):
+    block: Block
+
+    def lay_out(self) -> Block:
+        return self.block
+
+
+def _stroke(corner: Point, width: float, height: float, colour: str) -> Box:
+    return Box(*corner, width, height, colour, strength=1, line=0)
