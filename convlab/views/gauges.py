@@ -1,14 +1,16 @@
 """Parts that show amounts: headline figures, bars, a tile's memory, and a banner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from convlab.planner.steps import PHASES
 from convlab.views.chip import HALF_PAGE
 from convlab.views.marks import Box, Label, Mark, text_width
 from convlab.views.parts import PAGE_WIDTH, Block, Column, Row, Swatch, Text
 
 SOLID = 0.8
 KINDS = {kind: Swatch(kind, SOLID) for kind in ("exchange", "compute", "reduce")}
+_PHASE_COLOURS = {"transpose": "series3", "rearrange": "series3"} | {kind: kind for kind in KINDS}
 _BUFFER_COLOURS = {
     "input block": "input",
     "weights block": "kernel",
@@ -17,6 +19,19 @@ _BUFFER_COLOURS = {
     "incoming partials": "reduce",
 }
 Segments = Sequence[tuple[str, float]]  # colours and amounts, laid end to end
+
+
+def phase_colour(phase: str) -> str:
+    """The same in every picture. Serial, cast and update are seldom long, and share grey."""
+    return _PHASE_COLOURS.get(phase, "muted")
+
+
+def phase_legend(phases: Iterable[str], strength: float = SOLID) -> dict[str, str | Swatch]:
+    """Phases that share a colour share an entry."""
+    sharing: dict[str, list[str]] = {}
+    for phase in sorted(set(phases), key=PHASES.index):
+        sharing.setdefault(phase_colour(phase), []).append(phase)
+    return {" or ".join(names): Swatch(colour, strength) for colour, names in sharing.items()}
 
 
 def figure(value: str, meaning: str, colour: str = "ink") -> Column:

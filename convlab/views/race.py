@@ -5,24 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from convlab.planner.plan import Plan
-from convlab.planner.steps import PHASES
-from convlab.views.gauges import SOLID
+from convlab.views.gauges import SOLID, phase_colour, phase_legend
 from convlab.views.marks import Box, Label, Mark, text_width
 from convlab.views.parts import Block, Swatch, Text
 
 WIDTH = 900
 STEP = 26
 LONGEST = 4  # times the yardstick; a longer bar is drawn broken, so that the rest stay readable
-_OWN_COLOURS = {
-    "transpose": ("rearrange", "series3"),
-    "rearrange": ("rearrange", "series3"),
-    **{phase: (phase, phase) for phase in ("exchange", "compute", "reduce")},
-}
-
-
-def phase_key(phase: str) -> tuple[str, str]:
-    """A phase's words in the legend, and its colour."""
-    return _OWN_COLOURS.get(phase, ("serial, cast or update", "muted"))
 
 
 class Lane(NamedTuple):
@@ -42,9 +31,7 @@ class Race:
 
     @property
     def legend(self) -> dict[str, str | Swatch]:
-        seen = {phase for lane in self.lanes if lane.plan for phase in lane.plan.phases}
-        phases = (phase for phase in PHASES if phase in seen)
-        return {words: Swatch(colour, SOLID) for words, colour in map(phase_key, phases)}
+        return phase_legend(phase for lane in self.lanes if lane.plan for phase in lane.plan.phases)
 
     def lay_out(self) -> Block:
         cycles = [lane.plan.cycles for lane in self.lanes if lane.plan]
@@ -90,6 +77,6 @@ def _bar(plan: Plan, x: float, y: float, length: float) -> list[Mark]:
     marks: list[Mark] = []
     for phase, cycles in plan.phases.items():
         width = length * cycles / plan.cycles
-        marks.append(Box(x, y, width, 18, phase_key(phase)[1], SOLID, line=0))
+        marks.append(Box(x, y, width, 18, phase_colour(phase), SOLID, line=0))
         x += width
     return marks

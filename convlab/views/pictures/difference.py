@@ -4,11 +4,11 @@ from convlab.planner import report
 from convlab.planner.explanations import Difference
 from convlab.planner.plan import Plan
 from convlab.views.chip import HALF_PAGE
-from convlab.views.gauges import SOLID
+from convlab.views.gauges import SOLID, phase_colour
 from convlab.views.marks import Box, Label, Mark
 from convlab.views.parts import Block, Column, Row, Table, Text
 from convlab.views.picture import Picture
-from convlab.views.race import Lane, Race, phase_key
+from convlab.views.race import Lane, Race
 from convlab.views.spacing import AtLeast
 
 ARM = 170  # the length of the longest bar of change, to either side
@@ -73,7 +73,7 @@ class _Changes:
             Label(middle + 8, 16, "second is slower →", 13, "muted"),
         ]
         for row, (name, change) in enumerate(changes.items(), 1):
-            start, colour = middle + min(change, 0) * scale, phase_key(name)[1]
+            start, colour = middle + min(change, 0) * scale, phase_colour(name)
             marks.append(Box(start, row * step + 3, abs(change) * scale, 16, colour, SOLID, line=0))
         marks.append(Box(middle, 2, 1, table.height - 2, "muted", 1, line=0))
         return Block(middle + ARM, table.height, table.marks + marks)

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from convlab.networks.planning import LayerPlan, NetworkPlan
+from convlab.planner.steps import PHASES
+from convlab.views.gauges import SOLID, phase_colour, phase_legend
 from convlab.views.marks import Box, Label, Mark
 from convlab.views.network_rows import MOST_ROWS, footnotes, plain, short_name
-from convlab.views.parts import PAGE_WIDTH, Block, Swatch, Table, Text
+from convlab.views.parts import PAGE_WIDTH, Block, Table, Text
 from convlab.views.picture import Picture
-
-COLOURS = {"compute": "compute", "exchange": "exchange", "reduce": "reduce", "other": "muted"}
-STRENGTH = 0.85
 
 
 def picture(plan: NetworkPlan) -> Picture:
@@ -26,7 +25,7 @@ def picture(plan: NetworkPlan) -> Picture:
         Text(plain(plan.summary())),
         TableWithBars(table, shown),
         *footnotes(notes),
-        legend={phase: Swatch(colour, STRENGTH) for phase, colour in COLOURS.items()},
+        legend=phase_legend(phase for layer in shown for phase in layer.phases),
     )
 
 
@@ -67,9 +66,8 @@ class TableWithBars:
         marks: list[Mark] = [*table.marks, Label(left, 16, "cycles by phase", 14, "muted")]
         for row, layer in enumerate(self.layers, 1):
             phases, start = layer.phases, left
-            phases["other"] = layer.cycles - sum(phases[phase] for phase in COLOURS)
-            for phase, colour in COLOURS.items():
-                width = phases[phase] * scale
-                marks.append(Box(start, row * step + 4, width, step - 8, colour, STRENGTH, line=0))
+            for phase in sorted(phases, key=PHASES.index):
+                width, colour = phases[phase] * scale, phase_colour(phase)
+                marks.append(Box(start, row * step + 4, width, step - 8, colour, SOLID, line=0))
                 start += width
         return Block(left + room, table.height, marks)

@@ -6,7 +6,14 @@ from convlab.planner import report
 from convlab.planner.plan import Plan
 from convlab.views.chip import HALF_PAGE, IDLE, Chip
 from convlab.views.cuts import Cuts
-from convlab.views.gauges import KINDS, Banner, Bars, figure, figures, memory_gauge
+from convlab.views.gauges import (
+    Banner,
+    Bars,
+    figure,
+    figures,
+    memory_gauge,
+    phase_colour,
+)
 from convlab.views.parts import Column, Row, Swatch, Text
 from convlab.views.picture import Picture
 
@@ -40,7 +47,7 @@ def picture(plan: Plan, chip: Chip | None = None) -> Picture:
             gap=40,
         ),
         Row(Column(_phase_bars(plan), title="Estimated cycles"), memory, gap=40),
-        legend={**KINDS, "idle tile": IDLE, **(FADED if np.ptp(cuts.work) else {})},
+        legend={"idle tile": IDLE, **(FADED if np.ptp(cuts.work) else {})},
         caption=report.bound(plan),
     )
     cuts.link(result)
@@ -64,11 +71,4 @@ def _figures(plan: Plan) -> list[Column]:
 
 
 def _phase_bars(plan: Plan) -> Bars:
-    """A phase can hold steps of several kinds: a reduction sends partial sums, then adds them."""
-    steps = plan.step_cycles.items()
-    return Bars(
-        {
-            phase: [(step.kind, cycles) for step, cycles in steps if step.phase == phase]
-            for phase in plan.phases
-        }
-    )
+    return Bars({phase: [(phase_colour(phase), cycles)] for phase, cycles in plan.phases.items()})

@@ -4,8 +4,8 @@ from itertools import accumulate
 
 from convlab.networks.network import counted
 from convlab.simulator.training import TrainingStep
-from convlab.views.gauges import KINDS, figure, figures
-from convlab.views.parts import Swatch, Table
+from convlab.views.gauges import figure, figures, phase_colour, phase_legend
+from convlab.views.parts import Table
 from convlab.views.patches import Patch, Patches, Scale, counting
 from convlab.views.picture import Picture
 
@@ -35,7 +35,7 @@ def picture(step: TrainingStep) -> Picture:
         ),
         _waterfall(step),
         Table(HEADER, rows, "<<>>>>"),
-        legend={kind: Swatch(kind, STRENGTH) for kind in KINDS},
+        legend=phase_legend((part.phase for part in step.trace.steps), STRENGTH),
         caption="The weight gradient ends by updating the weights. Point at a step for more.",
     )
 
@@ -52,7 +52,7 @@ def _waterfall(step: TrainingStep) -> Patches:
         for part, cycles in totals.items():
             note = f"{names[row].capitalize()}: {part.name}, for an estimated {cycles:,} cycles."
             place = (now, now + cycles), (row + 0.1, row + 0.9)
-            patches.append(Patch(*place, part.kind, STRENGTH, note, part.name))
+            patches.append(Patch(*place, phase_colour(part.phase), STRENGTH, note, part.name))
             now += cycles
     down = Scale(len(names), 0, {row + 0.5: name for row, name in enumerate(names)})
     across = counting(now, "estimated cycles", 8)

@@ -1,7 +1,6 @@
 """Where a network's cycles go, layer by layer."""
 
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from convlab.errors import ConvLabError
@@ -10,27 +9,31 @@ from convlab.networks.planning import LayerPlan, NetworkPlan, plan_network
 from convlab.networks.sources import read_network
 from convlab.planner.target import Target
 from convlab.views.controls import choice, slider, steps
-from convlab.views.explorer import Explorer
-from convlab.views.gauges import SOLID, Banner, figure, figures
+from convlab.views.gauges import SOLID, Banner, figure, figures, phase_colour
 from convlab.views.multi_parts import in_brief
 from convlab.views.network_rows import short_name
 from convlab.views.parts import Column, Part, Row, Swatch, Text
 from convlab.views.patches import Patch, Patches, Scale, counting
 from convlab.views.picture import Picture
+from convlab.views.widgets._gradual import Gradual
 
 MOST_COLUMNS = 120
+OVERHEADS = {  # the phases other than compute, under their words in the legend
+    "exchange": ("exchange",),
+    "reduce": ("reduce",),
+    "rearrange": ("rearrange", "transpose"),
+    "serial, cast or update": ("serial", "cast", "update"),
+}
 USES = {  # what cycles are spent on, from the bottom of a column up: a colour and a strength
     "multiplying at peak": ("compute", SOLID),
     "other compute": ("compute", 0.3),
-    "exchange": ("exchange", SOLID),
-    "reduce": ("reduce", SOLID),
-    "copying and casting": ("muted", SOLID),
+    **{words: (phase_colour(phases[0]), SOLID) for words, phases in OVERHEADS.items()},
 }
 
 
-class Bottlenecks(Explorer[NetworkPlan]):
+class Bottlenecks(Gradual[NetworkPlan]):
     def __init__(self, given: NetworkPlan) -> None:
-        self._given, self._plan = given, cache(self._planned)
+        self._given, self._plans = given, {(given.training, 1): given}
         cycles = [layer.cycles for layer in given.layers]
         super().__init__(
             training=choice("work", given.training, {"inference": False, "training": True}),
@@ -39,45 +42,52 @@ class Bottlenecks(Explorer[NetworkPlan]):
         )
 
     def compute(self) -> NetworkPlan:
-        plan = self._plan(self["training"], self["batch"])
-        self.layer = plan.layers[self["layer"]]
-        return plan
+        setting = self["training"], self["batch"]
+        if setting not in self._plans:
+            self._plans[setting] = self._planned(*setting)
+        self.layer = self._plans[setting].layers[self["layer"]]
+        return self._plans[setting]
 
     def _planned(self, training: bool, batch: int) -> NetworkPlan:
+        """The chosen layer goes first, and then the slowest, which set the chart's scale."""
         given = self._given
-        if training == given.training and batch == 1:
-            return given
         layers = [_with_batch_times(layer, batch) for layer in given.layers]
         network = replace(given.network, layers=layers)
-        return plan_network(network, given.target, training=training)
+        planned = [LayerPlan(layer, {}) for layer in layers]
+
+        def so_far() -> NetworkPlan:
+            return NetworkPlan(network, given.target, training, tuple(planned))
+
+        for number in self._by_interest(given):
+            alone = replace(network, layers=[layers[number]])
+            (planned[number],) = plan_network(alone, given.target, training=training).layers
+            self.meanwhile(lambda: self.draw(so_far()))
+        return so_far()
+
+    def _by_interest(self, plan: NetworkPlan) -> list[int]:
+        layers, chosen = plan.layers, self["layer"]
+        return sorted(range(len(layers)), key=lambda n: (n != chosen, -layers[n].cycles))
 
     def select(self, grid: str, rows: range, columns: range) -> None:
         self.set(layer=self._owners[int(grid.split()[-1])])
 
     def draw(self, value: NetworkPlan) -> Picture:
         chart = self._columns(value)
-        too_large = sum(not layer.fits for layer in value.layers)
+        too_large = sum(map(_is_too_large, value.layers))
         warning = f"{too_large:,} of the layers, marked in red, cannot be planned within memory."
         return Picture(
             value.title,
-            figures(
-                figure(f"{value.cycles:,} cycles", "estimated, for these layers alone"),
-                figure(
-                    f"{value.cycles / value.target.clock_ghz / 1e6:.2f} ms", "at the chip's clock"
-                ),
-                figure(f"{value.share_of_peak:.0%}", "of peak"),
-            ),
+            _headline(value),
             *([Banner(warning)] if too_large else []),
             chart,
-            _details(self.layer, value),
+            _details(value.layers[self["layer"]], value),
             legend={use: Swatch(*look) for use, look in USES.items()},
             caption="Point at a column to see which layer it is. Click on it to take it apart.",
         )
 
     def _columns(self, plan: NetworkPlan) -> Patches:
         layers, chosen = plan.layers, self["layer"]
-        ranked = sorted(range(len(layers)), key=lambda n: (n != chosen, -layers[n].cycles))
-        numbers, patches = sorted(ranked[:MOST_COLUMNS]), []
+        numbers, patches = sorted(self._by_interest(plan)[:MOST_COLUMNS]), []
         tallest = max(layer.cycles for layer in layers)
         self._owners = []
         for column, number in enumerate(numbers):
@@ -103,6 +113,25 @@ class Bottlenecks(Explorer[NetworkPlan]):
         )
 
 
+def _is_waiting(layer: LayerPlan) -> bool:
+    return not layer.plans and not layer.problem
+
+
+def _is_too_large(layer: LayerPlan) -> bool:
+    return not layer.fits and not _is_waiting(layer)
+
+
+def _headline(plan: NetworkPlan) -> Row:
+    if waiting := sum(map(_is_waiting, plan.layers)):
+        done = f"{len(plan.layers) - waiting:,} of {len(plan.layers):,} layers so far"
+        return figures(figure("Planning…", done, "muted"))
+    return figures(
+        figure(f"{plan.cycles:,} cycles", "estimated, for these layers alone"),
+        figure(f"{plan.cycles / plan.target.clock_ghz / 1e6:.2f} ms", "at the chip's clock"),
+        figure(f"{plan.share_of_peak:.0%}", "of peak"),
+    )
+
+
 def _with_batch_times(planned: LayerPlan, factor: int) -> Layer:
     """The layer keeps the options that it was planned with, except for which pass it was."""
     layer, forward = planned.layer, planned.plans.get("forward")
@@ -115,8 +144,8 @@ def _with_batch_times(planned: LayerPlan, factor: int) -> Layer:
 def _uses(layer: LayerPlan) -> dict[str, int]:
     phases = layer.phases
     at_peak = min(round(layer.share_of_peak * layer.cycles), phases["compute"])
-    cycles = [at_peak, phases["compute"] - at_peak, phases["exchange"], phases["reduce"]]
-    return dict(zip(USES, [*cycles, layer.cycles - sum(cycles)]))
+    overheads = (sum(phases[phase] for phase in some) for some in OVERHEADS.values())
+    return dict(zip(USES, [at_peak, phases["compute"] - at_peak, *overheads]))
 
 
 def _stack(layer: LayerPlan, across: tuple[float, float], tallest: int) -> list[Patch]:
@@ -127,7 +156,7 @@ def _stack(layer: LayerPlan, across: tuple[float, float], tallest: int) -> list[
             note = f"{name}: {use} takes {cycles:,} of an estimated {layer.cycles:,} cycles."
             patches.append(Patch(across, (height, height + cycles), *USES[use], note))
         height += cycles
-    if not layer.fits:
+    if _is_too_large(layer):
         note = f"{name}: {layer.problem or 'does not fit in memory'}."
         patches.append(Patch(across, (height, height + 0.04 * max(tallest, 1)), "error", 1, note))
     return patches
@@ -140,11 +169,13 @@ def _details(layer: LayerPlan, plan: NetworkPlan) -> Part:
         f"{operation.replace('_', ' ')}: {own.method} on {counted(own.tiles_used, 'tile')}"
         for operation, own in layer.plans.items()
     ]
-    lines.append(
-        layer.problem
-        or f"{layer.cycles / max(plan.cycles, 1):.1%} of the network's cycles, and "
-        f"{params.macs / max(plan.network.macs, 1):.1%} of its MACs"
-    )
+    if layer.problem:
+        lines.append(layer.problem)
+    elif not any(map(_is_waiting, plan.layers)):
+        lines.append(
+            f"{layer.cycles / max(plan.cycles, 1):.1%} of the network's cycles, and "
+            f"{params.macs / max(plan.network.macs, 1):.1%} of its MACs"
+        )
     facts = Column(Text("\n".join(lines), width=430), title=f"▼ {short_name(layer.layer.name)}")
     return Row(_bars(layer), facts, gap=16)
 
@@ -158,7 +189,7 @@ def _bars(layer: LayerPlan) -> Patches:
     ]
     shares = (f"{use} {cycles / max(layer.cycles, 1):.0%}" for use, cycles in uses.items())
     down = Scale(len(uses), 0, {row + 0.5: words for row, words in enumerate(shares)})
-    return Patches("uses", patches, Scale(0, max(1, *uses.values()), {}), down, 240, 110, left=180)
+    return Patches("uses", patches, Scale(0, max(1, *uses.values()), {}), down, 230, 120, left=190)
 
 
 def bottlenecks(network: Any = None, target: Target | str = "mk2") -> Bottlenecks:
