@@ -29,6 +29,9 @@ class Inputs:
         self.tensors = tensors
         self.notes: list[str] = []
         self.symbols: dict[str, int] = {}
+        # For each tensor that lacks a size, the tensor where that size was first lost.
+        self.origins: dict[str, str] = {}
+        self.makers: dict[str, str] = {}  # the operator that made each of the latter
         self.declared = {value.name: value.type for value in (*graph.value_info, *graph.output)}
         self.inputs = {
             value.name: value.type for value in graph.input if value.name not in tensors.types
@@ -37,26 +40,24 @@ class Inputs:
         layers = [node for node in graph.node if operator(node) in READERS]
         weights = {name for node in layers for at, name in enumerate(node.input) if at % 3}
         weights -= {name for node in layers for name in node.input[::3]}
-        self.data = [name for name in self.inputs if name not in weights]
+        self.data = [name for name in self.inputs if name not in weights] or list(self.inputs)
         self.given = self._given_shapes(graph, input_shape)
         self.fixed_batch = next(iter(self.data and self._sizes(self.data[0]) or ()), None)
-        settled = {name: self._settled(name, batch) for name in self.data}
+        # Inputs share symbols, so those with a given shape go first and settle the others.
+        in_order = sorted(self.data, key=lambda name: name not in self.given)
+        settled = {name: self._settled(name, batch) for name in in_order}
         for name, kind in self.inputs.items():
             sizes = settled.get(name) or self.given.get(name) or self._sizes(name)
             tensors.declare(name, kind.tensor_type.elem_type, sizes)
+            if tensors.shape(name) is None:
+                self.origins[name] = name
         self.batch = next(iter(self.data and settled[self.data[0]] or ()), None)
 
     def _given_shapes(self, graph: onnx.GraphProto, input_shape: Any) -> dict[str, Shape]:
         if input_shape is None:
             return {}
         if not isinstance(input_shape, Mapping):
-            candidates = [name for name in self.data if None in (self._sizes(name) or [None])]
-            if len(candidates or self.data) != 1:
-                raise ConvLabError(
-                    f"the model's inputs are {', '.join(self.inputs)}; "
-                    "give input_shape as a dict from names to shapes"
-                )
-            input_shape = {(candidates or self.data)[0]: input_shape}
+            input_shape = {self._main_input(): input_shape}
         names = [*self.inputs, *(name for node in graph.node for name in node.output)]
         shapes = {}
         for name, shape in input_shape.items():
@@ -67,6 +68,25 @@ class Inputs:
             place = f"each size of {one_of('tensor', name, names)}"
             shapes[name] = tuple(whole_number(place, size) for size in shape)
         return shapes
+
+    def _main_input(self) -> str:
+        """The input that a lone shape is for: it has every open size that the others have."""
+        symbols = {
+            name: {
+                size.dim_param or (name, axis)
+                for axis, size in enumerate(self.inputs[name].tensor_type.shape.dim)
+                if size.dim_value <= 0
+            }
+            for name in self.data
+        }
+        every = set().union(*symbols.values())
+        for name in self.data:
+            if symbols[name] == every and (every or len(self.data) == 1):
+                return name
+        inputs = ", ".join(f"{name} {self._describe(name)}" for name in self.inputs)
+        raise ConvLabError(
+            f"the model's inputs are {inputs}; give input_shape as a dict from names to shapes"
+        )
 
     def _sizes(self, name: str) -> tuple[int | None, ...] | None:
         return sizes_of(self.inputs[name], self.symbols)
@@ -121,21 +141,42 @@ class Inputs:
             if old is not None and new is not None and prod(old) != prod(new):
                 del tensors.types[node.output[0]]
                 self.notes.append(f"A Reshape cannot turn {old} into {new}.")
+        self._trace_lost_sizes(node)
+
+    def _trace_lost_sizes(self, node: onnx.NodeProto) -> None:
+        """A size that is not known spreads through shapes, and through whole-number values."""
+        tensors = self.tensors
+        inherited = next((self.origins[name] for name in node.input if name in self.origins), None)
+        for name in filter(None, node.output):
+            if tensors.shape(name) is None:
+                self.origins[name], self.makers[name] = inherited or name, operator(node)
+            elif inherited and name not in self.given and self._could_hold_sizes(name):
+                self.origins[name] = inherited
+
+    def _could_hold_sizes(self, name: str) -> bool:
+        return self.tensors.element_type(name) == onnx.TensorProto.INT64
 
     def request(self, name: str) -> str:
         """What to tell the user when a layer needs the unknown shape of tensor `name`."""
-        for source in self.inputs:
-            if self.tensors.shape(source) is None:
-                sizes = self.tensors.sizes(source) or (1, 3, None, None)
-                example = tuple(size or 224 for size in sizes)
-                return (
-                    f"the input {source!r} has a symbolic size: {self._describe(source)}; give "
-                    f"the input shape, as in input_shape={{{source!r}: {example}}}"
-                )
+        origin = self.origins.get(name, name)
+        open_inputs = [source for source in self.inputs if source in self.origins]
+        # An open input is the likeliest cause even where the trail ends before it.
+        origin = origin if origin in open_inputs else next(iter(open_inputs), origin)
+        sizes = self.tensors.sizes(origin)
+        if origin in self.inputs:
+            example = {origin: tuple(size or 224 for size in sizes or (1, 3, None, None))}
+            return (
+                f"the input {origin!r} has a symbolic size: {self._describe(origin)}; give the "
+                f"input shape, as in input_shape={self.given | example}"
+            )
+        wanted = str(sizes).replace("None", "?") if sizes else "(...)"
+        entries = [f"{key!r}: {shape}" for key, shape in (self.given | {origin: wanted}).items()]
+        remedy = f"fill it in: input_shape={{{', '.join(entries)}}}"
+        if self.fixed_batch not in (None, self.batch):
+            remedy = f"keep the model's batch of {self.fixed_batch}, or {remedy}"
         return (
-            f"the shape of its input {name!r} cannot be worked out, because an earlier operator "
-            "is unknown, depends on the data, or does not suit these sizes; give the shape with "
-            f"input_shape={{{name!r}: (...)}}"
+            f"it needs the shape of {origin!r}, but the {self.makers.get(origin, 'operator')} that "
+            f"makes it depends on the data, is unknown, or does not suit these sizes; {remedy}"
         )
 
     def _describe(self, name: str) -> str:

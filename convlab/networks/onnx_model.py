@@ -79,7 +79,7 @@ def _walk(
     inputs = Inputs(model.graph, tensors, batch, input_shape)
     layers: list[Layer] = []
     multi_convs, left_out = [], Counter[str]()
-    for node in model.graph.node:
+    for node in _running(model.graph, tensors):
         if operator(node) not in READERS:
             left_out.update([operator(node), *_nested(node)])
             inputs.before(node)
@@ -97,6 +97,7 @@ def _walk(
         if node.op_type == "MultiConv":
             positions = range(len(layers) - len(outputs), len(layers))
             multi_convs.append(MultiConv(positions, given.shared_options()))
+    require_layer_count(len(layers))
     notes = list(dict.fromkeys(inputs.notes))
     if tensors.unread:
         notes.append(
@@ -104,6 +105,20 @@ def _walk(
             f"{some(tensors.unread)}."
         )
     return Network(path.stem, tuple(layers), tuple(notes), dict(left_out), tuple(multi_convs))
+
+
+def _running(graph: onnx.GraphProto, tensors: Tensors) -> Iterator[onnx.NodeProto]:
+    """The nodes in order. An If that sizes or constants decide gives way to its branch."""
+    for node in graph.node:
+        if operator(node) != "If" or node.input[0] not in tensors.values:
+            yield node
+            continue
+        branch = attributes(node)["then_branch" if tensors.values[node.input[0]] else "else_branch"]
+        for tensor in branch.initializer:
+            tensors.store(tensor.name, tensor)
+        yield from _running(branch, tensors)
+        for inner, outer in zip(branch.output, node.output):
+            yield onnx.helper.make_node("Identity", [inner.name], [outer])
 
 
 def _nested(node: onnx.NodeProto) -> Iterator[str]:

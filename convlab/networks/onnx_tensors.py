@@ -6,8 +6,10 @@ onnxruntime about transposed layers, and loses shapes that the graph itself comp
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import count
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -24,11 +26,14 @@ Sizes = tuple[int | None, ...]  # None stands for a size that is not known
 # Cheap operators with which exporters compute shapes and prepare weights.
 FOLDED = {
     "Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Clip", "Concat", "Constant",
-    "DequantizeLinear", "Div", "Equal", "Expand", "Flatten", "Floor", "Gather", "Greater",
-    "Identity", "Less", "Max", "Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "QuantizeLinear",
-    "Range", "Reciprocal", "ReduceL2", "ReduceProd", "Reshape", "Slice", "Split", "Sqrt", "Squeeze",
-    "Sub", "Tile", "Transpose", "Unsqueeze", "Where",
+    "DequantizeLinear", "Div", "Equal", "Expand", "Flatten", "Floor", "Gather", "GatherElements",
+    "GatherND", "Greater", "GreaterOrEqual", "Identity", "Less", "LessOrEqual", "Max", "Min", "Mod",
+    "Mul", "Neg", "Not", "Or", "Pad", "Pow", "QuantizeLinear", "Range", "Reciprocal", "ReduceL2",
+    "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum", "Reshape", "Round", "ScatterElements",
+    "ScatterND", "Sign", "Slice", "Split", "Sqrt", "Squeeze", "Sub", "Tile", "Transpose",
+    "Unsqueeze", "Where", "Xor",
 }  # fmt: skip
+NEWEST_OPSET = onnx.defs.onnx_opset_version()
 SMALL = 256  # elements; a constant that sets a shape is smaller than this
 MOST_ELEMENTS = 2**29  # loaded from external files or computed, in all
 
@@ -92,10 +97,10 @@ class Tensors:
 
     def _infer(self, node: onnx.NodeProto, inputs: Sequence[str]) -> None:
         domain = _domain(node.domain)
-        # The earliest versions of many operators have no rule for shapes.
-        for version in (self.opsets[domain], max(self.opsets[domain], 7)):
+        # The earliest versions of many operators have no rule for shapes, so take the next one's.
+        for version in count(self.opsets[domain]):
             schema = onnx.defs.get_schema(node.op_type, version, domain)
-            if schema.has_type_and_shape_inference_function:
+            if schema.has_type_and_shape_inference_function or version > NEWEST_OPSET:
                 break
         types = self.types if subgraphs(node) else {name: self.types[name] for name in inputs}
         small = {
@@ -124,9 +129,15 @@ class Tensors:
             known = [prod(shape) for shape in shapes if shape is not None]
             read = sum(self.values[name].size for name in inputs)
             if len(known) == len(shapes) and self._take_room(max(sum(known), read)):
-                feeds = {name: self.values[name] for name in inputs}
-                results = ReferenceEvaluator(node, opsets=self.opsets).run(None, feeds)
+                results = self._evaluate(node, {name: self.values[name] for name in inputs})
                 self.values.update(zip(node.output, map(np.asarray, results)))
+
+    def _evaluate(self, node: onnx.NodeProto, feeds: dict[str, Array]) -> Any:
+        # Given a bare node, ONNX would read it by the newest opset, whatever the model's is.
+        graph = helper.make_graph([node], "node", [], [])
+        # It evaluates these two only from opset 19, which added to them but changed nothing.
+        opsets = {"": NEWEST_OPSET} if node.op_type.endswith("uantizeLinear") else self.opsets
+        return ReferenceEvaluator(graph, opsets=opsets).run(list(node.output), feeds)
 
     def _take_room(self, elements: int) -> bool:
         fits = 0 <= elements <= self.room

@@ -91,6 +91,51 @@ def test_after_an_unknown_operator_the_file_or_the_user_gives_the_shape(tmp_path
     assert len(read(model(*parts, {"w": WEIGHTS}), tmp_path, input_shape={"m": (1, 3, 4, 4)})) == 1
 
 
+def test_sizes_are_computed_by_the_models_own_opset(tmp_path):
+    """Unsqueeze's axes later became an input, and LessOrEqual had no rule for shapes."""
+    nodes = [
+        node("Shape", ["x"], ["sizes"]),
+        node("Gather", ["sizes", "zero"], ["batch"]),
+        node("Unsqueeze", ["batch"], ["first"], axes=[0]),
+        node("Concat", ["first", "rest"], ["target"], axis=0),
+        node("LessOrEqual", ["x", "x"], ["mask"]),
+        node("Where", ["mask", "x", "x"], ["masked"]),
+        node("Reshape", ["masked", "target"], ["image"]),
+        conv("image"),
+    ]
+    built = model(nodes, {"x": ("N", 60)}, {"w": WEIGHTS, "zero": 0, "rest": [3, 4, 5]}, opset=12)
+    assert read(built, tmp_path, batch=2)[0].params.input_shape == (2, 3, 4, 5)
+
+
+def test_one_shape_settles_inputs_that_share_their_symbols(tmp_path):
+    nodes = [node("Mul", ["mask", "x"], ["masked"]), conv("masked")]
+    inputs = {"mask": ("N", 1, 1, "width"), "x": ("N", 3, "height", "width")}
+    network = read(model(nodes, inputs, {"w": WEIGHTS}), tmp_path, input_shape=(2, 3, 4, 5))
+    assert (network[0].params.input_shape, network.notes) == ((2, 3, 4, 5), ("Left out: 1 Mul.",))
+    inputs["mask"] = ("N", 1, 1, "length")
+    with pytest.raises(cl.ConvLabError, match=r"mask \(N, 1, 1, length\), x .* as a dict"):
+        read(model(nodes, inputs, {"w": WEIGHTS}), tmp_path, input_shape=(2, 3, 4, 5))
+
+
+def test_a_size_that_depends_on_data_is_asked_for_where_it_arises(tmp_path):
+    nodes = [
+        node("NonZero", ["x"], ["found"]),
+        node("Shape", ["found"], ["sizes"]),
+        node("Concat", ["front", "sizes"], ["target"], axis=0),
+        node("ConstantOfShape", ["target"], ["image"]),
+        conv("image"),
+    ]
+    built = model(nodes, {"x": (1, 9, 9)}, {"w": WEIGHTS, "front": [1, 3]})
+    with pytest.raises(cl.ConvLabError, match=r"NonZero .* input_shape={'found': \(3, \?\)}"):
+        read(built, tmp_path)
+    assert read(built, tmp_path, input_shape={"found": (3, 7)})[0].params.field == (3, 7)
+
+
+def test_the_only_input_is_data_even_on_the_right_of_a_product(tmp_path):
+    built = model([node("MatMul", ["w", "x"], ["y"])], {"x": ("N", 3, 5)}, {"w": WEIGHTS[0, 0]})
+    assert read(built, tmp_path, batch=2).macs == 2 * 3 * 3 * 5
+
+
 def test_weights_that_are_inputs_keep_their_shape(tmp_path):
     [layer] = read(model([conv()], {"x": (4, 3, 8, 8), "w": WEIGHTS.shape}), tmp_path, batch=2)
     assert (layer.params.batch, layer.params.out_channels, layer.weights) == (2, 4, None)
@@ -140,9 +185,20 @@ def test_functions_are_opened_and_branches_are_counted(tmp_path):
         node("Block", ["x", "w"], ["first"], domain="own"),
         node("If", ["flag"], ["second"], then_branch=branch, else_branch=branch),
     ]
-    built = model(nodes, {"x": (1, 3, 8, 8)}, {"w": WEIGHTS, "flag": True}, functions=[block])
+    built = model(nodes, {"x": (1, 3, 8, 8), "flag": ()}, {"w": WEIGHTS}, functions=[block])
     network = read(built, tmp_path)
     assert (len(network), network.left_out) == (1, {"If": 1, "Conv inside If": 2})
+
+
+@pytest.mark.parametrize(("flag", "field"), [(True, (6, 6)), (False, (8, 8))])
+def test_a_branch_that_is_decided_is_followed(tmp_path, flag, field):
+    branches = {
+        "then_branch": model([node("Conv", ["x", "own"], ["a"])], {}, {"own": WEIGHTS[:3]}).graph,
+        "else_branch": model([node("Relu", ["x"], ["b"])], {}).graph,
+    }
+    nodes = [node("If", ["flag"], ["chosen"], **branches), conv("chosen")]
+    network = read(model(nodes, {"x": (1, 3, 8, 8)}, {"w": WEIGHTS, "flag": flag}), tmp_path)
+    assert (len(network), network[-1].params.field) == (1 + flag, field)
 
 
 def test_a_huge_computed_constant_is_not_computed(tmp_path):
