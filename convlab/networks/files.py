@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from calendar import month_abbr, month_name
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,8 @@ from convlab.limits import readable_bytes
 LARGEST_TEXT = 16 * 2**20
 MOST_VALUES = 1_000_000  # in JSON, or in YAML with every alias written out
 DEEPEST_NESTING = 32
+# A spreadsheet takes a decoder's layer "dec1" for the first of December.
+DATE = re.compile(rf"(?i)({'|'.join([*month_abbr[1:], *month_name[1:], 'sept'])})\W*\d[\d\W]*")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -162,8 +165,9 @@ def as_csv(
 
 
 def _inert(value: Any) -> Any:
-    """Put an apostrophe before text that could pass for a formula, a number or a comment."""
+    """Put an apostrophe before text that could pass for a formula, number, date or comment."""
     if not isinstance(value, str) or not value:
         return value
     is_sizes = "x" in value and value.replace("x", "").isdecimal()
-    return value if value[0].isalpha() or value[0] in "_/" or is_sizes else f"'{value}"
+    is_word = (value[0].isalpha() or value[0] in "_/") and not DATE.fullmatch(value)
+    return value if is_word or is_sizes else f"'{value}"

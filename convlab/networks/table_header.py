@@ -34,6 +34,10 @@ _OTHER_SPELLINGS = {
     "padding": ["pad", "input padding"],
 }
 _OTHER_STEMS = {"field": ["ifmap", "input", "in", ""], "kernel": ["filter"], "padding": ["pad"]}
+_AXIS_WORDS = {
+    "height": ["height", "h", "y", "row", "rows", "vertical"],
+    "width": ["width", "w", "x", "col", "cols", "column", "horizontal"],
+}
 
 
 def _key(heading: str) -> str:
@@ -47,9 +51,13 @@ def _meanings() -> dict[str, str]:
     spellings = {column: [column, *_OTHER_SPELLINGS.get(column, [])] for column in columns}
     for setting in ("field", "kernel", "stride", "dilation", "padding"):
         stems = [setting, *_OTHER_STEMS.get(setting, [])]
-        for axis in ("height", "width"):
-            words = [stem + ending for stem in stems for ending in (axis, axis[0])]
-            spellings[f"{setting}_{axis}"] = words
+        for axis, words in _AXIS_WORDS.items():
+            spellings[f"{setting}_{axis}"] = [
+                spelling
+                for stem in stems
+                for word in (words if stem else words[:2])  # "Row" alone may number the rows
+                for spelling in (stem + word, word + stem)
+            ]
     return {_key(word): column for column, words in spellings.items() for word in words}
 
 
@@ -76,12 +84,14 @@ class Header(NamedTuple):
 
 
 def read_header(headings: Sequence[str]) -> Header:
-    columns, notes = [meaning(heading) for heading in headings], []
-    if any(column and column.startswith(("field", "kernel")) for column in columns):
-        columns = [None if column in ("m", "n", "k") else column for column in columns]
+    columns, notes = _without_lookalikes(headings), []
     if guessed := _scale_sim_gaps(headings, columns):
         columns[: len(SCALE_SIM)] = SCALE_SIM
         notes.append(f"Read by SCALE-Sim's order of columns: {', '.join(guessed)}.")
+    if "stride" in columns[:-1] and "field_height" in columns:
+        at = columns.index("stride")
+        if columns[at + 1] == "stride_width" or re.fullmatch(r"stride2?", _key(headings[at + 1])):
+            columns[at : at + 2] = "stride_height", "stride_width"  # as SCALE-Sim orders two
     if "name" not in columns and columns[0] is None:
         columns[0] = "name"
     positions: dict[str, int] = {}
@@ -100,6 +110,20 @@ def read_header(headings: Sequence[str]) -> Header:
     if unused:
         notes.append(f"Columns that were not used: {', '.join(unused)}.")
     return Header(headings, positions, notes)
+
+
+def _without_lookalikes(headings: Sequence[str]) -> list[str | None]:
+    """Each column's meaning. Beside "Num Filter", a "Filter (KB)" or an "N" is only an extra."""
+    columns = [meaning(heading) for heading in headings]
+    is_vague = ["(" in heading or len(heading) == 1 for heading in headings]
+    plain = {column for column, vague in zip(columns, is_vague) if not vague}
+    extras = {setting for setting in ("field", "kernel") if f"{setting}_height" in columns}
+    if any(column and column.startswith(("field", "kernel")) for column in columns):
+        extras |= {"m", "n", "k"}
+    return [
+        None if column in extras or (vague and column in plain) else column
+        for column, vague in zip(columns, is_vague)
+    ]
 
 
 def _scale_sim_gaps(headings: Sequence[str], columns: Sequence[str | None]) -> list[str]:
@@ -121,10 +145,11 @@ def _scale_sim_gaps(headings: Sequence[str], columns: Sequence[str | None]) -> l
 
 
 def _refuse_misspelt(unused: Sequence[str], positions: dict[str, int]) -> None:
-    """An extra column changes nothing, but "Paddng" is no extra column."""
-    for heading in unused:
+    """An extra column changes nothing, but "Paddng" is no extra. "Type" is too short to tell."""
+    for heading in (heading for heading in unused if len(_key(heading)) > len("type")):
         for near in get_close_matches(_key(heading), MEANINGS, n=1, cutoff=0.88):
-            if not any(column.startswith(MEANINGS[near]) for column in positions):
+            setting = re.sub("_(height|width)$", "", MEANINGS[near])
+            if not any(column.startswith(setting) for column in positions):
                 raise ConvLabError(
                     f"unknown column {heading!r}; did you mean {MEANINGS[near]!r}? "
                     "If not, give it a name less like that"

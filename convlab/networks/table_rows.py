@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from convlab.conv.formats import tensor_type
-from convlab.conv.frameworks import PADDING_WORDS, convolution, matmul
+from convlab.conv.frameworks import convolution, matmul
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError
 from convlab.networks.files import require_version
@@ -70,9 +70,10 @@ class Row:
         """One value for each axis, from "3x3", from one "3", or from height and width columns."""
         minimum = 1 if column.endswith(("stride", "dilation")) else 0
         if f"{column}_height" in self.header.positions:
-            return [
-                self.count(f"{column}_{axis}", default, minimum) for axis in ("height", "width")
-            ]
+            height = self.count(f"{column}_height", default, minimum)
+            # In SCALE-Sim, a row with one stride uses it both ways.
+            default = height if column == "stride" else default
+            return [height, self.count(f"{column}_width", default, minimum)]
 
         def parse(text: str) -> list[Any]:
             entries = _entries(text, is_margin=default == 0)
@@ -105,31 +106,55 @@ class Row:
     @property
     def is_depthwise(self) -> bool:
         """SCALE-Sim repeats a layer with DP in its name for each of its channels."""
-        return self.is_scale_sim and "DP" in self.name
+        has_groups = bool(self.text("groups"))
+        return "field_height" in self.header.positions and "DP" in self.name and not has_groups
+
+    @property
+    def strays(self) -> list[int]:
+        """The positions of whole numbers that stand under no heading, after the first heading."""
+        headings, first = self.header.headings, min(self.header.positions.values())
+        return [
+            position
+            for position, cell in enumerate(self.cells)
+            if position > first and cell.isdecimal() and not any(headings[position : position + 1])
+        ]
 
 
 def _entries(text: str, is_margin: bool) -> list[str]:
     if text == NO_AXES:
-        return []
+        return ["0"] if is_margin else []
     if text[0] + text[-1] in ("()", "[]"):
         return [entry.strip() for entry in text[1:-1].rstrip(", ").split(",")]
-    if is_margin and text.endswith(",0"):
-        raise ConvLabError(f"{text!r} could be one number or two; write two as 1x0")
+    if re.fullmatch(r"\d+([,*\s]+[1-9]\d*)+", text) or (is_margin and text.endswith(",0")):
+        sizes = "x".join(re.findall(r"\d+", text))
+        raise ConvLabError(f"{text!r} could be one number or two; write {sizes}, or only digits")
     return [entry.strip() for entry in re.split("[x×]", text)]
 
 
 def layer_from(row: Row) -> Layer:
+    version = row.count(VERSION, 1)
     with refusals_at(f"line {row.line}"):
-        version = row.text(VERSION)
-        require_version("table", row.number(version) if version else 1, TABLE_VERSION)
+        require_version("table", version, TABLE_VERSION)
+    _require_aligned(row)
     batch, groups = row.count("batch", 1), row.count("groups", 1, minimum=1)
     dtype = row.dtype("dtype", "float")
     if row.header.is_matmul:
         rows, inner, columns = batch * row.count("m"), row.count("k"), row.count("n")
         params = matmul(rows, inner, columns, groups=groups, dtype=dtype)
+        params = params.replace(output_type=row.dtype("output_type", params.output_type))
     else:
         params = _convolution(row, batch, groups, dtype)
     return Layer(row.name or f"line{row.line}", params)
+
+
+def _require_aligned(row: Row) -> None:
+    """Typing 2,048 or 56,56 moves the rest of a row along. SCALE-Sim allows further numbers."""
+    end = len(row.header.headings)
+    if end in row.strays and not (row.is_scale_sim or row.header.is_matmul):
+        raise ConvLabError(
+            f"line {row.line}, column {end + 1}: {row.cells[end]} has no heading; add one, or "
+            f"look for a {row.separator!r} inside a cell, and join sizes with x"
+        )
 
 
 def _convolution(row: Row, batch: int, groups: int, dtype: str) -> ConvParams:
@@ -144,7 +169,9 @@ def _convolution(row: Row, batch: int, groups: int, dtype: str) -> ConvParams:
     if row.is_depthwise:
         groups, settings["in_channels"] = settings["in_channels"], 1
     settings |= {"input_type": dtype, "output_type": row.dtype("output_type", dtype)}
-    kernel = "kernel" if "kernel" in row.header.positions else "kernel_height"
+    kernel = "kernel"
+    if kernel not in row.header.positions:
+        kernel += "_height" if settings["kernel"][0] > settings["field"][0] else "_width"
     with refusals_at(row.place(kernel)):
         return ConvParams(batch=batch, groups=groups, **settings)
 
@@ -160,7 +187,7 @@ def _geometry(row: Row) -> dict[str, Any]:
     for column in ("dilation", "input_dilation", "input_flip", "kernel_flip"):
         given[column] = row.per_axis(column, rank, default=int(column.endswith("dilation")))
     for column in PER_SIDE:
-        if column == "padding" and word in PADDING_WORDS:
+        if column == "padding" and word.replace("_", "").isalpha() and word != NO_AXES:
             with refusals_at(row.place(column)):
                 extents = {key: given[key] for key in ("field", "kernel", "stride", "dilation")}
                 given[column] = list(convolution(**extents, padding=word).input_padding)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -17,12 +18,13 @@ from convlab.networks.network import (
     require_layer_count,
     some,
 )
-from convlab.networks.table_header import SCALE_SIM, VERSION, Header, is_header, read_header
+from convlab.networks.table_header import VERSION, Header, is_header, read_header
 from convlab.networks.table_rows import Row, layer_from, row_from
 
 SEPARATORS = ",;\t| "
 HEADER_WITHIN = 100  # rows that are not blank
 MOST_LINES, MOST_COLUMNS = 100_000, 1000
+SIZES = re.compile(r"[-+(\[]?\d[\d\s.,x×)\]]*")
 
 Line = tuple[int, list[str]]  # its number, and its cells
 
@@ -30,7 +32,7 @@ Line = tuple[int, list[str]]  # its number, and its cells
 def read(path: Path, batch: int | None) -> Network:
     rows, notes = read_rows(path)
     layers = tuple(layer_from(row) for row in rows)
-    notes += _scale_sim_notes(rows, layers)
+    notes += [*_scale_sim_notes(rows, layers), *_depthwise_notes(rows)]
     if batch is not None:
         layers = tuple(_batched(row, layer, batch) for row, layer in zip(rows, layers))
     return Network(path.stem, layers, tuple(notes))
@@ -59,11 +61,17 @@ def read_rows(path: Path) -> tuple[list[Row], list[str]]:
             with refusals_at(f"line {line}"):
                 header = read_header(cells)
         else:
+            _require_split(row)
             rows.append(row)
     require_layer_count(len(rows))
     notes = [*header.notes]
     if skipped:
         notes.append(f"Lines skipped as titles, totals or comments: {some(skipped)}.")
+    if strays := [f"line {row.line}, column {at + 1}" for row in rows for at in row.strays[:1]]:
+        notes.append(
+            f"Numbers under no heading were not used, the first at {strays[0]}. "
+            "To use them, add a heading such as Strides or Stride Width."
+        )
     return rows, notes
 
 
@@ -79,6 +87,9 @@ def _lines(text: str, separator: str) -> Iterator[Line]:
     line = 1
     try:
         for cells in reader:
+            if len(cells) == 1 and separator in cells[0] and "\n" not in cells[0]:
+                # A spreadsheet that expected another separator saves each row as one cell.
+                [cells] = csv.reader(cells, reader.dialect)
             if "".join(cells).strip("\x1a").strip():
                 yield line, [cell.strip() for cell in cells[:MOST_COLUMNS]]
             line = reader.line_num + 1
@@ -100,7 +111,8 @@ def _find_header(text: str) -> tuple[Header, int, str]:
             raise ConvLabError(refusals[0])
     raise ConvLabError(
         "found no header row; start the table with the headings name, field, kernel, in_channels "
-        f"and out_channels; or SCALE-Sim's {', '.join(SCALE_SIM)}; or name, M, N and K"
+        "and out_channels; or SCALE-Sim's Layer name, IFMAP Height, IFMAP Width, Filter Height, "
+        "Filter Width, Channels, Num Filter and Strides; or Layer, M, N and K"
     )
 
 
@@ -112,15 +124,30 @@ def _is_remark(row: Row) -> bool:
     sizes = [row.text(column) for column in row.header.positions if column != "name"]
     if filled[0].lower().rstrip(":") in ("total", "totals", "grand total"):
         return not row.text("dtype")
-    # A title fills one cell. But so does a whole row that uses the wrong separator.
-    is_run_together = sum(word.isdecimal() for word in _words(filled[0])) >= 3
-    is_one_phrase = len(filled) == 1 and not filled[0].isdecimal()
+    if re.match(r"(sum|(sub)?total)\b", filled[0].lower()):  # which could also name a layer
+        return not any(map(row.text, ("field", "field_height", "m")))
+    # A sentence with commas spills into a cell or two, but leaves no size in them.
+    is_prose = sum(map(bool, sizes)) <= 2 and not any(map(SIZES.fullmatch, sizes))
     is_rule = not "".join(filled).strip("-=: ")
-    return is_rule or ((is_one_phrase or not any(sizes)) and not is_run_together)
+    return is_rule or (is_prose and not _is_whole_row(filled[0]))
 
 
-def _words(text: str) -> list[str]:
-    return text.translate(str.maketrans(SEPARATORS, " " * len(SEPARATORS))).split()
+def _is_whole_row(cell: str) -> bool:
+    """Whether one cell holds mostly sizes, as a row that was not split would."""
+    words = cell.translate(str.maketrans(SEPARATORS, " " * len(SEPARATORS))).split()
+    return sum(bool(SIZES.fullmatch(word)) for word in words) > max(2, len(words) / 2)
+
+
+def _require_split(row: Row) -> None:
+    for position, cell in enumerate(row.cells, 1):
+        place = f"line {row.line}, column {position}"
+        if _is_whole_row(cell.partition("\n")[2]):
+            raise ConvLabError(f"{place}: a quotation mark swallows the next rows; close it")
+        if cell == "".join(row.cells) and _is_whole_row(cell):
+            raise ConvLabError(
+                f"{place}: the whole row is in one cell; separate it with {row.separator!r}, "
+                "like the header"
+            )
 
 
 def _scale_sim_notes(rows: Sequence[Row], layers: Sequence[Layer]) -> Iterator[str]:
@@ -137,12 +164,16 @@ def _scale_sim_notes(rows: Sequence[Row], layers: Sequence[Layer]) -> Iterator[s
         "SCALE-Sim rounds output sizes up, where convlab rounds down. "
         + (differing if uneven else "That changes no layer here.")
     )
+
+
+def _depthwise_notes(rows: Sequence[Row]) -> Iterator[str]:
     if depthwise := [row.name for row in rows if row.is_depthwise]:
         yield (
             "As in SCALE-Sim, DP in a name makes a layer depthwise, with Num Filter outputs for "
             f"each channel: {some(depthwise)}."
         )
-    if marked := [row.name for row in rows if "#dw" in row.cells and not row.is_depthwise]:
+    plain = [row for row in rows if not row.is_depthwise and not row.text("groups")]
+    if marked := [row.name for row in plain if "#dw" in row.cells]:
         yield (
             "Rows marked #dw are read as they stand, as in SCALE-Sim; add a Groups column to "
             f"make them depthwise: {some(marked)}."

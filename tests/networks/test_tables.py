@@ -52,6 +52,10 @@ def contents(network):
         TABLE.replace("2,\n", "2 # halves\n"),
         TABLE.replace("2048", '"2,048"').replace("224", "224.0").replace("1000", "1.00E+03"),
         "My network, 2024\n\n" + TABLE + "Total,,,,,2051,1064,\n",
+        TABLE + "Sum,,,,,2051,1064,\nSource: the paper, table 2, page 4\n",
+        TABLE.replace("\nhead", "\nStage 5 of 5 at 1 x 1, 2 blocks\nhead"),
+        TABLE.replace("Strides,", "Strides, Type, M, N, K, W, Filter (KB), IFMAP size"),
+        "".join(f'"{line}"\n' for line in TABLE.splitlines()),
         TABLE.encode("utf-8-sig"),
         TABLE.encode("utf-16"),
         "\n".join(",".join(line.split(",")[::-1]) for line in TABLE.splitlines()),
@@ -68,7 +72,24 @@ def test_scale_sim_conventions_are_stated(read):
     assert "1 layer: stem" in rounding
 
 
+@pytest.mark.parametrize(
+    "headings",
+    ["Strides,Strides", "Stride,Stride W", "Row stride,Col stride", "Stride 1,Stride 2"],
+)
+def test_a_second_stride_is_for_the_width(read, headings):
+    text = TABLE.replace("Strides,", headings) + "last, 9, 9, 3, 3, 1, 1, 2, 3,"
+    assert [layer.params.stride for layer in read(text)] == [(2, 2), (1, 1), (2, 3)]
+
+
+def test_numbers_under_no_heading_are_noted(read):
+    network = read(TABLE.replace("2,\n", "2, 1,\n"))
+    assert contents(network) == EXPECTED
+    assert "line 2, column 9" in network.notes[0]
+
+
 def test_depthwise_marks(read):
+    [padded] = read(f"{HEADER} Padding\nDP1, 9, 9, 3, 3, 32, 2, 1, 1")
+    assert padded.params.groups == 32
     network = read(f"{HEADER}\nDP1, 9, 9, 3, 3, 32, 2, 1,\nconv_dw, 9, 9, 3, 3, 1, 1, 1,#dw\n")
     assert network[0].params == cl.convolution(
         (9, 9), 3, in_channels=32, out_channels=64, groups=32
@@ -82,6 +103,7 @@ def test_matrix_products(read):
     text = "Layer, M, N, K, Sparsity,\nquery, 128, 64, 512, 2:4,\n"
     assert contents(read(text)) == [("query", cl.matmul(rows=128, inner=512, columns=64))]
     assert read(text, batch=2)[0].params.batch == 256
+    assert read("M,N,K,output_type\n1,2,3,half")[0].params.output_type == "half"
 
 
 def test_padding_dilation_and_groups(read):
@@ -103,7 +125,13 @@ def test_padding_dilation_and_groups(read):
         (TABLE.replace("224", "-224"), "line 2, column 2 .* at least 0"),
         (TABLE.replace("224", "4"), "line 2, column 4 .* kernel is 7 wide"),
         (TABLE.replace("64, 2,", "64"), "line 2, column 8 .* empty"),
-        (TABLE + "last;1;1;1;1;1;1;1", "line 4, column 2 .* empty"),
+        (TABLE + "last;1;1;1;1;1;1;1", "line 4, column 1: the whole row is in one cell"),
+        (TABLE.replace("2,\n", '2,"wide\n'), "line 2, column 9: a quotation mark swallows"),
+        (TABLE.replace("200", "4"), "line 2, column 5 .* kernel is 5 wide"),
+        (f"{OURS}\na,56,56,3,4,8", "line 2, column 6: 8 has no heading"),
+        (f'{OURS}\na,"224,224",3,4,8', "line 2, column 2 .* write 224x224"),
+        (f"{OURS}\na,224 224,3,4,8", "line 2, column 2 .* write 224x224"),
+        (f"{OURS},padding\na,9,3,1,1,sme", "line 2, column 6 .* did you mean 'same'"),
         (TABLE.replace("Channels, ", ""), "line 1: .* no column for in_channels"),
         (TABLE.replace(HEADER, ""), "no header row"),
         (TABLE.replace("stem", "entrée").encode("cp1252"), "line 2 is not UTF-8"),
@@ -146,6 +174,7 @@ def test_names_stay_text_through_a_spreadsheet(tmp_path):
         "-2",
         "007",
         "1.10",
+        "dec1",
         "#1",
         "//a",
         "'a",
@@ -158,7 +187,7 @@ def test_names_stay_text_through_a_spreadsheet(tmp_path):
     cl.write_network([cl.Layer(name, cl.convolution(4, 1)) for name in names], path)
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.reader(file))
-    assert not any(row[0][0] in "=@-01" for row in rows)
+    assert not any(row[0][0] in "=@-01" or row[0] == "dec1" for row in rows)
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=";").writerows(rows)
     assert [layer.name for layer in cl.read_network(path)] == names
