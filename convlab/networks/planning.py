@@ -209,9 +209,10 @@ def plan_network(
 ) -> NetworkPlan:
     """Plan each layer's forward pass and, for `training`, both of its gradients.
 
-    `network` is a network, a list of layers, or a path or name for `read_network`. `options` and
-    keywords are those of `convlab.plan`; options that the file gave a layer come on top. A layer
-    that does not fit, or cannot be planned, is reported and does not stop the others.
+    `network` is a network, a list of layers or of `ConvParams`, a dict of the latter by name, or
+    a path or name for `read_network`. `options` and keywords are those of `convlab.plan`; options
+    that the file gave a layer come on top. A layer that does not fit, or cannot be planned, is
+    reported and does not stop the others.
     """
     target, training = as_target(target), flag("training", training)
     shared = read_options(options, **keywords).model_dump(by_alias=True, exclude_unset=True)

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from convlab.conv.formats import TENSOR_TYPES
+from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError, one_of, suggestion
 from convlab.networks import builtin, lists, tables
 from convlab.networks.files import write_file
-from convlab.networks.network import Layer, Network, refusals_at
+from convlab.networks.network import Layer, Network, refusals_at, require_layer_count
 from convlab.validation import whole_number
 
 TABLES = (".csv", ".tsv", ".txt")
@@ -107,23 +108,35 @@ def _built_in(path: Path) -> Network:
 
 
 def as_network(source: Any) -> Network:
-    """A network from itself, from a list of layers, or from what `read_network` takes."""
+    """A network from itself, from layers or parameters, or from a path or a built-in name."""
     if isinstance(source, Network):
         return source
-    if isinstance(source, str) or not isinstance(source, Iterable):
+    if isinstance(source, str | os.PathLike):
         return read_network(source)
-    layers = tuple(source)
-    if not all(isinstance(layer, Layer) for layer in layers):
-        raise ConvLabError("expected a network, or a list of Layer(name, params); see read_network")
-    return Network("network", layers)
+    if not isinstance(source, Mapping):
+        entries = source if isinstance(source, Iterable) else [source]
+        source = {f"layer{number}": entry for number, entry in enumerate(entries, 1)}
+    require_layer_count(len(source))
+    return Network("network", tuple(_as_layer(*pair) for pair in source.items()))
 
 
-def write_network(layers: Iterable[Layer], path: str | os.PathLike[str]) -> None:
+def _as_layer(name: object, entry: object) -> Layer:
+    if isinstance(entry, ConvParams):
+        return Layer(str(name), entry)
+    if not isinstance(entry, Layer):
+        raise ConvLabError(
+            f"{name} is a {type(entry).__name__}; give a list of ConvParams or of "
+            "Layer(name, params), or a network from read_network"
+        )
+    return entry
+
+
+def write_network(layers: Iterable[Layer | ConvParams], path: str | os.PathLike[str]) -> None:
     """Write the layers' names and parameters as a table (.csv, .tsv) or a list (.json, .yaml)."""
     path = Path(path).expanduser()
     suffix = one_of("file ending", path.suffix.lower(), (".csv", ".tsv", ".json", ".yaml", ".yml"))
-    layers = as_network(layers)
+    network = as_network(layers)
     if suffix in TABLES:
-        write_file(path, tables.write(layers, "\t" if suffix == ".tsv" else ","))
+        write_file(path, tables.write(network, "\t" if suffix == ".tsv" else ","))
     else:
-        write_file(path, lists.write(layers, as_json=suffix == ".json"))
+        write_file(path, lists.write(network, as_json=suffix == ".json"))

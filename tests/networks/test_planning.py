@@ -91,3 +91,18 @@ def test_an_onnx_model_plans_from_its_path():
 
     planned = cl.plan_network(LIGHT / "light_squeezenet.onnx")
     assert (len(planned.layers), planned.fits, planned.problems) == (26, True, [])
+
+
+def test_plain_parameters_are_layers_too():
+    first, second = cl.convolution(8, 3), cl.matmul(2, 3, 4)
+    chip = cl.Target.named("mk2", tiles=4)
+    for given, names in [
+        ([first, cl.Layer("head", second)], ["layer1", "head"]),
+        ({"a": first, "b": second}, ["a", "b"]),
+    ]:
+        planned = cl.plan_network(given, chip)
+        assert [layer.name for layer in planned.network] == names
+        assert planned.cycles == cl.plan(first, chip).cycles + cl.plan(second, chip).cycles
+    assert cl.plan_network(first, chip).cycles == cl.plan(first, chip).cycles
+    with pytest.raises(cl.ConvLabError, match="layer2 is a str; give a list of ConvParams"):
+        cl.plan_network([first, "head"])
