@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convlab.views.marks import Box, Cells, Label, Mark, text_width
-from convlab.views.parts import Block, Cell, Column
+from convlab.views.parts import Block, Column
 from convlab.views.patches import TEXT_SIZE, Patches, Scale
 
 Point = tuple[float, float]
@@ -27,7 +27,7 @@ class Logarithmic(Scale):
 def ratios(low: float, high: float, words: Callable[[float], str], label: str = "") -> Logarithmic:
     """A logarithmic scale with at most eight ticks, at round numbers."""
     powers = range(floor(log10(low)), ceil(log10(high)) + 1)
-    for multiples in ((1, 2, 5), (1, 3), (1,)):
+    for multiples in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
         every = [multiple * 10.0**power for power in powers for multiple in multiples]
         if len(ticks := [tick for tick in every if low <= tick <= high]) <= 8:
             break
@@ -47,14 +47,11 @@ class Line(NamedTuple):
 
 @dataclass
 class Dots(Patches):
-    """Lines, drawn over any patches. Each dot is a grid of one cell, which `dot` names."""
+    """Lines, drawn over any patches. A dot that is off the scale is an arrow at its edge."""
 
     lines: Sequence[Line] = ()
     framed: Point | None = None
     limit: float | None = None  # all to the right of it is shaded
-
-    def dot(self, line: int, index: int) -> Cell:
-        return f"{self.name} line {line} dot {index}", 0
 
     def lay_out(self) -> Block:
         width, height, axes = Patches.lay_out(replace(self, title=""))
@@ -77,9 +74,6 @@ class Dots(Patches):
             x, top = self._place((self.limit, self.up.stop))
             yield Box(x, top, self.left + self.width - x, self.height, "error", 0.1, line=0)
             yield _stroke((x - 1, top), 2, self.height, "error")
-            ends = ((x + 6, "start"), (x - 6, "end"))
-            x, anchor = ends[self.across.share(self.limit) > 0.8]
-            yield Label(x, top + 14, "limit", TEXT_SIZE, "error", anchor)
 
     def _joins(self, line: Line) -> Iterator[Mark]:
         places = list(map(self._place, line.points))
@@ -97,29 +91,31 @@ class Dots(Patches):
         for number, line in enumerate(self.lines):
             for index, (point, note) in enumerate(zip(line.points, line.notes)):
                 x, y = self._place(point)
+                beyond = "▲" if point[1] > self.up.stop else "▼" if point[1] < self.up.start else ""
                 yield Cells(
                     x - DOT / 2,
                     y - DOT / 2,
-                    name=self.dot(number, index)[0],
+                    name=f"{self.name} line {number} dot {index}",
                     columns=1,
                     cell_width=DOT,
                     cell_height=DOT,
-                    text_size=TEXT_SIZE,
+                    text_size=DOT,
                     colours=[line.colour],
-                    strengths=[1],
+                    strengths=[0 if beyond else 1],
                     hollow=[False],
-                    texts=[""],
+                    texts=[beyond],
                     notes=[note],
                     selectable=self.selectable,
                 )
 
     def _names(self) -> Iterator[Label]:
-        """From the bottom up, each moved clear of the one below."""
-        named = [(self._y(line.points[-1][1]), line) for line in self.lines if line.name]
-        baseline = np.inf
-        for y, line in sorted(named, key=lambda pair: -pair[0]):
-            baseline = min(y + 4, baseline - TEXT_SIZE - 2)
-            yield Label(self.left + self.width + 4, baseline, line.name, TEXT_SIZE)
+        """Each is level with its line's end, unless it must make room for another."""
+        named = sorted((self._y(line.points[-1][1]), line.name) for line in self.lines if line.name)
+        baseline, step = -np.inf, TEXT_SIZE + 2
+        for to_come, (y, name) in zip(reversed(range(len(named))), named):
+            lowest = self._y(self.up.start) - step * to_come
+            baseline = max(min(y, lowest) + 4, baseline + step)
+            yield Label(self.left + self.width + 4, baseline, name, TEXT_SIZE)
 
 
 class _Ready(NamedTuple):

@@ -17,6 +17,7 @@ _BUFFER_COLOURS = {
     "partial sums": "output",
     "running output": "output",
     "incoming partials": "reduce",
+    "rearranged operands": _PHASE_COLOURS["rearrange"],
 }
 Segments = Sequence[tuple[str, float]]  # colours and amounts, laid end to end
 

@@ -109,7 +109,7 @@ def members(plan: MultiPlan) -> list[Part]:
         "",
         "kernel, field, channels",
         "of the MACs",
-        "tiles",
+        "tiles used",
         "numbered",
         "method",
         "own cycles",

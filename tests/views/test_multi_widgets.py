@@ -94,3 +94,8 @@ def test_no_work_and_many_members_still_draw(layers):
 def test_refusals_give_a_remedy(make, words):
     with pytest.raises(cl.ConvLabError, match=words):
         make()
+
+
+def test_plans_stand_for_their_layers_and_a_tie_is_called_one():
+    both = cl.views.serial_or_parallel([cl.plan(EMPTY, TARGET)] * 2, TARGET)
+    assert "equally long" in both.picture.caption

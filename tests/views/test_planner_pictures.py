@@ -6,8 +6,9 @@ import pytest
 import convlab as cl
 from convlab.views import waste
 from convlab.views.canvas import scene
+from convlab.views.gauges import phase_colour
 from convlab.views.parts import PAGE_WIDTH
-from convlab.views.picture import MARGIN
+from convlab.views.picture import MARGIN, Picture
 from convlab.views.showing import picture_of
 
 R = cl.rewrites
@@ -120,3 +121,16 @@ def test_an_empty_plan_explains_itself():
     things = [cl.rivals(empty), cl.scaling(empty), empty.rewritten, cl.scaling(full, [])]
     for thing in [*things, *(cl.difference(*pair) for pair in pairs)]:
         assert any("nothing" in line or "no plans" in line for line in words(drawn(thing)))
+
+
+def test_a_phase_has_one_colour_in_every_picture():
+    layer = cl.convolution((16, 16), 5, out_channels=16, dtype="half")
+    network = cl.plan_network([cl.Layer("only", layer)], CHIP, expand_dims=[0, 1])
+    plan = network.layers[0].plans["forward"]
+    assert {"rearrange", "cast", "compute"} <= set(plan.phases)
+    wanted = {phase_colour(phase) for phase in plan.phases}
+    assert len(wanted) == len(plan.phases)
+    for thing in (plan, network, cl.difference(plan, plan), cl.views.bottlenecks(network)):
+        bars = scene(Picture("without its legend", *picture_of(thing).parts))["marks"]
+        used = {name for mark in bars for name in mark.get("colours") or [mark.get("colour")]}
+        assert wanted <= used

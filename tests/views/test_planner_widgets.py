@@ -138,3 +138,8 @@ def test_each_memory_limit_shows_what_the_planner_would_choose():
         assert widget.value.cycles == cl.plan(LAYER, CHIP, widget.value.options).cycles
     widget.set(limit=too_small)
     assert not widget.value.fits and "does not fit" in widget.picture.caption
+
+
+def test_nobody_wins_by_hand_when_nothing_fits():
+    game = cl.views.by_hand(SMALL, CHIP.replace(bytes_per_tile=8))
+    assert game.picture.caption.startswith("Nothing fits")

@@ -118,3 +118,23 @@ def test_exact_and_overflowing_data_are_explained():
 def test_refusals_give_a_remedy(make, words):
     with pytest.raises(cl.ConvLabError, match=words):
         make()
+
+
+def test_a_sums_columns_give_its_totals_and_mark_an_overflow():
+    total = cl.views.running_sum([100, 100, 100], "F143")
+    columns = [mark for mark in scene_of(total)["marks"] if mark["kind"] == "Cells"]
+    assert columns[1]["notes"] == ["After term 2 the total is 192 in F143, and should be 200."]
+    assert [column["colours"] == ["error"] for column in columns] == [False, False, True]
+
+
+def test_roundings_that_add_up_are_not_passed_over():
+    assert "adds up" in cl.views.running_sum(np.full(1500, 0.1)).picture.caption
+
+
+def test_errors_off_the_scale_are_arrows_with_their_names_apart():
+    x, w = np.full(SHORT_SUMS.input_shape, 256), np.ones(SHORT_SUMS.weights_shape)
+    marks = scene_of(cl.views.rounding_error(SHORT_SUMS, x, w))["marks"]
+    dots = {(mark["notes"][0].split()[-1], *mark["texts"]) for mark in marks if "notes" in mark}
+    assert dots == {("overflow.", "▲"), ("0%.", "▼")}
+    names = [mark for mark in marks if mark.get("text", "")[:4] in ("F152", "F143", "half")][:4]
+    assert np.diff([0, *(name["y"] for name in names)]).min() >= 13

@@ -25,8 +25,8 @@ def picture(curve: Curve) -> Picture:
     plans = [plan for _, plan in _points(curve)]
     picks = np.unique(np.linspace(0, len(plans) - 1, MOST_ROWS).round().astype(int)).tolist()
     is_memory = curve.against == "memory"
-    legend = {"the best plan": Swatch("compute", 1), "this plan": Swatch("ink", 0)}
-    legend |= {} if is_memory else {"perfect sharing": Swatch("muted", 1)}
+    legend = {"the best plan": Swatch("compute", 1), "framed: this plan": Swatch("ink", 0)}
+    legend |= {} if is_memory else {"dotted: perfect sharing": Swatch("muted", 1)}
     legend |= {} if all(plan.fits for plan in plans) else {"does not fit": Swatch("error", 1)}
     return Picture(
         description,

@@ -50,4 +50,5 @@ def planned(job: Job, **keywords: Any) -> Plan:
 
 
 def dim_names(rank: int) -> list[str]:
-    return ["rows", "columns"] if rank == 2 else [f"axis {dim}" for dim in range(rank)]
+    named = {2: ["rows", "columns"], 3: ["planes", "rows", "columns"]}
+    return named.get(rank) or [f"axis {dim}" for dim in range(rank)]

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 from convlab.conv.frameworks import convolution
-from convlab.conv.operations import check_params
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError
 from convlab.planner.multi import MultiPlan
+from convlab.planner.plan import Plan
 from convlab.planner.target import Target, as_target
+from convlab.views.widgets._subject import params_of
 
 MOST_LAYERS = 8
-Layers = Sequence[ConvParams] | MultiPlan | None
+Layers = Sequence[ConvParams | Plan] | MultiPlan | None
 
 # The last layer on each branch of GoogLeNet's block 4a: its kernel, and its channels in and out.
 _BRANCHES = ((1, 480, 192), (3, 96, 208), (5, 16, 48), (1, 480, 64))
@@ -28,4 +29,4 @@ def layers_and_target(
         ]
     if not isinstance(layers, Sequence) or not 2 <= len(layers) <= MOST_LAYERS:
         raise ConvLabError(f"give a multi-plan or a list, with from 2 to {MOST_LAYERS} layers")
-    return list(map(check_params, layers)), usual if target is None else as_target(target)
+    return list(map(params_of, layers)), usual if target is None else as_target(target)

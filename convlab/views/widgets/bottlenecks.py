@@ -127,7 +127,7 @@ def _headline(plan: NetworkPlan) -> Row:
         return figures(figure("Planning…", done, "muted"))
     return figures(
         figure(f"{plan.cycles:,} cycles", "estimated, for these layers alone"),
-        figure(f"{plan.cycles / plan.target.clock_ghz / 1e6:.2f} ms", "at the chip's clock"),
+        figure(f"{plan.cycles / plan.target.clock_ghz / 1e6:,.2f} ms", "at the chip's clock"),
         figure(f"{plan.share_of_peak:.0%}", "of peak"),
     )
 

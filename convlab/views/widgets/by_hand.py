@@ -52,7 +52,8 @@ class ByHand(Explorer[Plan]):
         dims: dict[str, Dimension] = dict(zip(self._fixed, dimensions(start.scheme)))
         dims |= {"in_serial": dims["in_channels"], "out_serial": dims["out_channels"]}
         del dims[_key(f"kernel {self._axes[-1]}")]  # no method can split the innermost
-        sliders = {}
+        forced = (name for name, dim in dims.items() if dim.rule and self._fixed[name] > 1)
+        self._forced, sliders = [name.replace("_", " ") for name in forced], {}
         for name, dim in dims.items():
             if dim.size == 1 or dim.rule:
                 continue
@@ -108,6 +109,7 @@ class ByHand(Explorer[Plan]):
         race = Race(lanes, self.best.cycles)
         choices = report.choices(self.best)
         told = f"The planner uses {choices['method']}. Rewrites: {choices['rewrites']}."
+        told += "".join(f" {value.method} fixes the split of {name}." for name in self._forced)
         told += f" Splits: {choices['splits']}." if self["reveal"] else ""
         result = Picture(
             "Your splits against the planner's",
@@ -144,7 +146,9 @@ class ByHand(Explorer[Plan]):
         return [AtLeast(entry, 165) for entry in entries]
 
     def _advice(self, plan: Plan) -> str:
-        if not plan.fits and plan.temp_bytes > self.best.temp_bytes:
+        if not self.best.fits:
+            return "Nothing fits, so the planner's is only the smallest plan. Use more tiles."
+        if not plan.fits:
             return (
                 f"This does not fit, so it does not count. The largest buffer is the "
                 f"{next(iter(plan.buffers))}: split further, across tiles or serially."

@@ -26,7 +26,6 @@ LAST_STEP = 30
 WIDEST_KERNEL = 5
 RATES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 1.5, 2.2)
 TARGET = Target.named("mk2", tiles=16)
-SIDE = 156  # of a drawn kernel, and the width of the photograph under it
 DECADES = range(-10, 3, 2)  # on the chart, below and above the first loss
 
 
@@ -38,6 +37,7 @@ class LearnFilter(Gradual[TrainingStep]):
             "noise": np.random.default_rng(0).standard_normal(small.shape),
             "photograph": (small - small.mean()) / small.std(),
         }
+        self._side = 156 if max(hidden.shape) <= 3 else 210  # of a kernel, and its photograph
         wanted = self._filtered(hidden)
         self._greys = np.quantile(wanted, [0.01, 0.99])
         self._wanted_image = self._image(wanted)
@@ -90,7 +90,7 @@ class LearnFilter(Gradual[TrainingStep]):
             Row(
                 Column(hidden, self._wanted_image, gap=8, title="Hidden filter"),
                 Column(learned, image, gap=8, title=f"Learned by step {step}"),
-                _chart(losses),
+                _chart(losses, 742 - 2 * self._side, self._side + 130),
                 gap=28,
             ),
             caption=self._progress(is_sound),
@@ -123,7 +123,7 @@ class LearnFilter(Gradual[TrainingStep]):
             strength=0.08 + 0.5 * np.minimum(abs(kernel) / abs(self._hidden).max(), 1),
             text=[list(map(short, row)) for row in kernel.tolist()],
             notes=[list(map(note, *rows)) for rows in zip(self._hidden, self.weights)],
-            cell=SIDE / max(kernel.shape),
+            cell=self._side / max(kernel.shape),
         )
 
     def _filtered(self, kernel: Array) -> Array:
@@ -135,11 +135,10 @@ class LearnFilter(Gradual[TrainingStep]):
         """In the greys that suit the hidden filter."""
         darkest, lightest = self._greys
         with np.errstate(over="ignore", invalid="ignore"):
-            return Image((filtered - darkest) / (lightest - darkest), SIDE)
+            return Image((filtered - darkest) / (lightest - darkest), self._side)
 
 
-def _chart(losses: list[float]) -> Dots:
-    """A loss that is off the scale stays at its edge."""
+def _chart(losses: list[float], width: int, height: int) -> Dots:
     exponents = [round(np.log10(losses[0])) + decade for decade in DECADES]
     ticks = {10.0**exponent: power(10, exponent) if exponent else "1" for exponent in exponents}
     up = Logarithmic(min(ticks), max(ticks), ticks)
@@ -147,7 +146,7 @@ def _chart(losses: list[float]) -> Dots:
     notes = [f"At step {step} the loss is {amount(loss, 3)}." for step, loss in enumerate(losses)]
     across = counting(LAST_STEP, "step")._replace(start=-0.7, stop=LAST_STEP + 0.7)
     line, title = Line(points, "accent", notes, join=""), "Loss: half the mean squared error"
-    return Dots("loss", [], across, up, 430, SIDE + 130, [line], points[-1], left=48, title=title)
+    return Dots("loss", [], across, up, width, height, [line], points[-1], left=48, title=title)
 
 
 def learn_filter(kernel: str | ArrayLike = "vertical edges", step: int = 10) -> LearnFilter:

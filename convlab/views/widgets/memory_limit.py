@@ -12,7 +12,7 @@ from convlab.views.chip import HALF_PAGE
 from convlab.views.controls import steps
 from convlab.views.explorer import Explorer
 from convlab.views.gauges import figure, memory_gauge
-from convlab.views.parts import Column, Row, Text
+from convlab.views.parts import Column, Row, Swatch, Text
 from convlab.views.picture import Picture
 from convlab.views.pictures.curve import chart
 from convlab.views.race import Lane, Race, times
@@ -69,7 +69,11 @@ class MemoryLimit(Explorer[Plan]):
             Row(*(AtLeast(entry, 165) for entry in entries), gap=36),
             Row(chart(replace(self.frontier, plan=value), 378, 210, limit), memory, gap=22),
             Column(race, title="Estimated cycles"),
-            legend=race.legend,
+            legend={
+                "framed: this plan": Swatch("ink", 0),
+                "over the limit": Swatch("error", 0.1),
+                **race.legend,
+            },
             caption=report.bound(value)
             if value.fits
             else f"The plan for {report.shortage(value)}.",

@@ -75,14 +75,19 @@ class Rewriting(Explorer[Plan]):
         lanes = [
             Lane("before", self._plain, memory(self._plain)),
             Lane("after", value, memory(value), stands_out=True),
-            Lane("planner's best", self._best, memory(self._best)),
+            Lane(
+                "planner's best" if self._best.fits else "smallest plan",
+                self._best,
+                memory(self._best),
+            ),
         ]
         race = Race(lanes, self._plain.cycles)
         tiles = f"{value.target.tiles:,} {value.target.name} tiles"
+        operation = value.operation.replace("_", " ").replace("forward", "forward pass")
         return Picture(
             "A layer before and after its rewrites",
             AtLeast(before_and_after(self._plain, value), height=230),
-            Column(race, title=f"Estimated cycles of {value.operation} on {tiles}"),
+            Column(race, title=f"Estimated cycles of the {operation} on {tiles}"),
             Text(
                 f"Rewrites, with the automatic ones: {report.choices(value)['rewrites']}",
                 13,

@@ -167,8 +167,6 @@ def _plans(params: ConvParams) -> dict[tuple[str, int], Plan]:
 
 
 def _chart(errors: Mapping[tuple[str, int], Error], chosen: tuple[str, int]) -> Dots:
-    """An error that is off the scale, as 0 or an overflow is, stays at its edge."""
-
     def point(name: str, split: int) -> tuple[float, float]:
         return split, np.nan_to_num(errors[name, split].total, nan=np.inf)
 

@@ -26,6 +26,7 @@ from convlab.views.widgets._precision import (
 MOST_TERMS = 20_000
 MOST_COLUMNS = 60
 STRENGTH = 0.6
+NOTICEABLE = 0.01  # an error
 FACTORS = (0.001, 0.01, 0.1, 1, 3, 10, 30, 100)
 
 
@@ -54,7 +55,7 @@ class RunningSum(Explorer[float]):
         lost = lost[self.terms[lost] != 0]
         error = relative_error(value, exact[-1])
         headline = figures(
-            figure(amount(value), f"the sum in {name}", "ink" if error < 0.01 else "error"),
+            figure(amount(value), f"the sum in {name}", "ink" if error < NOTICEABLE else "error"),
             figure(amount(exact[-1]), "the exact sum"),
             figure(percent(error), "error"),
             figure(f"{len(lost):,} of {len(exact):,}", "terms changed nothing"),
@@ -67,10 +68,10 @@ class RunningSum(Explorer[float]):
             headline,
             _chart(exact, self.totals, name),
             legend=legend,
-            caption=self._story(FORMATS[name], lost),
+            caption=self._story(FORMATS[name], lost, error),
         )
 
-    def _story(self, form: Format, lost: Array) -> str:
+    def _story(self, form: Format, lost: Array, error: float) -> str:
         if len(broken := np.flatnonzero(~np.isfinite(self.totals))):
             return (
                 f"At term {broken[0] + 1:,} the sum passes {amount(form.largest)}, the largest "
@@ -84,6 +85,8 @@ class RunningSum(Explorer[float]):
                 f"Term {lost[0] + 1:,} is the first to be lost: {amount(before)} + {amount(term)} "
                 f"rounds back to {amount(before)} in {form.name}."
             )
+        if error >= NOTICEABLE:
+            return f"No term is lost, but each sum is rounded to {form.name}, and that adds up."
         if self["pieces"] > 1:
             return f"No term is lost. Each piece is summed in {form.name}, and the pieces exactly."
         return "No term is lost."
@@ -102,7 +105,7 @@ def _sums_in_pieces(
 
 def _chart(exact: Array, totals: Array, name: str) -> Dots:
     """A column for the total after each of some of the terms, under a line for the exact total."""
-    heights = np.r_[0, exact, totals[np.isfinite(totals)]]
+    heights = np.r_[0, 0 if exact.any() else 1, exact, totals[np.isfinite(totals)]]
     ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(heights.min(), heights.max())
     up = Scale(ticks[0], ticks[-1], {tick: amount(tick, 5) for tick in ticks}, "running total")
     counts = np.unique(np.linspace(0, len(exact), MOST_COLUMNS + 1).round().astype(int)).tolist()

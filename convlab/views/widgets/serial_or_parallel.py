@@ -22,8 +22,9 @@ class SerialOrParallel(Gradual[MultiPlan]):
     def __init__(self, layers: list[ConvParams], target: Target) -> None:
         self._layers, self._target = layers, target
         self._plan, self._size = cache(self._planned), (0, 0)
+        counts = sorted({32, 64, 128, 256, 512, 1472, target.tiles})
         super().__init__(
-            tiles=steps("tiles", target.tiles, sorted({32, 64, 128, 256, 512, 1472, target.tiles})),
+            tiles=steps("tiles", target.tiles, {f"{count:,}": count for count in counts}),
             batch=steps("batch times", 1, (1, 2, 4, 8, 16, 32)),
             cycle_back_off=steps("cycle back-off", 0.1, (0, 0.05, 0.1, 0.2, 0.4, 0.8)),
             per_conv_reserved_tiles=steps("reserved tiles", 50, (2, 10, 50, 100, 200, 350)),
@@ -65,17 +66,25 @@ class SerialOrParallel(Gradual[MultiPlan]):
             chart.across = chart.across._replace(label="")
         troubles = [f"There is no parallel plan: {self.parallel.fallback}."] * (len(charts) < 2)
         troubles += ["Even in series, they do not fit in memory."] * (not self.serial.fits)
-        ratio = longest / max(value.cycles, 1)
-        verdict = f"{value.plan_type.capitalize()} is {ratio:.2f} times as fast here."
         picture = Picture(
             f"{len(self._layers)} convolutions in series and in parallel",
             *charts,
             *map(Banner, troubles),
             legend=multi_parts.schedule_legend(value),
-            caption=f"{verdict * (len(charts) == 2)} Point at a block to find it in both.".strip(),
+            caption=self._verdict(value, longest),
         )
         multi_parts.link_convolutions(picture, *charts)
         return picture
+
+    def _verdict(self, faster: MultiPlan, longest: int) -> str:
+        if self.parallel.fallback:
+            return "Point at a block to see what it is."
+        if faster.cycles == longest:
+            return "The two take equally long here."
+        return (
+            f"{faster.plan_type.capitalize()} is {longest / faster.cycles:.2f} times as fast here. "
+            "Point at a block to find it in both."
+        )
 
 
 def _schedule(name: str, plan: MultiPlan, longest: int) -> Patches:

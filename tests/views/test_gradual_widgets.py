@@ -1,0 +1,47 @@
+"""What the slow widgets show while they are still working."""
+
+import json
+
+import pytest
+
+import convlab as cl
+from convlab.views.widgets import _gradual
+
+LAYERS = [cl.matmul(4, 32, 16, dtype="half"), cl.matmul(16, 64, 64, dtype="half")]
+NETWORK = [cl.Layer(name, params) for name, params in zip(("small", "large"), LAYERS)]
+TARGET = cl.Target.named("mk2", tiles=8)
+
+
+def frames_after(explorer, wait, monkeypatch, **settings):
+    """The words of each picture that the browser is sent."""
+    for name in ("FIRST_WAIT", "LATER_WAIT"):
+        monkeypatch.setattr(_gradual, name, wait)
+    scenes = []
+    explorer.canvas.observe(lambda change: scenes.append(json.loads(change.new)), "scene")
+    explorer.set(**settings)
+    return [
+        " ".join([scene["caption"], *(mark.get("text", "") for mark in scene["marks"])])
+        for scene in scenes
+    ]
+
+
+@pytest.mark.parametrize(
+    ("make", "settings", "words"),
+    [
+        (lambda: cl.views.bottlenecks(NETWORK, TARGET), {"batch": 2}, "1 of 2 layers so far"),
+        (lambda: cl.views.learn_filter([[1, -1]], 2), {"rate": 1}, "Learned by step 0"),
+        (lambda: cl.views.serial_or_parallel(LAYERS, TARGET), {"batch": 2}, "Serial: an estimated"),
+        (lambda: cl.views.rounding_error(LAYERS[0]), {"data": "all positive"}, "Most of the error"),
+    ],
+)
+def test_an_unfinished_picture_says_so_and_leaves_no_trace(make, settings, words, monkeypatch):
+    first, *_, last = frames_after(make(), 0, monkeypatch, **settings)
+    assert words in first and "…" in first and "…" not in last
+    assert "memory" not in first  # a layer that waits its turn is not one that does not fit
+    assert frames_after(make(), float("inf"), monkeypatch, **settings) == [last]
+
+
+def test_the_chosen_layer_is_planned_first(monkeypatch):
+    network = cl.views.bottlenecks(NETWORK, TARGET)
+    first, *_ = frames_after(network, 0, monkeypatch, layer=0, training=True)
+    assert "▼ small" in first and "weight gradient:" in first
