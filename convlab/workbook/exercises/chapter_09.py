@@ -78,9 +78,9 @@ def safe_split(answer: Answer, random: Generator) -> str:
     return f"The tiles counted {channels:,} ones exactly, in an estimated {cycles:,} cycles."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Half:
-    """A number that can only be added and subtracted, so that no wider format can creep in."""
+    """A number whose only arithmetic is + and -, so that no wider format can creep in."""
 
     _value: np.float16
 
@@ -97,6 +97,12 @@ class Half:
 
     def __rsub__(self, other: float) -> "Half":
         return -self + other
+
+    def __abs__(self) -> "Half":
+        return Half(abs(self._value))
+
+    def __float__(self) -> float:
+        raise Wrong("A term cannot be made a float or put in an array of floats. Use + and -")
 
     def __deepcopy__(self, _memo: object) -> "Half":
         return self

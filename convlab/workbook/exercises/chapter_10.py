@@ -53,7 +53,13 @@ def _try_layers(answer: Answer, layers: list[ConvParams], random: Generator) -> 
     def convolve(x: Array, w: Array) -> Array:
         nonlocal calls
         calls += 1
-        return reference.forward(layers[0].replace(groups=len(w)), x, w)
+        whole = layers[0].replace(groups=len(w))
+        if (np.shape(x), np.shape(w)) != (whole.input_shape, whole.weights_shape):
+            raise Wrong(
+                f"convolve cannot take x of shape {np.shape(x)} with w of shape {np.shape(w)}. "
+                "Join the inputs along their channels, and the weights along their groups"
+            )
+        return reference.forward(whole, x, w)
 
     got = answer(xs, ws, convolve)
     if calls != 1:

@@ -60,10 +60,6 @@ def speedup(answer: Answer, random: Generator) -> None:
     expect_on_all(answer, gain, cases, "speedup", hint, mistakes)
 
 
-class OutOfRuns(Exception):
-    pass
-
-
 class Tiles:
     """One layer and its hidden input. It counts what the student's training costs."""
 
@@ -73,7 +69,7 @@ class Tiles:
     def run(self, operation: str, operand: Array) -> Array:
         self.runs += 1
         if self.runs > MOST_RUNS:
-            raise OutOfRuns(f"the tiles may be run only {MOST_RUNS} times; take better steps")
+            raise Wrong(f"The tiles may be run only {MOST_RUNS} times; take better steps")
         run = simulate(plan(self.params, TARGET, operation=operation), self.x, operand)
         self.cycles += run.cycles
         return run.output

@@ -18,5 +18,6 @@ WRONG = [
     ("9.4", sum, "like size"),
     ("9.4", lambda terms: sum(terms), "like size"),
     ("9.4", drops_the_odd_term, "left out"),
-    ("9.4", lambda terms: sum(map(float, terms)), "TypeError"),
+    ("9.4", lambda terms: sum(map(float, terms)), "cannot be made a float"),
+    ("9.4", lambda terms: sum(sorted(terms, key=abs)), "but the sum is"),
 ]

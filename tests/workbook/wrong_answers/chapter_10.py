@@ -14,6 +14,7 @@ WRONG = [
     ("10.1", lambda table: table.sum(axis=1).max(), "after every step"),
     ("10.2", lambda xs, ws, convolve: list(map(convolve, xs, ws)), "call it once"),
     ("10.2", cuts_evenly, "Cut the channels"),
+    ("10.2", lambda xs, ws, f: f(np.concatenate(xs), np.concatenate(ws)), "along their channels"),
     ("10.3", equal_shares, "is possible"),
     ("10.3", lambda costs, tiles: [tiles] * len(costs), "add up to at most"),
 ]
