@@ -13,6 +13,10 @@ function add(parent, tag, attributes = {}, text = "") {
   let element = parent.spare;
   if (element?.localName === tag) parent.spare = element.nextElementSibling;
   else element = parent.insertBefore(create(tag), parent.spare ?? null);
+  return update(element, attributes, text);
+}
+
+function update(element, attributes, text = "") {
   const before = element.drawn ?? {};
   for (const name in before) if (!(name in attributes)) element.removeAttribute(name);
   for (const name in attributes) {
@@ -26,14 +30,16 @@ function create(tag) {
   return tag === "div" ? document.createElement(tag) : document.createElementNS(SVG, tag);
 }
 
-// Let `draw` add the parent's children afresh, and remove the old ones that it did not take over.
-function refill(parent, draw) {
-  parent.spare = parent.firstElementChild;
+// Let `draw` add the parents' children afresh, and remove the old ones that it did not take over.
+function refill(parents, draw) {
+  for (const parent of parents) parent.spare = parent.firstElementChild;
   draw();
-  while (parent.spare) {
-    const left = parent.spare;
-    parent.spare = left.nextElementSibling;
-    left.remove();
+  for (const parent of parents) {
+    while (parent.spare) {
+      const left = parent.spare;
+      parent.spare = left.nextElementSibling;
+      left.remove();
+    }
   }
 }
 
@@ -77,44 +83,94 @@ const DRAW = {
     parent.insertBefore(chart, parent.spare);
   },
 
+  // A browser takes its time over each element, so all the cells that look alike are one path.
   Cells(parent, grid, view) {
-    const { cell_width: width, cell_height: height, gap } = grid;
+    grid.first = view.cells.length;
+    grid.rows = grid.colours.length / grid.columns;
+    const looks = new Map();
+    const written = [];
+    grid.colours.forEach((name, index) => {
+      const cell = makeCell(grid, index);
+      view.cells.push(cell);
+      if (!name) return;
+      const look = `${name} ${cell.strength} ${cell.hollow}`;
+      if (!looks.has(look)) looks.set(look, []);
+      looks.get(look).push(cell);
+      if (cell.text) written.push(cell);
+    });
+    if (looks.size) view.grids.push(grid);
+
     const group = add(parent, "g", {
       "data-grid": grid.name,
       class: grid.selectable ? "cl-selectable" : "",
       "font-size": grid.text_size,
-      style: `--cl-line: ${Math.min(gap, 1)}`,
+      style: `--cl-line: ${Math.min(grid.gap, 1)}`,
     });
-    grid.first = view.cells.length;
-    grid.rows = grid.colours.length / grid.columns;
-    if (grid.colours.some(Boolean)) view.grids.push(grid);
-    const drawCell = (name, index) => {
-      const row = Math.floor(index / grid.columns);
-      const column = index % grid.columns;
-      const cell = { grid, row, column, number: view.cells.length, note: grid.notes[index] };
-      view.cells.push(cell);
-      if (!name) return;
-      const [x, y] = [grid.x + column * width, grid.y + row * height];
-      cell.element = add(group, "rect", {
-        x: x + gap / 2,
-        y: y + gap / 2,
-        width: width - gap,
-        height: height - gap,
-        rx: gap / 2,
-        class: `cl-cell ${grid.hollow[index] ? "cl-hollow" : ""}`,
-        "data-at": `${row},${column}`,
-        style: `--cl-colour: ${colour(name)}; --cl-strength: ${grid.strengths[index]}`,
-      });
-      if (!grid.texts[index]) return;
-      add(group, "text", {
-        x: x + width / 2,
-        y: y + height / 2 + 0.36 * grid.text_size,
-        class: `cl-value ${grid.strengths[index] > view.scene.deep ? "cl-deep" : ""}`,
-      }, grid.texts[index]);
+    const layer = (draw) => {
+      const holder = add(group, "g");
+      refill([holder], () => draw(holder));
     };
-    refill(group, () => grid.colours.forEach(drawCell));
+    refill([group], () => {
+      layer((holder) => looks.forEach((cells) => drawAlike(holder, cells)));
+      grid.lights = add(group, "g");
+      layer((holder) => written.forEach((cell) => drawValue(holder, cell, view.scene.deep)));
+    });
+    group.grid = grid; // for tests, which have no element to find a cell by
+    view.lights.push(grid.lights);
   },
 };
+
+function makeCell(grid, index) {
+  const row = Math.floor(index / grid.columns);
+  const column = index % grid.columns;
+  return {
+    grid,
+    row,
+    column,
+    number: grid.first + index,
+    x: grid.x + column * grid.cell_width + grid.gap / 2,
+    y: grid.y + row * grid.cell_height + grid.gap / 2,
+    width: grid.cell_width - grid.gap,
+    height: grid.cell_height - grid.gap,
+    colour: grid.colours[index],
+    strength: grid.strengths[index],
+    hollow: grid.hollow[index],
+    text: grid.texts[index],
+    note: grid.notes[index],
+  };
+}
+
+const paint = (cell) => `--cl-colour: ${colour(cell.colour)}; --cl-strength: ${cell.strength}`;
+const short = (length) => Math.round(100 * length) / 100;
+
+function drawAlike(parent, cells) {
+  const [first] = cells;
+  const square = `h${short(first.width)}v${short(first.height)}h${-short(first.width)}z`;
+  add(parent, "path", {
+    d: cells.map(({ x, y }) => `M${short(x)} ${short(y)}${square}`).join(""),
+    class: `cl-cell ${first.hollow ? "cl-hollow" : ""}`,
+    style: paint(first),
+  });
+}
+
+function drawValue(parent, cell, deep) {
+  add(parent, "text", {
+    x: cell.x + cell.width / 2,
+    y: cell.y + cell.height / 2 + 0.36 * cell.grid.text_size,
+    class: `cl-value ${cell.hollow ? "cl-faint" : cell.strength > deep ? "cl-deep" : ""}`,
+  }, cell.text);
+}
+
+// A lit cell, or the one under the cursor, is drawn again over its path.
+function drawLit(cell, isLit, isCursor) {
+  const states = { "cl-lit": isLit, "cl-cursor": isCursor, "cl-hollow": cell.hollow };
+  add(cell.grid.lights, "rect", {
+    ...area(cell),
+    class: Object.keys(states).filter((name) => states[name]).join(" "),
+    "data-at": `${cell.row},${cell.column}`,
+    style: paint(cell),
+  });
+}
 
 class View {
   constructor(model, element) {
@@ -138,19 +194,18 @@ class View {
   draw() {
     const scene = (this.scene = JSON.parse(this.model.get("scene")));
     const before = [this.cursor, this.anchor];
-    for (const element of this.lit ?? []) element?.classList.remove("cl-lit", "cl-cursor");
     this.cells = [];
     this.grids = [];
-    this.lit = [];
+    this.lights = [];
     // Each mark has a group to itself, so that one which changes kind disturbs no other.
-    refill(this.svg, () => {
+    refill([this.svg], () => {
       for (const mark of scene.marks) {
         const holder = add(this.svg, "g");
-        refill(holder, () => DRAW[mark.kind](holder, mark, this));
+        refill([holder], () => DRAW[mark.kind](holder, mark, this));
       }
     });
-    this.svg.setAttribute("viewBox", `0 0 ${scene.width} ${scene.height}`);
-    this.svg.setAttribute("width", scene.width);
+    // Setting these again, even to what they are, would have every text laid out anew.
+    update(this.svg, { viewBox: `0 0 ${scene.width} ${scene.height}`, width: scene.width });
 
     this.partners = new Map();
     for (const [cells, to] of scene.links) {
@@ -190,7 +245,7 @@ class View {
     for (const grid of this.anchor ? [this.anchor.grid] : this.grids) {
       const row = Math.floor((y - grid.y) / grid.cell_height);
       const cell = this.cell(grid, row, Math.floor((x - grid.x) / grid.cell_width));
-      if (cell?.element) return cell;
+      if (cell?.colour) return cell;
     }
     return null;
   }
@@ -273,11 +328,12 @@ class View {
     const numbers = asks
       ? this.chosen().flatMap(({ number }) => [number, ...(this.partners.get(number) ?? []).flat()])
       : this.scene.lit;
-    for (const element of this.lit) element?.classList.remove("cl-lit", "cl-cursor");
-    this.lit = [...new Set(numbers)].map((number) => this.cells[number].element);
-    for (const element of this.lit) element?.classList.add("cl-lit");
-    cursor?.element?.classList.add("cl-cursor");
-    this.lit.push(cursor?.element);
+    const lit = new Set(numbers.map((number) => this.cells[number]));
+    refill(this.lights, () => {
+      for (const cell of new Set([...lit, cursor])) {
+        if (cell?.colour) drawLit(cell, lit.has(cell), cell === cursor);
+      }
+    });
     this.root.classList.toggle("cl-asking", Boolean(asks));
     this.caption.textContent = cursor?.note || this.scene.caption;
   }

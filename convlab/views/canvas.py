@@ -31,9 +31,17 @@ class Canvas(AnyWidget):
     scene = Unicode().tag(sync=True)
     problem = Unicode().tag(sync=True)
 
+    def __init__(self, picture: Picture) -> None:
+        # The first scene goes with the widget itself. Sent after it, it could come too late.
+        super().__init__(scene=_as_json(picture))
+
     def show(self, picture: Picture) -> None:
         with self.hold_sync():
-            self.scene, self.problem = json.dumps(scene(picture)), ""
+            self.scene, self.problem = _as_json(picture), ""
+
+
+def _as_json(picture: Picture) -> str:
+    return json.dumps(scene(picture), separators=(",", ":"))
 
 
 def scene(picture: Picture) -> dict[str, Any]:

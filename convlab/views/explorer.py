@@ -34,11 +34,11 @@ class Explorer(Drawable, Generic[Value]):
         }
         self._players = [name for name in controls if isinstance(controls[name], Player)]
         self._holding = False
-        self.canvas = Canvas()
+        self._update()  # the reader's own arguments are refused in the usual way
+        self.canvas = Canvas(self.picture)
         self.canvas.on_msg(self._receive)
         bar = widgets.Box(self.arrange(controls)).add_class("cl-controls")
         self.widget = widgets.VBox([bar, self.canvas]).add_class("convlab").add_class("cl-explorer")
-        self._update()  # the reader's own arguments are refused in the usual way
         for control in self.controls.values():
             control.observe(lambda _: self.refresh(), "value")
 
@@ -87,6 +87,8 @@ class Explorer(Drawable, Generic[Value]):
             self._update()
         except ConvLabError as error:
             self.canvas.problem = f"These settings do not work: {error}."
+        else:
+            self.canvas.show(self.picture)
 
     def frames(self) -> list[Picture]:
         """The picture at every step of the widget's `Player`, if it has one."""
@@ -110,7 +112,6 @@ class Explorer(Drawable, Generic[Value]):
             self.value, self.picture = value, self.draw(value)
         finally:
             self._holding = False
-        self.canvas.show(self.picture)
 
     def _receive(self, _canvas: Canvas, message: dict[str, Any], _buffers: object) -> None:
         with self.together():

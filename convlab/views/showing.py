@@ -35,11 +35,7 @@ def mimebundle(thing: object) -> tuple[dict[str, Any], dict[str, Any]]:
     picture = picture_of(thing)
     if picture is None:
         return {"text/plain": repr(thing)}, {}
-    if isinstance(thing, Explorer):
-        widget = thing.widget
-    else:
-        widget = Canvas()
-        widget.show(picture)
+    widget = thing.widget if isinstance(thing, Explorer) else Canvas(picture)
     png = still.png(picture)
     data = {
         "text/plain": repr(thing),

@@ -28,6 +28,12 @@ SETTINGS = {
     "docmanager-extension/plugin": {"autosave": False},
 }
 PANEL = "window.jupyterapp.shell.currentWidget"
+CENTRE = """(group, [row, column]) => {
+    const {x, y, cell_width, cell_height} = group.grid;
+    const centre = new DOMPoint(x + (column + 0.5) * cell_width, y + (row + 0.5) * cell_height);
+    const onScreen = centre.matrixTransform(group.getScreenCTM());
+    return [onScreen.x, onScreen.y];
+}"""
 
 
 class Lab:
@@ -138,9 +144,40 @@ class Lab:
         assert not ours
 
 
+class Cell:
+    """One cell of a grid, to hover or click. Cells have no elements of their own."""
+
+    def __init__(self, grid, row, column):
+        self.grid, self.place = grid, [row, column]
+
+    def hover(self):
+        self.grid.scroll_into_view_if_needed()
+        self.grid.page.mouse.move(*self.grid.evaluate(CENTRE, self.place))
+
+    def click(self):
+        self.hover()
+        self.grid.page.mouse.down()
+        self.grid.page.mouse.up()
+
+    def drag_to(self, other):
+        self.hover()
+        self.grid.page.mouse.down()
+        other.hover()
+        self.grid.page.mouse.up()
+
+
 def cell(output, grid, row, column):
-    """One cell of a grid, to hover or click."""
-    return output.locator(f"[data-grid='{grid}'] [data-at='{row},{column}']")
+    return Cell(output.locator(f"[data-grid='{grid}']"), row, column)
+
+
+def expect_cells(output, grid, count, look=""):
+    """Wait until a grid draws this many cells. `look` is a selector, such as ".cl-hollow"."""
+    paths = f"[data-grid='{grid}'] .cl-cell{look}"
+    output.page.wait_for_function(
+        """([output, paths, count]) => count === [...output.querySelectorAll(paths)]
+            .reduce((sum, path) => sum + path.getAttribute("d").match(/M/g).length, 0)""",
+        arg=[output.element_handle(), paths, count],
+    )
 
 
 def lit(output, grid):

@@ -14,6 +14,7 @@ BACK |= {back: forward for forward, back in BACK.items()}
 
 # The browser's own clock, from the key's event until the frame with the new picture is painted.
 # Buttons act when the key comes up, so the time between down and up is counted against us.
+# Every repaint ends by setting the drawing's label, whether or not that has changed.
 # An open menu keeps its keys from the page, so there the clock starts when the choice is made.
 STOPWATCH = """output => {
     let pressed;
@@ -26,8 +27,8 @@ STOPWATCH = """output => {
             window.watcher.disconnect();
             requestAnimationFrame(() => setTimeout(() => done(performance.now() - pressed)));
         });
-        for (const part of output.querySelectorAll(".cl-drawing > svg, .cl-problem")) {
-            window.watcher.observe(part, {childList: true, attributeFilter: ["viewBox"]});
+        for (const part of output.querySelectorAll(".cl-drawing, .cl-problem")) {
+            window.watcher.observe(part, {childList: true, attributeFilter: ["aria-label"]});
         }
     });
 }"""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.browser.lab import caption, cell, lit, slider
+from tests.browser.lab import caption, cell, expect_cells, lit, slider
 from tests.chapters import chapter_path
 
 expect = pytest.importorskip("playwright.sync_api", reason="browser tests need Playwright").expect
@@ -29,14 +29,15 @@ def test_convolution(lab):
 
     channels = lab.output("cl.views.channels")
     slider(channels, "groups").press("ArrowRight")
-    expect(channels.locator("[data-grid='w'] .cl-hollow")).to_have_count(24)
+    expect_cells(channels, "w", 24, ".cl-hollow")
     slider(channels, "groups").press("ArrowRight")
     expect(channels.get_by_role("alert")).to_contain_text("4 groups cannot share")
 
     square = lab.output("step=4")
-    expect(cell(square, "x", 0, 0)).to_have_css("fill", "rgb(0, 114, 178)")
+    inputs = square.locator("[data-grid='x'] .cl-cell")
+    expect(inputs).to_have_css("fill", "rgb(0, 114, 178)")
     lab.set_theme("dark")
-    expect(cell(square, "x", 0, 0)).to_have_css("fill", "rgb(86, 180, 233)")
+    expect(inputs).to_have_css("fill", "rgb(86, 180, 233)")
 
     lab.stop_kernel()  # hover and keys must not need it
     cell(square, "x", 0, 1).hover()

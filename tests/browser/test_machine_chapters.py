@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.browser.lab import caption, cell, lit, slider
+from tests.browser.lab import caption, cell, expect_cells, lit, slider
 from tests.chapters import chapter_path
 
 expect = pytest.importorskip("playwright.sync_api", reason="browser tests need Playwright").expect
@@ -13,7 +13,7 @@ def test_tour(lab):
     expect(lab.output("cl.compare(run)")).to_contain_text("equal the reference exactly")
 
     plan = lab.output("plan = cl.plan")
-    expect(plan.locator("[data-grid='tiles'] .cl-cell")).to_have_count(1472)
+    expect_cells(plan, "tiles", 1472)
     cell(plan, "tiles", 1, 0).hover()
     expect(caption(plan)).to_contain_text("Tile 46 works on")
 
@@ -21,8 +21,7 @@ def test_tour(lab):
     sizes.get_by_role("slider").press("ArrowRight")
     expect(caption(sizes)).to_contain_text("from 128 to 1,472 tiles")
     expect(sizes).to_contain_text(lab.evaluate("f'{sizes.value.cycles:,} cycles'").strip("'"))
-    at_work = sizes.locator("[data-grid='tiles'] [style*='series']")
-    expect(at_work).to_have_count(int(lab.evaluate("sizes.value.tiles_used")))
+    expect_cells(sizes, "tiles", int(lab.evaluate("sizes.value.tiles_used")), "[style*='series']")
 
     faults = lab.output("cl.views.faults")
     cell(faults, "tiles", 0, 0).click()
@@ -62,7 +61,6 @@ def test_the_machine(lab):
     expect(machine).to_contain_text("Bytes on tile 5 in this step")
 
     seams = lab.output("seams = ")
-    wrong = seams.locator("[data-grid='wrong'] [style*='error']")
-    expect(wrong).to_have_count(56**2 - 50**2)
+    expect_cells(seams, "wrong", 56**2 - 50**2, "[style*='error']")
     seams.get_by_role("button", name="skipped reduction").click()
-    expect(wrong).to_have_count(56**2)
+    expect_cells(seams, "wrong", 56**2, "[style*='error']")

@@ -1,5 +1,7 @@
 """Step through a run, and follow one tile's memory and traffic."""
 
+from functools import cache
+
 import numpy as np
 
 from convlab.conv.operations import Array
@@ -26,7 +28,8 @@ class Machine(Explorer[Run]):
     def __init__(self, run: Run, step: int, tile: int) -> None:
         self._run, self._stages = run, stages(run.trace)
         self._chip = Chip(run.plan.target.tiles, height=200)
-        self._cuts, self._footprints = Cuts(run.plan, self._chip), Footprints(run.plan)
+        self._describe = cache(Cuts(run.plan, self._chip).describe)  # every repaint asks of all
+        self._footprints = Footprints(run.plan)
         self._tiling = Tiling(run.plan)
         self._owners = [ownership.operand_owners(self._tiling, role) for role in (INPUT, WEIGHTS)]
         super().__init__(
@@ -64,7 +67,7 @@ class Machine(Explorer[Run]):
                 "fetched": FETCHED,
                 "still to come": LACKING,
             },
-            caption=f"{self._cuts.describe(tile)} {relation}".strip(),
+            caption=f"{self._describe(tile)} {relation}".strip(),
             lit=self._chip.cells(partners),
         )
 
@@ -74,7 +77,7 @@ class Machine(Explorer[Run]):
             "Click a tile to follow it",
             np.select([is_followed, stage.busy > 0], ["ink", stage.kind], "muted"),
             np.where(is_followed, 1, shades(stage.busy, 0.28)),
-            self._cuts.describe,
+            self._describe,
             selectable=True,
             frames=[self._chip.frame(tile)],
         )
