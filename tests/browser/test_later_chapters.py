@@ -43,6 +43,9 @@ def use_precision(lab):
 
     total = lab.output("cl.views.running_sum")
     expect(caption(total)).to_contain_text("2,048 + 1 rounds back to 2,048")
+    cell(total, "totals 59", 0, 0).hover()
+    expect(caption(total)).to_contain_text("is 2,048 in half, and should be 3,000")
+    lab.page.mouse.move(0, 0)
     slider(total, "pieces").press("ArrowRight")
     expect(caption(total)).to_contain_text("No term is lost")
 
@@ -71,7 +74,8 @@ def use_multi_convolutions(lab):
 
 def use_networks(lab):
     network = lab.output("explorer = ")
-    network.locator("[data-grid^='layers '] .cl-cell").last.click()
+    last = network.locator("[data-grid^='layers ']").last.get_attribute("data-grid")
+    cell(network, last, 0, 0).click()
     expect(network.get_by_text("▼ fc")).to_be_visible()
     assert lab.evaluate("explorer.layer.layer.name") == "'fc'"
 
