@@ -10,12 +10,11 @@ from typing import Any
 from pydantic.alias_generators import to_snake
 
 from convlab.errors import ConvLabError, one_of
+from convlab.saving import HAS_STILL, WIDGET_VIEW
 from convlab.views import still
 from convlab.views.canvas import Canvas
 from convlab.views.explorer import Explorer
 from convlab.views.picture import Picture
-
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
 def picture_of(thing: object) -> Picture | None:
@@ -42,7 +41,8 @@ def mimebundle(thing: object) -> tuple[dict[str, Any], dict[str, Any]]:
         "image/png": b64encode(png).decode(),
         WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": widget.model_id},
     }
-    return data, {"image/png": {"width": round(picture.lay_out(with_caption=True).width)}}
+    width = round(picture.lay_out(with_caption=True).width)
+    return data, {"image/png": {"width": width}, HAS_STILL: {}}
 
 
 def save(thing: object, path: str | PathLike[str], *, theme: str = "light") -> None:

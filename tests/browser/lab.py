@@ -18,7 +18,8 @@ from urllib.parse import urlsplit
 
 import nbformat
 
-from convlab.views.showing import WIDGET_VIEW
+from convlab import saving
+from convlab.saving import WIDGET_VIEW
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE = 180  # seconds; generous, because CI shares its cores
@@ -48,21 +49,25 @@ class Lab:
     def open(self, notebook):
         """Open a copy of a notebook, given its path or a list of its cells' code."""
         self.opened += 1
-        copy = self.folder / f"notebook-{self.opened}.ipynb"
+        copy = self.path = self.folder / f"notebook-{self.opened}.ipynb"
         if isinstance(notebook, Path):
             shutil.copy(notebook, copy)
         else:
             cells = [nbformat.v4.new_code_cell(code) for code in notebook]
             metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
             nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), copy)
-        self.command("docmanager:open", path=copy.name)
+        self.reopen()
+
+    def reopen(self):
+        """Open the last notebook as it is on disk, with a new kernel."""
+        self.command("docmanager:open", path=self.path.name)
         self.page.wait_for_function(
             f"""name => {{
                 const kernel = {PANEL}?.sessionContext?.session?.kernel;
                 return {PANEL}?.context?.path === name
                     && kernel?.connectionStatus === "connected" && kernel.status === "idle";
             }}""",
-            arg=copy.name,
+            arg=self.path.name,
         )
 
     def run(self, notebook=None):
@@ -229,6 +234,9 @@ def _server(folder):
         path = folder / "config/lab/user-settings/@jupyterlab" / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
+    extensions = folder / "config/jupyter_server_config.d"
+    extensions.mkdir()
+    shutil.copy(Path(saving.__file__).with_suffix(".json"), extensions)
     places = {f"JUPYTER_{kind.upper()}_DIR": kind for kind in ("config", "data", "runtime")}
     environment = os.environ | {name: str(folder / place) for name, place in places.items()}
     environment |= {"IPYTHONDIR": str(folder / "ipython"), "JUPYTER_TOKEN": secrets.token_hex(16)}
