@@ -4,6 +4,7 @@ const SVG = "http://www.w3.org/2000/svg";
 const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
 const KEYS = "Arrow keys move between cells, Page Up and Page Down between grids.";
 const SELECT_KEYS = " Enter selects, and Shift with an arrow extends the selection.";
+const SMALLEST_SCALE = 0.7; // a picture that would have to shrink further scrolls instead
 
 const colour = (name) => `var(--cl-${name})`;
 
@@ -205,7 +206,11 @@ class View {
       }
     });
     // Setting these again, even to what they are, would have every text laid out anew.
-    update(this.svg, { viewBox: `0 0 ${scene.width} ${scene.height}`, width: scene.width });
+    update(this.svg, {
+      viewBox: `0 0 ${scene.width} ${scene.height}`,
+      width: scene.width,
+      style: `min-width: ${SMALLEST_SCALE * scene.width}px`,
+    });
 
     this.partners = new Map();
     for (const [cells, to] of scene.links) {

@@ -85,9 +85,9 @@ class Chip:
     def tile_at(self, row: int, column: int) -> int:
         return min((row * self.columns + column) * self.bins.each, self.tiles - 1)
 
-    def frame(self, tile: int) -> Frame:
+    def frame(self, tile: int, colour: str = "ink") -> Frame:
         row, column = divmod(tile // self.bins.each, self.columns)
-        return Frame(range(row, row + 1), range(column, column + 1))
+        return Frame(range(row, row + 1), range(column, column + 1), colour)
 
     def per_tile(self, amounts: ArrayLike) -> Array:
         """Amounts that stop at the last tile in use, with zeros for the rest."""

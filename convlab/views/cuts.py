@@ -53,7 +53,7 @@ class Cuts:
             return f"Tile {tile} does all of the work."
         shares = ", ".join(words[chunk] for words, chunk in zip(self._words, self._chunks[tile]))
         verb = "works on" if self.plan.partition.steps == 1 else "starts with"
-        return f"Tile {tile} {verb} {shares}."
+        return f"Tile {tile} {verb} {shares}{' of the rewritten layer' * _is_rewritten(self.plan)}."
 
     def tile_map(self, title: str) -> Grid:
         work = self.chip.per_tile(self.work)
@@ -90,6 +90,7 @@ class Cuts:
 
 
 def _share(name: str, start: int, stop: int) -> str:
+    name = name.replace(" channels", "put channels")  # "in channels 0:4" misleads in a sentence
     return f"{name.removesuffix('s') if stop - start == 1 else name} {as_slice(start, stop)}"
 
 

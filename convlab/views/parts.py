@@ -12,6 +12,7 @@ from convlab.views.palette import RESTING
 
 PAGE_WIDTH = 920  # rows and text wrap here
 TITLE_HEIGHT = 24
+SMALLEST_TEXT = 7  # cells that have no room for this are left blank
 Cell = tuple[str, int]  # a grid's name, and an index into its cells, row by row
 
 
@@ -117,8 +118,9 @@ class Grid:
         marks: list[Mark] = [self._cells(left, top, across)]
         for row, label in enumerate(self.row_labels):
             marks.append(Label(left - 5, (row + 0.5) * down + top + 4, str(label), *_AXIS, "end"))
-        for column, label in enumerate(self.column_labels):
-            marks.append(Label(left + (column + 0.5) * across, 12, str(label), *_AXIS, "middle"))
+        for column, label in enumerate(map(str, self.column_labels)):
+            if label:
+                marks.append(Label(left + (column + 0.5) * across, 12, label, *_AXIS, "middle"))
         for rows, columns, colour in self.frames:
             corner = (left + columns.start * across, top + rows.start * down)
             size = (len(columns) * across, len(rows) * down)
@@ -132,7 +134,9 @@ class Grid:
 
         texts = [str(text) for text in each(self.text)]
         widest = max((text_width(text, 1) for text in set(texts)), default=0)
-        size = min(0.47 * self.cell, 16, 0.8 * across / max(widest, 0.1))
+        filling = across / max(widest, 0.1)
+        fitting = max(0.8 * filling, min(0.92 * filling, 10))  # small text gives up its margins
+        size = min(0.47 * self.cell, 16, fitting)
         return Cells(
             x,
             y,
@@ -144,7 +148,7 @@ class Grid:
             colours=each(self.colour),
             strengths=each(np.clip(np.nan_to_num(self.strength), 0, 1).round(2)),
             hollow=each(self.hollow),
-            texts=texts if size >= 6 else [""] * len(texts),
+            texts=texts if size >= SMALLEST_TEXT else [""] * len(texts),
             notes=each(self.notes),
             selectable=self.selectable,
         )
@@ -191,7 +195,8 @@ class Image:
         pixels = (255 * np.clip(np.nan_to_num(self.pixels), 0, 1)).round().astype(np.uint8)
         height = self.width * pixels.shape[0] / pixels.shape[1]
         raster = Raster(0, 0, self.width, height, pixels)
-        return _titled(self.title, Block(self.width, height, [raster]))
+        edge = Box(0, 0, self.width, height, "rule")  # white or black would melt into the page
+        return _titled(self.title, Block(self.width, height, [raster, edge]))
 
 
 @dataclass

@@ -17,6 +17,7 @@ UNUSED = Swatch("muted", strength=0.08)
 ZERO_NOTE = "A zero that padding or dilation inserted. It is stored nowhere."
 MOST_MEETINGS = 20_000
 LONGEST_STRIP = 600
+NARROWEST_NUMBERED = 22  # of the cells that have room for their index
 
 
 class Slot(NamedTuple):
@@ -88,6 +89,15 @@ def plane(
         looks["strength"] = each(looks["strength"], 0, lambda _: 0)
     colours = each(colour, "muted", lambda _: "paper")
     return Grid(name, shape, colours, hollow=each(False, True, lambda _: False), **looks)
+
+
+def numbering(indices: Sequence[int | None], across: float) -> dict[str, Any]:
+    """`Grid`'s keywords for columns this wide: each index in its cell, or round ones above."""
+    if across >= NARROWEST_NUMBERED:
+        return {"text": ["" if index is None else str(index) for index in indices]}
+    every = next(step for step in (5, 10, 20, 50) if step * across >= 40 or step == 50)
+    labels = ["" if index is None or index % every else index for index in indices]
+    return {"text": "", "column_labels": labels}
 
 
 def _dots(place: Place) -> str:

@@ -18,7 +18,6 @@ from convlab.conv.operations import (
     forward_result,
 )
 from convlab.conv.params import ConvParams
-from convlab.conv.transforms import AxisSettings
 from convlab.errors import ConvLabError
 from convlab.networks.network import counted
 from convlab.views.parts import Cell, Column, Frame, Grid, Part, Row, Text
@@ -50,41 +49,32 @@ def _lengths(params: ConvParams) -> list[list[int]]:
     return [inputs, taps, list(params.output_field)]
 
 
-def _cell_count(params: ConvParams) -> int:
+def extents(params: ConvParams) -> list[tuple[int, int, int]]:
+    """The planes, rows and columns that are drawn of the input, the weights and the output."""
     leading = (params.input_shape[:2], params.weights_shape[:3], params.output_shape[:2])
-    return sum(prod(planes) * prod(field) for planes, field in zip(leading, _lengths(params)))
+    fields = ([1, 1, *field] for field in _lengths(params))
+    return [
+        (prod(planes) * prod(field[:-2]), field[-2], field[-1])
+        for planes, field in zip(leading, fields)
+    ]
+
+
+def _counts(params: ConvParams) -> tuple[int, int]:
+    products = prod(params.output_shape) * params.in_channels * prod(params.kernel)
+    return sum(map(prod, extents(params))), products
 
 
 def fits(params: ConvParams) -> bool:
-    products = prod(params.output_shape) * params.in_channels * prod(params.kernel)
-    return _cell_count(params) <= MOST_CELLS and products <= MOST_PRODUCTS
-
-
-def miniature(params: ConvParams, most_channels: int = 2) -> ConvParams:
-    """`params` if it can be drawn number by number, or else a smaller layer of the same kind."""
-    for windows, channels in ((5, most_channels), (4, 1), (2, 1)):
-        if fits(params):
-            break
-        counts = {"batch": 1, "groups": channels, "in_channels": channels, "out_channels": channels}
-        params = params.replace(
-            field=[_shortened(axis, windows) for axis in params.settings],
-            **{name: min(getattr(params, name), most) for name, most in counts.items()},
-        )
-    return params
-
-
-def _shortened(axis: AxisSettings, windows: int) -> int:
-    """An input size that leaves the kernel about this many places to be in."""
-    spare = max(axis.window_positions - sum(axis.output_truncation) - windows, 0)
-    least = min(axis.input_size, sum(axis.input.truncation) + 2)
-    return max(axis.input_size - spare // axis.input.dilation, least)
+    cells, products = _counts(params)
+    return cells <= MOST_CELLS and products <= MOST_PRODUCTS
 
 
 def require_drawable(params: ConvParams) -> None:
     if not fits(params):
+        cells, products = _counts(params)
         raise ConvLabError(
-            f"this layer is too large to draw number by number ({_cell_count(params):,} cells; "
-            f"the limits are {MOST_CELLS:,} cells and {MOST_PRODUCTS:,} products); "
+            f"this layer is too large to draw number by number ({cells:,} cells and {products:,} "
+            f"products; the limits are {MOST_CELLS:,} and {MOST_PRODUCTS:,}); "
             "use a smaller field or kernel, or fewer channels"
         )
 

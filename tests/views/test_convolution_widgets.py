@@ -93,6 +93,43 @@ def test_a_large_layer_is_shown_in_miniature_unless_it_comes_with_data():
         cl.views.sliding_window(RESNET, np.zeros(RESNET.input_shape))
 
 
+@pytest.mark.parametrize("name", ["sliding_window", "passes"])
+@pytest.mark.parametrize(
+    "params",
+    [
+        cl.convolution(100, 5, in_channels=4, out_channels=6, stride=2, padding=2),
+        cl.convolution(16_000, 3, dilation=64, padding="causal"),
+        cl.convolution((28, 28), 3),
+        cl.convolution((227, 227), 11, in_channels=3, out_channels=96, stride=4),
+        cl.convolution((65, 65), 3, dilation=12, padding=12),
+        cl.convolution((6, 7, 8), 3, in_channels=2, out_channels=4, padding=1),
+    ],
+)
+def test_a_miniature_fits_a_screen_with_all_its_numbers(name, params):
+    widget = getattr(cl.views, name)(params)
+    scene = scene_of(widget)
+    assert scene["width"] < 940 and scene["height"] < 950
+    assert all(mark["text_size"] >= 7 for mark in scene["marks"] if mark["kind"] == "Cells")
+    assert "A miniature" in widget.canvas.scene
+
+
+def test_a_causal_miniature_is_causal_and_says_what_shrank():
+    window = cl.views.sliding_window(cl.convolution(16_000, 3, dilation=64, padding="causal"))
+    assert window.value == cl.convolution(5, 3, dilation=2, padding="causal")
+    assert "kernel dilation 64 to 2" in window.canvas.scene
+
+
+@pytest.mark.parametrize("name", ["ranges", "halos", "receptive_field"])
+def test_an_axis_too_long_to_number_cell_by_cell_has_a_scale(name):
+    marks = scene_of(getattr(cl.views, name)(cl.ConvParams(200, 3)))["marks"]
+    assert {"0", "100", "180"} <= {mark.get("text") for mark in marks}
+
+
+def test_a_kernel_can_be_seen_beside_a_photograph():
+    picture = cl.views.images(kernel=np.eye(3), photograph=cl.views.photograph())
+    assert all(mark.width > 50 for mark in picture.lay_out().marks if hasattr(mark, "pixels"))
+
+
 def test_clicking_a_weight_edits_a_copy_of_the_kernel():
     photo = cl.views.photo_filter("copy")
     image = cl.views.photograph()
@@ -165,7 +202,7 @@ def test_selected_outputs_colour_exactly_the_inputs_that_change_them():
 def test_a_large_field_is_selected_one_axis_at_a_time():
     needs = cl.views.ranges(RESNET)
     click(needs, "y1", 0, range(10, 12))
-    assert needs.value.inputs == (range(6), range(17, 26))
+    assert needs.value.inputs == (range(30), range(17, 26))
     with pytest.raises(cl.ConvLabError, match="one range for each axis"):
         cl.views.ranges(RESNET, range(2))
 

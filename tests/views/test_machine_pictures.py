@@ -65,7 +65,7 @@ def test_a_plan_shows_its_costs_and_calls_them_estimates():
 def test_a_tile_is_said_to_work_on_what_it_really_does():
     plan = quartered()
     notes = grid(plan, "tiles", "notes")
-    assert notes[3] == "Tile 3 works on rows 0:4, columns 4:8, in channels 4:8."
+    assert notes[3] == "Tile 3 works on rows 0:4, columns 4:8, input channels 4:8."
     assert notes[8] == "Tile 8 is idle."
     footprint = cl.layouts.footprint(plan, 3)
     assert footprint.result[..., 0:4, 4:8].all() and not footprint.first[:, :4].any()

@@ -75,15 +75,17 @@ class Faults(Explorer[Run]):
             np.select(states, [1, 0.3], IDLE.strength),
             self._cuts.describe,
             selectable=True,
-            frames=[self._chip.frame(tile) for tile in run.dead_tiles],
+            frames=[self._chip.frame(tile, "error") for tile in run.dead_tiles],
         )
 
     def _explanation(self) -> str:
         splits = self._plan.partition
         if self["fault"] == DEAD:
-            adds = splits.depth > 1 and self["tile"] < self._plan.tiles_used
-            both = ", both when it convolves and when it adds up partial sums" * adds
-            return f"{self._cuts.describe(self['tile'])} Dead, it gives zeros{both}."
+            both = ", both when it convolves and when it adds up partial sums" * (splits.depth > 1)
+            if self["tile"] >= self._plan.tiles_used:
+                return f"Tile {self['tile']} is idle in this plan, so it is not missed."
+            luck = " With these data, that happens to do no harm." * self.comparison.ok
+            return f"{self._cuts.describe(self['tile'])} Dead, it gives zeros{both}.{luck}"
         if self["fault"] == HALOS:
             if max(splits.field, default=1) == 1:
                 return "This plan does not cut the field, so it has no halos to drop."

@@ -9,7 +9,7 @@ from convlab.validation import whole_number
 from convlab.views.controls import slider
 from convlab.views.parts import Grid, Swatch
 from convlab.views.picture import Picture
-from convlab.views.strips import require_short
+from convlab.views.strips import numbering, require_short
 from convlab.views.widgets._layer import LayerExplorer
 from convlab.views.widgets._subject import Subject, params_of
 
@@ -53,18 +53,18 @@ class Halos(LayerExplorer):
                 name,
                 colours.shape,
                 colours,
-                text=range(colours.shape[1]),
                 notes=notes,
                 title=title,
                 cell=26 if len(tiles) < 7 else 20,
                 cell_width=across,
                 row_labels=tiles,
                 strength=np.where(colours == "accent", 0.5, 0.2),
+                **numbering(range(colours.shape[1]), across),
             )
 
         inputs = rows(
             "x",
-            "Inputs that each tile fetches",
+            "Inputs that each tile reads",
             np.where(fetched, np.where(copies > 1, "accent", "input"), ""),
         )
         outputs = rows("y", "Outputs that each tile computes", np.where(owned, "output", ""))
@@ -78,7 +78,7 @@ class Halos(LayerExplorer):
                 "input for one tile": Swatch("input", 0.2),
                 "halo: input for several tiles": "accent",
             },
-            caption=f"The tiles fetch {counted(total, 'input')}, of which {distinct} are "
+            caption=f"The tiles read {counted(total, 'input')}, of which {distinct} are "
             f"different: the halos add {total / max(distinct, 1) - 1:.0%}.",
         )
         for row in np.eye(len(tiles), dtype=bool)[:, :, None]:
@@ -86,10 +86,12 @@ class Halos(LayerExplorer):
         return picture
 
 
-def halos(params: Subject = None, tiles: int = 4, axis: int = 0) -> Halos:
-    """Split one axis of the output among `tiles`.
+def halos(params: Subject = None, tiles: int | None = None, axis: int = 0) -> Halos:
+    """Split one axis of the output among `tiles`, by default four.
 
     `value` is the layer, and `outputs` and `inputs` hold a range for each tile.
     """
     params = ConvParams(24, 3, input_padding=1) if params is None else params_of(params)
-    return Halos(params, whole_number("tiles", tiles, minimum=1), require_short(params, axis))
+    axis = require_short(params, axis)
+    tiles = min(4, params.output_field[axis]) if tiles is None else tiles
+    return Halos(params, whole_number("tiles", tiles, minimum=1), axis)

@@ -9,7 +9,7 @@ from convlab.views.parts import Column, Image, Part, Row, Text
 from convlab.views.picture import Picture
 from convlab.views.strips import by
 
-LONGEST_SIDE = 300
+LONGEST_SIDE, SMALLEST_SIDE = 300, 72
 
 
 def as_pixels(name: str, values: ArrayLike, colour: bool = True) -> Array:
@@ -39,10 +39,15 @@ def image_part(title: str, pixels: Array, signed: bool, zoom: float) -> Part:
         shades, scale = 0.5 + finite / (2 * reach), "dark < 0 < light"
     else:
         shades, scale = finite, "0 is black"
+    zoom = max(zoom, SMALLEST_SIDE / max(pixels.shape[-2:]))  # a kernel beside a photograph
     image = Image(
         np.moveaxis(shades, 0, 2) if pixels.ndim == 3 else shades, zoom * pixels.shape[-1]
     )
     return Column(image, Text(f"{by(pixels.shape)}; {scale}", 13, "muted"), gap=4, title=title)
+
+
+def _brightest(pixels: Array) -> float:
+    return pixels[np.isfinite(pixels)].max(initial=1)
 
 
 def images(**arrays: ArrayLike) -> Picture:
@@ -51,7 +56,7 @@ def images(**arrays: ArrayLike) -> Picture:
     longest = max((max(pixels.shape[-2:]) for pixels in planes.values()), default=1)
     zoom = min(LONGEST_SIDE, 1000 / max(len(planes), 1) if len(planes) < 5 else 200) / longest
     parts = [
-        image_part(name, pixels / max(np.nanmax(pixels), 1), bool(np.any(pixels < 0)), zoom)
+        image_part(name, pixels / _brightest(pixels), bool(np.any(pixels < 0)), zoom)
         for name, pixels in planes.items()
     ]
     return Picture(f"Images: {', '.join(planes)}", Row(*parts, gap=16))

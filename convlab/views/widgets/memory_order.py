@@ -25,7 +25,7 @@ STRENGTH = 0.35
 
 class MemoryOrder(Explorer[Array]):
     def __init__(self, x: Array, grouping: int) -> None:
-        self._x = x
+        self._x, self._texts = x, numbers(x.round(1))  # a cell has no room for more
         super().__init__(
             grouping=slider("grouping", grouping, 1, max(len(x), LOAD)),
             position=slider("position", 0, 0, x.shape[1] - 1),
@@ -44,7 +44,8 @@ class MemoryOrder(Explorer[Array]):
         addresses = np.argsort(order)[-self._x.size :].reshape(self._x.shape)
         loads = np.unique(addresses[:, wanted] // LOAD) * LOAD
         notes = [
-            f"Channel {channel} of position {position} is at address {address}."
+            f"Channel {channel} of position {position} is at address {address}, "
+            f"and holds {self._x[channel, position]:g}."
             for (channel, position), address in np.ndenumerate(addresses)
         ]
         tensor = Grid(
@@ -52,7 +53,7 @@ class MemoryOrder(Explorer[Array]):
             (channels, positions),
             series(np.arange(positions)),
             strength=STRENGTH,
-            text=numbers(self._x),
+            text=self._texts,
             notes=np.reshape(notes, self._x.shape),
             title="Channels down, positions across",
             row_labels=range(channels),
@@ -72,6 +73,7 @@ class MemoryOrder(Explorer[Array]):
             Row(tensor, self._memory(order, notes, loads), gap=40),
             legend={f"one load of {LOAD} neighbours": Swatch("ink", 0), "padding": ZERO},
             caption=f"Memory holds {value.shape}: (groupings, positions, channels in each).",
+            lit=[("memory", address) for address in addresses[:, wanted].tolist()],
         )
         for element, address in enumerate(addresses.ravel().tolist()):
             picture.link([("tensor", element), ("memory", address)])
@@ -86,7 +88,7 @@ class MemoryOrder(Explorer[Array]):
             np.select([lines >= 0, lines == -1], [colours, "muted"], ""),
             strength=STRENGTH,
             hollow=lines == -1,
-            text=np.append(numbers(self._x), ["", "0"])[lines],
+            text=np.append(self._texts, ["", "0"])[lines],
             notes=np.array([*notes, "", "A zero that fills up the last grouping."])[lines],
             title="Memory, address by address",
             row_labels=range(0, lines.size, LINE),

@@ -1,39 +1,37 @@
 """The forward pass and both gradients, each drawn as the convolution that it is."""
 
+from itertools import repeat
+
 from convlab.conv.operations import OPERATIONS, TENSORS, as_forward
 from convlab.conv.params import ConvParams
 from convlab.networks.network import counted
+from convlab.views.miniature import miniature, remark
 from convlab.views.parts import Column, Part, Row, Text
 from convlab.views.picture import Picture
+from convlab.views.spacing import AtLeast
 from convlab.views.strips import ZERO, by
 from convlab.views.widgets._layer import LayerExplorer
 from convlab.views.widgets._subject import Subject, params_of
-from convlab.views.worked import SYMBOLS, Worked, miniature, require_drawable, small_numbers
+from convlab.views.worked import SYMBOLS, Worked, extents, fits, require_drawable, small_numbers
 
 HEADINGS = {
     "forward": "Forward",
     "input_gradient": "Input gradient",
     "weight_gradient": "Weight gradient",
 }
-COLUMN_WIDTH = 280
+COLUMN_WIDTH, HEIGHT = 280, 620
+SMALLEST_CELL = 22
 
 
 class Passes(LayerExplorer):
     def __init__(self, given: ConvParams) -> None:
-        params = miniature(given, most_channels=1)
-        self._remark = "" if params == given else "This is a miniature of your layer. "
+        params = miniature(given, _is_legible, most_channels=1)
+        self._remark = remark(given, params)
         super().__init__(params, ["size", "kernel", "stride", "padding", "dilation"])
 
     def draw(self, value: ConvParams) -> Picture:
         require_drawable(value)
-        layers = [as_forward(value, operation) for operation in OPERATIONS]
-        widths = [
-            axis.input.length(axis.input_size) for layer in layers for axis in layer.settings[-1:]
-        ]
-        cell = max(
-            min(COLUMN_WIDTH // max([*widths, *value.field[-1:], 1]), 38 if value.rank < 2 else 30),
-            16,
-        )
+        cell = max(_room_for_a_cell(value), SMALLEST_CELL)
         passes, columns, lit = [], [], []
         for operation in OPERATIONS:
             first, second = (small_numbers(value, tensor) for tensor in TENSORS[operation][:2])
@@ -45,14 +43,15 @@ class Passes(LayerExplorer):
             columns.append(_column(operation, worked, words))
         picture = Picture(
             f"The three passes of a kernel of {by(value.kernel)} on an input of {by(value.field)}",
-            Row(*columns, gap=30),
+            _lined_up(columns),
+            *[Text(self._remark, 13, "muted")] * bool(self._remark),
             legend={
                 "x and dx": "input",
                 "w and dw": "kernel",
                 "y and dy": "output",
                 "inserted zero": ZERO,
             },
-            caption=f"{self._remark}Each pass does the same {counted(value.macs, 'real product')}.",
+            caption=f"Each pass does the same {counted(value.macs, 'real product')}.",
             lit=lit,
         )
         for worked in passes:
@@ -60,16 +59,36 @@ class Passes(LayerExplorer):
         return picture
 
 
-def _column(operation: str, worked: Worked, words: str) -> Part:
+def _room_for_a_cell(params: ConvParams) -> int:
+    """Each pass has a column, and their three tensors line up in rows."""
+    passes = [extents(as_forward(params, operation)) for operation in OPERATIONS]
+    across = max(columns for tensors in passes for _, _, columns in tensors)
+    down = sum(max(planes * (rows + 0.5) for planes, rows, _ in row) for row in zip(*passes))
+    largest = 38 if params.rank < 2 else 30
+    return int(min(COLUMN_WIDTH / max(across, 1), HEIGHT / max(down, 1), largest))
+
+
+def _is_legible(params: ConvParams) -> bool:
+    can_be_drawn = all(fits(as_forward(params, operation)) for operation in OPERATIONS)
+    return can_be_drawn and _room_for_a_cell(params) >= SMALLEST_CELL
+
+
+def _column(operation: str, worked: Worked, words: str) -> list[Part]:
     verbs = ("over", "slide", "to get")
+    abreast = 2 if worked.params.rank > 2 else 1
+    drawn = [tensor.part("", abreast) for tensor in worked.tensors]
     parts = [
-        Column(Text(f"{verb} {symbol}{changes}"), tensor.part(""), gap=3)
-        for verb, symbol, changes, tensor in zip(
-            verbs, SYMBOLS[operation], worked.changes(), worked.tensors
-        )
+        Column(Text(f"{verb} {symbol}{changes}", width=COLUMN_WIDTH), planes, gap=3)
+        for verb, symbol, changes, planes in zip(verbs, SYMBOLS[operation], worked.changes(), drawn)
     ]
     total = Text(words.replace("= ", "=\N{NO-BREAK SPACE}"), 13, "muted", width=COLUMN_WIDTH)
-    return Column(Text(HEADINGS[operation], 16, bold=True), *parts, total, gap=10)
+    return [Text(HEADINGS[operation], 16, bold=True), *parts, total]
+
+
+def _lined_up(columns: list[list[Part]]) -> Row:
+    heights = [max(part.lay_out().height for part in row) for row in zip(*columns)]
+    padded = (map(AtLeast, column, repeat(COLUMN_WIDTH), heights) for column in columns)
+    return Row(*(Column(*parts, gap=10) for parts in padded), gap=30)
 
 
 def passes(params: Subject = None) -> Passes:

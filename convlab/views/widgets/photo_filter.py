@@ -66,6 +66,10 @@ class PhotoFilter(Explorer[ConvParams]):
             "kernel",
             strength=0.08 + 0.5 * abs(kernel) / (abs(kernel).max() or 1),
             text=np.vectorize(number)(kernel),
+            notes=[
+                [f"w[{row}, {column}] = {number(weight)}" for column, weight in enumerate(line)]
+                for row, line in enumerate(kernel)
+            ],
             cell=min(48, 220 // max(kernel.shape)),
             selectable=True,
         )

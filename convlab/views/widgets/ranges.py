@@ -1,5 +1,6 @@
 """Select outputs, and see the inputs and taps that they need."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from convlab.views.strips import (
     checked_axis,
     element,
     meetings,
+    numbering,
     operand_strips,
     places,
     plane,
@@ -120,21 +122,22 @@ class RangeFinder(Explorer[Ranges]):
             return all(slot.index in indices for slot, indices in zip(place, used))
 
         widths = [len(strip) for strip in self._strips[axes[-1]]]
-        across = min(38, 830 / sum(widths) if len(axes) == 2 else 900 / max(widths))
+        across = min(38, 780 / sum(widths) if len(axes) == 2 else 900 / max(widths))
         grid = plane(
             symbol + suffix,
             strips,
             lambda place: colour if needed(place) else "muted",
             strength=lambda place: 0.45 if needed(place) else UNUSED.strength,
-            text=lambda place: str(place[0].index) if len(axes) == 1 else "",
             notes=lambda place: self._note(which, axes, element(place) or ()),
             title=title + (f", axis {axes[0]}" if len(self._views) > 1 else ""),
-            cell=across if len(axes) == 2 else max(across, 18),
+            cell=across if len(axes) == 2 else max(across, 28),
             cell_width=across,
             selectable=symbol == "y",
         )
         if len(axes) == 2:
             grid.row_labels, grid.column_labels = map(_indices, strips)
+        else:
+            grid = replace(grid, **numbering([slot.index for slot in strips[0]], across))
         if all(used):
             spans = [_span(strip, value[which][axis]) for strip, axis in zip(strips, axes)]
             grid.frames = [Frame(spans[0] if len(axes) == 2 else range(1), spans[-1])]
@@ -188,7 +191,7 @@ def ranges(params: Subject = None, *outputs: range) -> RangeFinder:
     """
     params = ConvParams(12, 3, input_padding=1) if params is None else params_of(params)
     checked_axis(params, 0)
-    chosen = list(outputs) or [range(min(size, 2)) for size in params.output_field]
+    chosen = list(outputs) or [range(min(size, max(size // 8, 2))) for size in params.output_field]
     if len(chosen) != params.rank or not all(isinstance(span, range) and span for span in chosen):
         raise ConvLabError(
             f"cannot select {chosen} from an output of {params.output_field}; "

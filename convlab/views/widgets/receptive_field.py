@@ -12,7 +12,7 @@ from convlab.views.controls import slider
 from convlab.views.explorer import Explorer
 from convlab.views.parts import Column, Frame, Grid, Swatch
 from convlab.views.picture import Picture
-from convlab.views.strips import UNUSED, meetings, require_short
+from convlab.views.strips import UNUSED, meetings, numbering, require_short
 
 MOST_LAYERS = 16
 MOST_HOVERED = 128  # beyond this width, a cone for every cell is too much to send
@@ -71,18 +71,19 @@ class ReceptiveField(Explorer[range]):
     def _grid(self, level: int) -> Grid:
         size, reaches = self._sizes[level], self._reach[self["layer"]]
         seen = reaches[level][self["output"]] if level < len(reaches) else np.zeros(size, bool)
+        across = min(850, 44 * self._sizes[0]) / size
         return Grid(
             f"level{level}",
             (1, size),
             np.where(seen, "output" if level else "input", "muted"),
             strength=np.where(seen, 0.45, UNUSED.strength),
-            text=range(size),
             notes=[self._sentence(level, output) for output in range(size)],
             cell=28,
-            cell_width=min(850 / size, 44 * self._sizes[0] / size),
+            cell_width=across,
             row_labels=[f"layer {level}" if level else "input"],
             label_width=58,
             selectable=True,
+            **numbering(range(size), across),
         )
 
     def _sentence(self, level: int, output: int) -> str:

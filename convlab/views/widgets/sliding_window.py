@@ -9,11 +9,15 @@ from convlab.conv.params import ConvParams
 from convlab.validation import whole_number
 from convlab.views.controls import Player
 from convlab.views.explorer import Explorer
+from convlab.views.miniature import miniature, remark
 from convlab.views.parts import Column, Part, Row, Swatch, Text
 from convlab.views.picture import Picture
 from convlab.views.strips import ZERO, by
 from convlab.views.widgets._subject import Subject, params_of
-from convlab.views.worked import Worked, miniature, require_drawable, small_numbers
+from convlab.views.worked import Worked, extents, fits, require_drawable, small_numbers
+
+WIDTH, HEIGHT = 780, 480  # that the cells may take up
+SMALLEST_CELL, LARGEST_CELL = 24, 44
 
 
 class SlidingWindow(Explorer[ConvParams]):
@@ -21,7 +25,8 @@ class SlidingWindow(Explorer[ConvParams]):
         self, given: ConvParams, x: ArrayLike | None, w: ArrayLike | None, step: int
     ) -> None:
         self._given = given
-        self._params = params = miniature(given) if x is None and w is None else given
+        is_made_up = x is None and w is None
+        self._params = params = miniature(given, _is_legible) if is_made_up else given
         require_drawable(params)
         self.x = small_numbers(params, "input") if x is None else checked(params, "input", x)
         self.w = small_numbers(params, "weights") if w is None else checked(params, "weights", w)
@@ -40,18 +45,14 @@ class SlidingWindow(Explorer[ConvParams]):
             grid, at = worked.result.locate(place)
             np.asarray(grid.text)[at] = ""
         inputs, weights, outputs = worked.changes()
+        titles = (f"Input x{inputs}", f"Weights w{weights}", f"Output y{outputs}")
         tensors = [
-            worked.first.part(f"Input x{inputs}"),
-            worked.second.part(f"Weights w{weights}", columns=value.in_channels),
-            worked.result.part(f"Output y{outputs}"),
+            tensor.part(title, columns)
+            for tensor, title, columns in zip(worked.tensors, titles, _abreast(value))
         ]
-        if value.rank == 1 and len(worked.second.grids) == 1:
-            parts: list[Part] = [Column(*tensors, gap=8)]
-        else:
-            parts = [Row(*tensors, gap=36)]
+        parts: list[Part] = [Row(*tensors, gap=36) if value.rank == 2 else Column(*tensors, gap=8)]
         if value != self._given:
-            shapes = f"{self._given.input_shape} cut down to {value.input_shape}"
-            parts.append(Text(f"A miniature of your layer: input {shapes}.", 13, "muted"))
+            parts.append(Text(remark(self._given, value), 13, "muted"))
         legend: dict[str, str | Swatch] = {"input": "input", "weight": "kernel", "output": "output"}
         if any(np.any(grid.hollow) for tensor in worked.tensors for grid in tensor.grids.values()):
             legend["inserted zero"] = ZERO
@@ -61,14 +62,29 @@ class SlidingWindow(Explorer[ConvParams]):
         return picture
 
     def _worked(self) -> Worked:
-        params = self._params
-        lengths = [axis.input.length(axis.input_size) for axis in params.settings]
-        rows, columns = (1, 1, *lengths)[-2:]
-        down = rows * params.batch * params.groups * params.in_channels
-        cell = np.clip(
-            min(480 // max(down, 1), (860 if params.rank == 1 else 380) // columns), 24, 44
-        )
-        return Worked(params, "forward", self.x, self.w, float(cell))
+        cell = max(_room_for_a_cell(self._params), SMALLEST_CELL)
+        return Worked(self._params, "forward", self.x, self.w, cell)
+
+
+def _abreast(params: ConvParams) -> list[int]:
+    """How many planes of each tensor go side by side: a volume's slices, or a filter's channels."""
+    if params.rank > 2:
+        return [planes for planes, _, _ in extents(params)]
+    return [1, params.in_channels, 1]
+
+
+def _room_for_a_cell(params: ConvParams) -> int:
+    """The tensors of a 2-D layer are side by side, and those of others one above another."""
+    widths, heights = [], []
+    for (planes, rows, columns), abreast in zip(extents(params), _abreast(params)):
+        widths.append(abreast * columns)
+        heights.append(planes / max(abreast, 1) * (rows + 0.5 * (planes > 1)))  # with headings
+    across, down = (sum(widths), max(heights)) if params.rank == 2 else (max(widths), sum(heights))
+    return int(min(WIDTH / max(across, 1), HEIGHT / max(down, 1), LARGEST_CELL))
+
+
+def _is_legible(params: ConvParams) -> bool:
+    return fits(params) and _room_for_a_cell(params) >= SMALLEST_CELL
 
 
 def sliding_window(

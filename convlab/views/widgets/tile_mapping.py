@@ -53,13 +53,21 @@ class TileMapping(Explorer[Layout]):
             "copying it into order": Swatch("compute", SOLID),
             "the convolution itself": Swatch("muted", SOLID),
         }
-        extra = int(run.trace.received.sum() - self._best.trace.received.sum())
-        if run.cycles != self._best.cycles:
-            picture.caption += (
-                f" It costs {extra:,} more bytes of exchange, and"
-                f" {run.cycles / self._best.cycles - 1:.0%} more cycles."
-            )
+        picture.caption += self._price(run)
         return picture
+
+    def _price(self, run: Run) -> str:
+        words, best = "", self._best
+        if run.cycles != best.cycles:
+            extra = int(run.trace.received.sum() - best.trace.received.sum())
+            words = (
+                f" It costs {abs(extra):,} {'more' if extra >= 0 else 'fewer'} bytes of exchange,"
+                f" and {abs(run.cycles / best.cycles - 1):.0%}"
+                f" {'more' if run.cycles > best.cycles else 'fewer'} cycles."
+            )
+        if any(cycles for _, cycles in self._costs(best)[1:]):
+            words += " This plan's rewrites rearrange it, wherever it is stored."
+        return words
 
     def _costs(self, run: Run) -> Segments:
         move, copy = (

@@ -28,6 +28,7 @@ from convlab.views.strips import (
 )
 from convlab.views.widgets._subject import Subject, params_of
 
+LARGEST_CELL = 34
 SIDES = ("lower", "upper")
 SETTINGS = {  # of each tensor, in the order in which they act
     "input": ("field", *(f"input_{name}" for name in Transform._fields)),
@@ -111,9 +112,9 @@ class Transforms(Explorer[ConvParams]):
         taps = by([axis.kernel.length(axis.kernel_size) for axis in value.settings])
         windows = by([axis.window_positions for axis in value.settings])
         sizes = {
-            "input": f"The input goes from {by(value.field)} to {inputs}.",
-            "kernel": f"The kernel goes from {by(value.kernel)} to {taps}.",
-            "output": f"{windows} windows give {by(value.output_field)} outputs.",
+            "input": _change("input", by(value.field), inputs),
+            "kernel": _change("kernel", by(value.kernel), taps),
+            "output": f"The output goes from {windows} windows to {by(value.output_field)}.",
         }
         picture = Picture(
             f"The stages of the {', '.join(self._tensors)} of {value}",
@@ -128,6 +129,11 @@ class Transforms(Explorer[ConvParams]):
         for cells in same.values():
             picture.link(cells)
         return picture
+
+
+def _change(tensor: str, before: str, after: str) -> str:
+    change = f"stays {after}" if before == after else f"goes from {before} to {after}"
+    return f"The size of the {tensor} {change}."
 
 
 def _controls(params: ConvParams, tensor: str, axis: int) -> dict[str, widgets.Widget]:
@@ -162,14 +168,17 @@ def _page(groups: dict[str, dict[str, widgets.Widget]]) -> widgets.Widget:
 
 def _scale(params: ConvParams, tensors: list[str], axes: list[int]) -> tuple[int, float]:
     """The most cells to draw along an axis, and the size at which all the stages fit the page."""
-    most = 11 if len(axes) == 2 else 15 if len(tensors) > 1 else 27
+    digits = len(str(params.field[axes[0]]))
+    most = 11 if len(axes) == 2 else 15 if len(tensors) > 1 or digits > 3 else 27
     widths = [
         [min(stage.length, most) for stage in stages(params.settings[axes[-1]], tensor)]
         for tensor in tensors
     ]
     if len(axes) == 2:  # a tensor's stages go across the page
         return most, min(32, 720 // max(*map(sum, widths), 1))
-    return most, min(34, (910 - 80 * len(tensors)) // max(sum(map(max, widths)), 1))
+    room = (910 - 80 * len(tensors)) // max(sum(map(max, widths)), 1)
+    # Rather than lose their numbers, tensors go on to another line.
+    return most, max(min(room, LARGEST_CELL), 8 * digits + 4, 20)
 
 
 def _story(
@@ -202,6 +211,8 @@ def _story(
         return Row(*parts, gap=22, title=title)
     for step, grid in zip(steps, grids):
         grid.row_labels, grid.label_width = [step[0].name], 62
+        if cell > LARGEST_CELL:  # long numbers need width, not height
+            grid.cell, grid.cell_width = 24, cell
     return Column(*grids, gap=6, title=title)
 
 
