@@ -138,3 +138,17 @@ def test_errors_off_the_scale_are_arrows_with_their_names_apart():
     assert dots == {("overflow.", "▲"), ("0%.", "▼")}
     names = [mark for mark in marks if mark.get("text", "")[:4] in ("F152", "F143", "half")][:4]
     assert np.diff([0, *(name["y"] for name in names)]).min() >= 13
+
+
+@pytest.mark.parametrize("name", ["float", "half", "F143", "F152"])
+@pytest.mark.parametrize("rounding", ["nearest", "stochastic"])
+@pytest.mark.parametrize("size", [1e-6, 0.01, 3, 2000, 1e38])
+def test_a_running_sum_rounds_as_its_format_does(name, rounding, size):
+    terms = size * np.random.default_rng(1).normal(-0.5, 1, 200)
+    generator = np.random.default_rng(0) if rounding == "stochastic" else None
+    wanted = [0]
+    for term in terms:
+        wanted.append(cl.Format.named(name).round(wanted[-1] + term, generator))
+    total = cl.views.running_sum(terms, name)
+    total.set(rounding=rounding)
+    assert np.array_equal(total.totals, wanted[1:], equal_nan=True)

@@ -1,5 +1,7 @@
 """A long sum that is rounded after every addition."""
 
+from math import floor, frexp, ldexp
+
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
@@ -96,11 +98,25 @@ def _sums_in_pieces(
     terms: Array, pieces: int, form: Format, generator: np.random.Generator | None
 ) -> Array:
     """Each piece's own running total, as (pieces, terms in a piece)."""
-    sums = np.pad(terms, (0, -len(terms) % pieces)).reshape(pieces, -1)
-    total = np.zeros(pieces)
-    for column in sums.T:
-        column[:] = total = form.round(total + column, generator)
-    return sums
+    rows = np.pad(terms, (0, -len(terms) % pieces)).reshape(pieces, -1)
+    return np.array([_running_totals(row, form, generator) for row in rows])
+
+
+def _running_totals(terms: Array, form: Format, generator: np.random.Generator | None) -> Array:
+    """`form.round` after every addition, spelt out: on one number, NumPy is far slower."""
+    chances = generator.random(len(terms)).tolist() if generator else None
+    smallest, largest = form.smallest, form.largest
+    totals, total = np.empty(len(terms)), 0.0
+    for index, term in enumerate(terms.tolist()):
+        total += term
+        if abs(total) < 2 * largest:
+            gap = max(ldexp(1, frexp(total)[1] - 1 - form.fraction_bits), smallest)
+            total = gap * (floor(total / gap + chances[index]) if chances else round(total / gap))
+        if abs(total) > largest:
+            totals[index:] = form.round(total)
+            break
+        totals[index] = total
+    return totals
 
 
 def _chart(exact: Array, totals: Array, name: str) -> Dots:
