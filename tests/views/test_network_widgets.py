@@ -76,6 +76,8 @@ def test_a_training_step_draws_each_pass_in_turn(bias):
     assert lengths[1:].tolist() == [run.cycles for run in step.runs.values()][1:]
     assert patches[-1].across[1] == step.cycles
     assert any("Forward: add bias" in patch.note for patch in patches) == (bias is not None)
+    rows = picture_of(step).parts[2].rows
+    assert sum(int(row[3].replace(",", "")) for row in rows) == step.cycles
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ def picture(step: TrainingStep) -> Picture:
         ]
         for name, run in step.runs.items()
     ]
+    if adding := step.cycles - sum(run.cycles for run in step.runs.values()):
+        rows.insert(1, ["adding the bias", "", "", f"{adding:,}", f"{adding / total:.0%}", ""])
     return Picture(
         repr(step).strip("<>"),
         figures(

@@ -109,7 +109,7 @@ class Bottlenecks(Gradual[NetworkPlan]):
             left=76,
             pointer=(numbers.index(chosen) + 0.5, layers[chosen].cycles + 0.04 * tallest),
             ruled=True,
-            selectable=True,
+            selectable=not any(map(_is_waiting, layers)),  # the patches' numbers will change
         )
 
 

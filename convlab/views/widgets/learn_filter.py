@@ -111,7 +111,7 @@ class LearnFilter(Gradual[TrainingStep]):
 
     def _grid(self, name: str, kernel: Array) -> Grid:
         def short(weight: float) -> str:
-            return amount(round(weight, 2), 3)
+            return amount(round(weight, 2), 3 if abs(weight) < 1e9 else 1)
 
         def note(hidden: float, learned: float) -> str:
             return f"This weight is {amount(hidden)}, and has been learned as {amount(learned)}."
