@@ -229,7 +229,12 @@ class Worked:
                 ", flipped": any(getattr(params, f"{tensor}_flip")),
             }
             words.append("".join(word for word, applies in done.items() if applies))
-        return [*words, f", stride {by(params.stride)}" * (max(params.stride, default=1) > 1)]
+        done = {
+            ", truncated": any(map(any, params.output_truncation)),
+            f", stride {by(params.stride)}": max(params.stride, default=1) > 1,
+            ", padded": any(map(any, params.output_padding)),
+        }
+        return [*words, "".join(word for word, applies in done.items() if applies)]
 
     def _cells(self, places: Product) -> list[Cell]:
         return [tensor.cell(place) for tensor, place in zip(self.tensors, places)]

@@ -27,6 +27,9 @@ def output_length(answer: Answer, random: Generator) -> None:
         ),
         "A dilated kernel is wider.": lambda n, k, s, p, d: length(n, k, s, p, 1),
         "The first window counts, before any step is taken.": lambda *case: length(*case) - 1,
+        "Part of a step gives no output: divide with //.": lambda n, k, s, p, d: (
+            (length(n, k, 1, p, d) - 1) / s + 1
+        ),
     }
     hint = "Find the padded input's length and the dilated kernel's, then count whole steps."
     expect_on_all(answer, length, cases, "output_length", hint, mistakes)
@@ -73,6 +76,8 @@ def upsample(answer: Answer, random: Generator) -> str:
             )[0, 0]
         }
         hint = "With no crop, the first window just reaches x[0]. How many zeros does that take?"
+        if case[3]:  # the cases with no crop came first, and were right
+            hint = "It is right with no crop. Cropping drops outputs, not inputs, from both ends."
         y, stamped = (reference.forward(params, x, w)[0, 0] for params in (layer, wanted))
         expect(y, stamped, f"The output of upsample{case}", hint, mistakes)
     return "It equals stamping on 12 shapes that it had not seen."

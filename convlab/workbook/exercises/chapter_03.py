@@ -21,6 +21,10 @@ def inputs_needed(answer: Answer, random: Generator) -> None:
         "The last output is stop - 1, not stop.": lambda run, k, s: needed(run, k, s, beyond=s),
         "A range stops one after its last index.": lambda run, k, s: needed(run, k, s, beyond=-1),
         "Each output moves the window by the stride.": lambda run, k, _: needed(run, k, 1),
+        "The ends are right: make a range of them.": lambda *case: (
+            needed(*case).start,
+            needed(*case).stop,
+        ),
     }
     hint = "Where does the first output's window start, and where does the last one's end?"
     expect_on_all(answer, needed, cases, "inputs_needed", hint, mistakes)

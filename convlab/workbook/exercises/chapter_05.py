@@ -54,6 +54,9 @@ def group_channels(answer: Answer, random: Generator) -> None:
         mistakes = {
             "Reshaping alone moves nothing in memory: transpose too.": np.resize(x, wanted.shape),
             "Pad the channels, so that none is dropped.": wanted[: channels // grouping],
+            "Channels that fill their last grouping need no zeros.": np.concatenate(
+                [wanted, 0 * wanted[:1]]
+            ),
         }
         hint = "Pad the channels at the end, cut their axis in two, and move the inner part last."
         expect(answer(x, grouping), wanted, case, hint, mistakes)
@@ -69,7 +72,8 @@ def map_input(answer: Answer, random: Generator) -> str:
         groupings, *field = (split * chunk - is_ragged for split, chunk in zip(splits, chunks))
         shape = (groupings * grouping, *field)
         chosen = _planned(shape, splits, grouping)
-        tiles = np.asarray(answer(shape, splits, grouping))
+        mapping = answer(shape, splits, grouping)
+        tiles = mapping.tiles if isinstance(mapping, Layout) else np.asarray(mapping)
         cycles += _price(chosen, tiles, f"map_input{shape, splits, grouping}", is_ragged)
         in_runs += _cycles(chosen, np.arange(tiles.size) * chosen.tiles_used // tiles.size)
     return (

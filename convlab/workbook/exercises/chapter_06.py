@@ -80,7 +80,9 @@ def _try_layer(answer: Answer, pieces: int, chunks: int, random: Generator) -> i
     results, cycles, received = _in_lockstep(programs, case)
     for piece, wanted in enumerate(y.reshape(pieces, length)):
         got, hint = results[piece, 0], "Each output sums all taps of all channels, unflipped."
-        if np.shape(got) == wanted.shape and np.array_equal(
+        if np.array_equal(got, 2 * wanted):
+            hint = "A tile's own sums count twice: need it send them to itself?"
+        elif np.shape(got) == wanted.shape and np.array_equal(
             got[reach:-reach], wanted[reach:-reach]
         ):
             hint = "Only the ends are wrong, so look at the halos."
@@ -110,7 +112,8 @@ def _in_lockstep(programs: dict[Tile, Any], case: str) -> tuple[dict[Tile, Any],
             except StopIteration as end:
                 results[tile] = end.value
             except Exception as error:
-                raise Wrong(f"{case} tile {tile} raised {error!r:.200}.") from None
+                hint = " An inbox holds only what was sent to it." * isinstance(error, KeyError)
+                raise Wrong(f"{case} tile {tile} raised {error!r:.200}.{hint}") from None
         if not outboxes:
             return results, cycles, received
         if results:
@@ -134,7 +137,10 @@ def _delivered(outboxes: Mail, case: str) -> Mail:
             raise Wrong(f"Yield a dictionary of arrays by tile, not a {type(outbox).__name__}.")
         for receiver, values in outbox.items():
             if receiver not in inboxes:
-                raise Wrong(f"{case} tile {sender} sends to {receiver!r:.40}, which is no tile.")
+                raise Wrong(
+                    f"{case} tile {sender} sends to {receiver!r:.40}, which is no tile. "
+                    "Tiles are (piece, chunk), and beyond the first and last piece is only padding."
+                )
             inboxes[receiver][sender] = np.array(values)
     return inboxes
 

@@ -17,6 +17,14 @@ def stages(keep, flip_first=False):
 WRONG = [
     ("2.1", lambda n, k, s, p, d: (n + p - (k - 1) * d - 1) // s + 1, "both sides"),
     ("2.1", lambda n, k, s, p, d: (n + 2 * p - k * d) // s + 1, "after the last"),
+    ("2.1", lambda n, k, s, p, d: (n + 2 * p - (k - 1) * d - 1) / s + 1, "divide with //"),
+    (
+        "2.3",
+        lambda n, k, s, _: cl.ConvParams(
+            n, k, input_dilation=s, input_padding=k - 1, kernel_flip=True
+        ),
+        "Cropping drops outputs",
+    ),
     ("2.2", stages(lambda values, lower, upper: values[lower:-upper]), "is empty"),
     ("2.2", stages(lambda x, lower, upper: x[lower : len(x) - upper], True), "Flipping comes last"),
     (

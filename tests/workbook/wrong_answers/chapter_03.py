@@ -14,6 +14,7 @@ def with_gaps(outputs, owned, size, *layer):
 WRONG = [
     ("3.1", lambda out, k, s: range(out.start * s, out.stop * s + k), "stop - 1"),
     ("3.1", lambda out, k, s: range(out.start, out.stop + k - 1), "by the stride"),
+    ("3.1", lambda out, k, s: (out.start * s, out[-1] * s + k), "make a range"),
     ("3.2", lambda layers: 1 + sum((k - 1) * d for k, _, d in layers), "Strides matter"),
     ("3.3", with_padding, "Padding is made on the spot"),
     ("3.3", with_gaps, "leave gaps"),

@@ -18,10 +18,16 @@ def unpadded(x, grouping):
     return whole.reshape(-1, grouping, *x.shape[1:]).transpose(0, 2, 3, 1)
 
 
+def always_padded(x, grouping):
+    padded = np.pad(x, [(0, grouping - len(x) % grouping), (0, 0), (0, 0)])
+    return padded.reshape(-1, grouping, *x.shape[1:]).transpose(0, 2, 3, 1)
+
+
 WRONG = [
     ("5.1", lambda channel, position, positions, _: channel * positions + position, "NumPy's own"),
     ("5.2", lambda x, grouping: x.reshape(-1, *x.shape[1:], grouping), "transpose too"),
     ("5.2", unpadded, "none is dropped"),
+    ("5.2", always_padded, "need no zeros"),
     ("5.3", rows_fastest, "not their numbers"),
     ("5.3", in_proportion, "whole groupings"),
     ("5.3", lambda shape, *_: np.zeros(shape), "extra cycles"),

@@ -36,6 +36,12 @@ def reads_nothing(*_):
     return (yield {})[0, 1]
 
 
+def sends_to_itself(piece, chunk, pieces, chunks, x, w):
+    sums = sum(np.correlate(np.pad(row, len(taps) // 2), taps) for row, taps in zip(x, w))
+    inbox = yield {(piece, 0): sums}
+    return sums + sum(inbox.values())
+
+
 WRONG = [
     ("6.1", lambda cycles: cycles.sum(), "at the same time"),
     ("6.1", lambda cycles: cycles.sum(axis=0).max(), "has to wait"),
@@ -43,6 +49,7 @@ WRONG = [
     ("6.3", program(halo=0), "look at the halos"),
     ("6.3", program(halo=99), "are enough"),
     ("6.3", program(reduces=False), "Add up the partial sums"),
+    ("6.3", sends_to_itself, "count twice"),
     ("6.3", leaves_early, "waits for ever"),
     ("6.3", off_the_end, "is no tile"),
     ("6.3", never_stops, "still exchanging"),
