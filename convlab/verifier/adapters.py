@@ -1,5 +1,6 @@
 """Let kernels with PyTorch's, JAX's or ONNX's signature be called as `kernel(params, a, b)`."""
 
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,12 +18,18 @@ from convlab.verifier.layers import PADDING_WORDS, has_padding, net_padding, spa
 from convlab.verifier.layouts import from_channels_last, to_channels_last
 from convlab.verifier.precision import Precision
 from convlab.verifier.supports import listed
-from convlab.verifier.trials import Adapter
+from convlab.verifier.trials import Adapter, detached
 
 NUMBERS = "numbers"
 _NO_FRAMEWORK_HAS = (
     *("input_truncation", "input_flip", "kernel_truncation", "kernel_padding", "output_padding"),
 )
+# The keywords that a function may do without, and what leaving each out means on every axis.
+_DEFAULTS = {
+    **dict.fromkeys(("padding", "pads", "output_padding"), 0),
+    **dict.fromkeys(("stride", "strides", "groups", "group", "feature_group_count"), 1),
+    **dict.fromkeys(("dilation", "dilations", "lhs_dilation", "rhs_dilation"), 1),
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class _Framework(Adapter):
             _skip_if(uses(params, name) and not is_allowed, name.replace("_", " "))
         is_flipped = {self.transposed}
         _skip_if(set(params.kernel_flip) - is_flipped, "a kernel flipped the other way")
-        settings = self.settings(params)
+        settings = _taken_by(self.function, self.settings(params))
         *given, wanted = TENSORS[self.operation]
         tensors = {
             tensor: self.laid_out(tensor, values)
@@ -149,7 +156,7 @@ class _Torch(_Framework):
             result = self.call(theirs, wanted, settings)
         for name, tensor in theirs.items():
             tensors[name][...] = tensor.detach().cpu().float().numpy()
-        return result.detach().cpu().double().numpy()
+        return detached(result)
 
     def call(self, tensors: dict[str, Any], wanted: str, settings: dict[str, Any]) -> Any:
         if wanted == "output":
@@ -300,6 +307,20 @@ def _forms(function: object, padding: str | Sequence[str], words: Sequence[str])
     if not callable(function):
         raise ConvLabError(f"the kernel must be a function, not {function!r:.60}")
     return listed("padding", padding, partial(one_of, known=(NUMBERS, *words)))
+
+
+def _taken_by(function: Callable[..., Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the keywords that the function lacks, and skip a case that needs one."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # compiled functions do not say
+        return settings
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return settings
+    lacked = [name for name in settings if name in _DEFAULTS and name not in parameters]
+    for name in lacked:
+        _skip_if(any(value != _DEFAULTS[name] for value in np.ravel(settings[name])), name)
+    return {name: value for name, value in settings.items() if name not in lacked}
 
 
 def _skip_if(condition: object, what: str) -> None:

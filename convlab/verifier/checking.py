@@ -19,12 +19,12 @@ from convlab.verifier.precision import Precision
 from convlab.verifier.probes import Probes
 from convlab.verifier.shrinking import shrink
 from convlab.verifier.supports import Supports
-from convlab.verifier.trials import Adapter, Bench, Kernel, Trial, judge
+from convlab.verifier.trials import Adapter, Bench, Kernel, Trial, detached, judge
 from convlab.verifier.verdict import Verdict, covered, largest
 
 ENOUGH_FAILURES = 30  # to diagnose from; more would only take longer
 ENOUGH_CASES = 60  # so that there are right answers to compare them with
-USUAL_PROBES = 730
+USUAL_PROBES = 880
 
 
 def verify(
@@ -91,7 +91,7 @@ def diagnose(
     make = case_maker(operation, precision, bias is not None, seed=0)
     require_room(check_params(params), "diagnosing this case", WORKING_COPIES)
     given = [*zip(TENSORS[operation], (a, b))] + [("bias", bias)] * make.bias
-    operands = tuple(checked(params, tensor, values) for tensor, values in given)  # type: ignore[arg-type]
+    operands = tuple(checked(params, name, detached(values)) for name, values in given)  # type: ignore[arg-type]
     if not all(np.isfinite(operand).all() for operand in operands):
         raise ConvLabError("an operand holds NaN or infinity; capture a case with finite operands")
     case = Case(params, operation, operands, make.precision)

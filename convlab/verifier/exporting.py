@@ -126,7 +126,10 @@ def judge_cases(folder: str | PathLike) -> Verdict:
 
 def _judge_folder(folder: Path, precision: Precision) -> Trial:
     described = read_json(folder / "case.json", CaseFile)
-    params = ConvParams.from_dict(described.params)
+    try:
+        params = ConvParams.from_dict(described.params)
+    except ConvLabError as error:
+        raise ConvLabError(f"{folder / 'case.json'}: {error}") from None
     require_room(params, f"judging {folder.name}", WORKING_COPIES)
     check_shapes(described, params, folder / "case.json")
     try:

@@ -137,5 +137,5 @@ def _summing_error(precision: Precision, magnitudes: Array, count: Array, total:
 
 
 def _type_name(what: str, name: object) -> str:
-    word = str(name).lower()
+    word = str(getattr(name, "__name__", name)).removeprefix("torch.").lower()
     return one_of(what, _OTHER_NAMES.get(word, word), STORAGE)

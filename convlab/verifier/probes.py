@@ -6,7 +6,7 @@ accepted, so that a kernel which handles little still meets large sizes and hard
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from math import prod
 from random import Random
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from convlab.conv.frameworks import convolution, transposed_convolution
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError
 from convlab.verifier.cases import STYLES
+from convlab.verifier.covering import varied
 from convlab.verifier.fast_paths import fast_path_layers
 from convlab.verifier.layers import (
     COUNTS,
@@ -24,6 +25,7 @@ from convlab.verifier.layers import (
     is_empty,
     keywords,
     terms,
+    uses,
     with_entry,
     with_room,
     work,
@@ -36,8 +38,8 @@ WORK_PER_PROBE = 20_000  # keeps a kernel written as Python loops to seconds
 AROUND_BLOCKS = (7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65)
 LONG = (*AROUND_BLOCKS, 24, 40, 67, 72, 100, 128, 131, 256, 257, 264, 300, 515, 1027, 2050, 4104)
 GROWTH = {
-    "in_channels": LONG + (19, 35, 70, 133, 259, 288),
-    "out_channels": LONG + (19, 35, 70, 133, 259, 288),
+    "in_channels": LONG + (19, 35, 70, 133, 259, 288, 512, 1024),
+    "out_channels": LONG + (19, 35, 70, 133, 259, 288, 512, 1024),
     "field": LONG + AROUND_BLOCKS + (19, 35, 37, 70, 75, 133, 140, 270),
     "batch": (4, 5, 8, 9, 16, 17, 33, 65, 131, 259, 2051),
     "groups": (4, 5, 8, 9, 16, 17, 33, 65, 131, 259),
@@ -50,12 +52,29 @@ LARGE_TOGETHER: tuple[dict[str, int], ...] = (
     {"in_channels": 32, "out_channels": 32},
     {"in_channels": 67, "out_channels": 69},
     {"in_channels": 264, "out_channels": 259},
+    {"in_channels": 35, "batch": 9},
+    {"out_channels": 35, "batch": 9},
+    {"in_channels": 35, "groups": 9},
+    {"out_channels": 35, "groups": 9},
     {"in_channels": 9, "field": 19},
     {"out_channels": 11, "field": 21},
     {"field": 35},
     {"field": 69},
     {"field": 261},
 )
+# Each of these sizes meets a dozen layers that differ in their features.
+LARGE_WITH_FEATURES = {
+    Size("in_channels"): 259,
+    Size("out_channels"): 259,
+    Size("field", -1): 133,
+    Size("field", 0): 67,
+    Size("batch"): 19,
+    Size("groups"): 19,
+    Size("kernel", -1): 9,
+}
+VARIED_LAYERS = 12
+# Settings far beyond the small layers', as in atrous, patch and upsampling layers.
+LARGE_SETTINGS = (8, 19, 70)
 
 
 class Probe(NamedTuple):
@@ -83,13 +102,16 @@ class Probes:
     def __iter__(self) -> Iterator[Probe]:
         yield from self._small_layers()
         if self.small:
-            with_halo = [params for params, _ in self.small if min(params.kernel) > 1]
+            with_halo = [_lightened(params, 1) for params, _ in self.small]
+            with_halo = [self.supports.nearest(p) for p in with_halo if min(p.kernel) > 1]
             by_rank = groupby(sorted(with_halo, key=lambda p: (p.rank, work(p))), lambda p: p.rank)
             self.lightest = [next(layers) for _, layers in by_rank]
             yield from self._large_layers()
             yield from self._hard_data()
             yield from self._empty_layers()
             yield from self._fast_paths()
+            yield from self._large_with_features()
+            yield from self._large_settings()
 
     def _offer(self, params: ConvParams | None, style: str = "digits") -> Iterator[Probe]:
         self.accepted = False
@@ -147,9 +169,28 @@ class Probes:
                 return
 
     def _fast_paths(self) -> Iterator[Probe]:
-        ranks = {params.rank for params, _ in self.small}
-        for params in fast_path_layers(2 if 2 in ranks else min(ranks)):
+        for params in fast_path_layers({params.rank for params, _ in self.small}):
             yield from self._offer(params)
+
+    def _large_with_features(self) -> Iterator[Probe]:
+        originals = {self.supports.nearest(_lightened(p, 2)): p for p, _ in self.small}
+        for parent in islice(varied(originals), VARIED_LAYERS):
+            for size, length in LARGE_WITH_FEATURES.items():
+                yield from self._offer(size.set(parent, length))
+                if not self.accepted and size.name.endswith("channels"):
+                    # The kernel may take only round sizes, without having said so.
+                    yield from self._offer(size.set(originals[parent], length + -length % 16))
+
+    def _large_settings(self) -> Iterator[Probe]:
+        for name, neutral in NEUTRAL.items():
+            having = [p for p, _ in self.small if uses(p, name) and p.kernel[-1] > 1]
+            parents = sorted(having, key=work) if neutral is not False else []
+            for parent, value in zip(parents, LARGE_SETTINGS):
+                setting = (value, value) if neutral == (0, 0) else value
+                changes = {name: with_entry(getattr(parent, name), -1, setting)}
+                if name == "stride":  # long enough for a second output
+                    changes["field"] = with_entry(parent.field, -1, parent.field[-1] + value)
+                yield from self._offer(with_room(keywords(parent) | changes))
 
     def _hard_data(self) -> Iterator[Probe]:
         by_length = sorted(self.large, key=lambda params: terms(params, self.operation))
@@ -177,6 +218,20 @@ class Probes:
                 yield from self._offer(altered(parent, **lists))
 
 
+def relatives(params: ConvParams, seed: int, count: int) -> Iterator[ConvParams]:
+    """Small layers with other sizes and settings, but no feature that `params` does not have."""
+    random = Random(seed)
+    unused = {name: [NEUTRAL[name]] * params.rank for name in NEUTRAL if not uses(params, name)}
+    for _ in range(count):
+        counts = {name: getattr(params, name) + random.randrange(2) for name in COUNTS[2:]}
+        counts |= {"batch": params.batch, "groups": params.groups}
+        yield with_room(keywords(_any_layer(random, params.rank, 1)) | unused | counts)
+
+
+def _lightened(params: ConvParams, most: int) -> ConvParams:
+    return params.replace(**{name: min(getattr(params, name), most) for name in COUNTS})
+
+
 def _crossed(random: Random, parent: ConvParams, other: ConvParams) -> ConvParams:
     """`parent` with a few of the settings of `other`."""
     names = [name for name in keywords(parent) if getattr(parent, name) != getattr(other, name)]
@@ -196,7 +251,7 @@ def _counts(random: Random, rank: int, chance: float) -> dict[str, Any]:
 
 def _any_layer(random: Random, rank: int, chance: float) -> ConvParams:
     """Every setting that PopLibs has, each switched on with this `chance`."""
-    settings = _counts(random, rank, 0.5)
+    settings = _counts(random, rank, max(chance, 0.5))
     settings["field"] = [random.randint(2, (11, 7, 4)[min(rank, 3) - 1]) for _ in range(rank)]
     settings["kernel"] = [random.randint(1, (5, 4, 3)[min(rank, 3) - 1]) for _ in range(rank)]
     for name, neutral in NEUTRAL.items():

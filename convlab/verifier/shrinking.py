@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from math import prod
 from typing import Any
 
 from convlab.conv.params import ConvParams
@@ -15,25 +16,41 @@ from convlab.verifier.layers import (
     is_empty,
     keywords,
     repadded,
+    spans,
+    terms,
     uses,
     with_entry,
     with_room,
+    work,
 )
 from convlab.verifier.trials import Bench, Trial
 
 MOST_RUNS = 800
+BY_HAND = 32  # terms in a sum
 DECIDE_PADDING = {"field", "kernel", "stride", "kernel_dilation", "input_dilation"}
 Changes = dict[str, Any]
 Move = Callable[[ConvParams], Iterator[Changes]]
 
 
 def shrink(bench: Bench, start: Trial) -> Trial:
+    """Shrink on the plainest data that fails, unless larger numbers make for far fewer of them."""
+    best = _descend(bench, _with_data(bench, start, "digits") or start)
+    if best.kind == "values" and terms(best.params, best.case.operation) > BY_HAND:
+        larger = _with_data(bench, best, "positive")
+        shorter = _descend(bench, larger) if larger and larger is not best else best
+        return shorter if 2 * work(shorter.params) < work(best.params) else best
+    return best
+
+
+def _with_data(bench: Bench, trial: Trial, style: str) -> Trial | None:
+    """The same failure on this kind of data, if it shows there."""
+    other = trial if trial.case.style == style else bench.run(trial.params, style)
+    return other if other and other.kind == trial.kind else None
+
+
+def _descend(bench: Bench, start: Trial) -> Trial:
     """Apply each move for as long as it works, and go round again until none does."""
-    best = start
-    if start.case.style != "digits":
-        plainer = bench.run(start.params)
-        best = plainer if plainer and plainer.kind == start.kind else start
-    tried = {best.params}
+    best, tried = start, {start.params}
 
     def step(move: Move) -> Trial | None:
         for params in _candidates(best.params, move):
@@ -117,6 +134,16 @@ def _merge_groups(params: ConvParams) -> Iterator[Changes]:
         yield {"groups": 1, "out_channels": params.groups * params.out_channels}
 
 
+def _one_long_sum(params: ConvParams) -> Iterator[Changes]:
+    """Trade taps for channels, for faults that depend on nothing but the length of the sum."""
+    if prod(params.kernel) > 1:
+        single = {name: (value,) * params.rank for name, value in NEUTRAL.items()}
+        single |= {"field": (1,) * params.rank, "kernel": (1,) * params.rank}
+        for taps in (params.kernel, spans(params)):
+            if params.in_channels * prod(taps) > BY_HAND:
+                yield single | {"in_channels": params.in_channels * prod(taps)}
+
+
 def _reduce_count(params: ConvParams, names: tuple[str, ...]) -> Iterator[Changes]:
     for value in _below(min(getattr(params, name) for name in names), 1):
         yield dict.fromkeys(names, value)
@@ -159,4 +186,5 @@ MOVES: tuple[Move, ...] = (
     _keep_only_sizes,
     *(partial(_reduce_setting, name=name) for name in ("field", "kernel", *NEUTRAL)),
     _reduce_with_field,
+    _one_long_sum,
 )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from convlab.conv.operations import Array
-from convlab.conv.params import ConvParams
+from convlab.conv.params import ConvParams, Shape
 from convlab.verifier.cases import Case, CaseMaker
 from convlab.verifier.precision import STORAGE, Precision
 from convlab.verifier.supports import Supports
@@ -89,11 +89,25 @@ def differs(got: Array, expected: Array, tolerance: Array | float) -> Array:
     return ~(error <= tolerance)
 
 
+def detached(values: Any) -> Any:
+    """A PyTorch tensor in a form that NumPy takes, whatever its device and type. Others pass."""
+    if not hasattr(values, "detach") or values.is_complex():
+        return values
+    return values.detach().cpu().double().numpy()
+
+
+def _as_array(result: Any, shape: Shape) -> Array:
+    values = np.asarray(detached(result))
+    if isinstance(result, list) and not values.size and values.shape == shape[: values.ndim]:
+        return values.reshape(shape)  # an empty list cannot show the axes inside it
+    return values.astype(np.float64) if values.dtype == object and values.ndim else values
+
+
 def judge(case: Case, result: Any) -> Trial:
     """Compare whatever a kernel returned with the reference."""
     try:
-        got = np.asarray(result).astype(np.float64, casting="same_kind")
-    except (TypeError, ValueError, RuntimeError) as error:
+        got = _as_array(result, case.expected.shape).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError, RuntimeError, AttributeError) as error:
         message = f"returned {result!r:.60}, which is no array of real numbers ({error})"
         return Trial(case, None, "output", message)
     expected = case.expected

@@ -17,7 +17,7 @@ from convlab.verifier.diagnosis.tensor_variants import (
     apply_steps,
     steps_of,
 )
-from convlab.verifier.layers import uses
+from convlab.verifier.layers import NEUTRAL, spans, uses
 from convlab.verifier.precision import peak
 from convlab.verifier.trials import Bench, Trial, differs, fails, judge
 
@@ -139,12 +139,28 @@ def _zeros_of(params: ConvParams, sides: tuple[int, int], holes: bool = True) ->
     return apply_steps(padded, [("flip", params.input_flip)])
 
 
+def _border(trial: Trial, zeros: Array) -> Array:
+    """The results that these zeros of the transformed input take part in."""
+    case = trial.case
+    if case.operation == "forward" and not np.isfinite(trial.got).all():  # type: ignore[arg-type]
+        # NaN times zero is NaN, so it also gets through the holes of a dilated kernel.
+        whole = {f"kernel_{step}": [NEUTRAL[f"kernel_{step}"]] * case.params.rank for step in STEPS}
+        return _outputs_reaching(case.params.replace(kernel=spans(case.params), **whole), zeros)
+    return _reaching(case, zeros) > 0
+
+
+def is_wrong_only_at_border(trial: Trial) -> bool:
+    if trial.case.operation != "forward":
+        return False
+    return not (trial.wrong & ~_border(trial, _zeros_of(trial.params, (1, 1), holes=False))).any()
+
+
 def _is_confined(bench: Bench, failures: Sequence[Trial], sides: tuple[int, int]) -> bool:
     """Whether only the border is wrong, and enough of it to be no accident."""
     is_convincing = False
     for trial in failures:
         case, zeros = trial.case, _zeros_of(trial.params, sides)
-        border = _reaching(case, zeros) > 0
+        border = _border(trial, zeros)
         if (trial.wrong & ~border).any():
             return False
         is_clear = not uses(case.params, "input_dilation") and np.any(trial.got, where=trial.wrong)

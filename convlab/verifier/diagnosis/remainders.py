@@ -17,6 +17,7 @@ from convlab.verifier.trials import Bench, Trial, fails, judge, passes
 
 POWERS = tuple(2**power for power in range(1, 11))
 BLOCKS = tuple(sorted({*POWERS, 3, 5, 6, 7, 9, 10, 12, 14, 20, 24, 28, 48, 96, 100, 192}))
+MOST_WORK = 5_000_000  # for one experiment, unless the case that it starts from is near that
 
 
 class Blocking(NamedTuple):
@@ -31,8 +32,8 @@ def tile_remainder(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanat
         return
     operation = bench.make.operation
     loops = result_loops(TENSORS[operation][2])
+    blocks = _blocks(bench, failures[0], [*loops, *summed_loops(operation)])
     failures = sorted(failures, key=lambda trial: -trial.wrong.size)
-    blocks = BLOCKS if bench.is_live else POWERS[1:]
     singles = [(Blocking(loop, block),) for block in blocks for loop in loops]
     candidates = singles + (_several_blockings(loops) if len(failures) > 1 else [])
     for trial in failures:
@@ -52,6 +53,26 @@ def tile_remainder(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanat
             evidence = f"the sum is wrong in what blocks of {block} {loop.label} leave over"
             yield Explanation("tile-remainder", evidence)
             return
+
+
+def refused_remainder(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
+    """A kernel that raises or crashes just when a size is no multiple of some block."""
+    operation, kind = bench.make.operation, failures[0].kind
+    loops = [*result_loops(TENSORS[operation][2]), *summed_loops(operation)]
+    for block, loop in product(_blocks(bench, failures[0], loops), loops) if bench.is_live else ():
+        if all(loop.length(trial.params) % block for trial in failures) and _is_periodic(
+            bench, failures, [Blocking(loop, block)], lambda trial: trial.kind == kind
+        ):
+            evidence = f"it gives no result when blocks of {block} {loop.label} leave some over"
+            yield Explanation("tile-remainder", evidence)
+            return
+
+
+def _blocks(bench: Bench, smallest: Trial, loops: Sequence[Loop]) -> Sequence[int]:
+    """The usual blocks, and any of which the smallest case may be one, with one left over."""
+    if not bench.is_live:
+        return POWERS[1:]
+    return sorted({*BLOCKS, *(loop.length(smallest.params) - 1 for loop in loops)} - {-1, 0, 1})
 
 
 def _filled_out(trial: Trial) -> Trial:
@@ -133,7 +154,9 @@ def _remainder_of_sum_is_wrong(bench: Bench, failures: Sequence[Trial], blocking
         # One capture cannot tell a lost ninth tap from what a block of eight leaves over.
         is_ambiguous = loop.size.name == "kernel" and len(failures) == 1
         return bool(telling) and not is_ambiguous and all(map(is_dropped, failures))
-    return bool(telling) and _is_periodic(bench, telling, [blocking], fits)
+    if not telling or not fits(min(telling, key=lambda trial: work(trial.params))):
+        return False
+    return _is_periodic(bench, telling, [blocking], fits)
 
 
 def _is_periodic(
@@ -153,7 +176,8 @@ def _is_periodic(
             count, left = divmod(loop.size.of(start.params), block)
             size = (max(count, 1) + more) * block + left * keep_remainder
             params = params and loop.size.set(params, size)
-        return bench.try_out(params, start.case.style)
+        is_affordable = params and work(params) <= max(MOST_WORK, 8 * work(start.params))
+        return bench.try_out(params, start.case.style) if is_affordable else None
 
     whole = []
     for more in (1, 2, 3):

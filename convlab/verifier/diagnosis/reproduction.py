@@ -12,7 +12,7 @@ from convlab.verifier.diagnosis.names import Explanation
 from convlab.verifier.diagnosis.rewiring import Rewiring, Variant
 from convlab.verifier.diagnosis.setting_variants import SETTING_VARIANTS
 from convlab.verifier.diagnosis.tensor_variants import TENSOR_VARIANTS
-from convlab.verifier.layers import work
+from convlab.verifier.layers import NEUTRAL, uses, work
 from convlab.verifier.precision import peak
 from convlab.verifier.trials import Bench, Trial, differs
 
@@ -90,20 +90,35 @@ def reproduce(bench: Bench, failures: Sequence[Trial]) -> list[Explanation]:
         return []
     if len({suspect.variant.name for suspect in suspects}) > 1:
         # One that the kernel's right answers never contradict beats one that holds only at times.
-        suspects = _one_per_name(bench, suspects) or suspects
+        suspects = _one_per_name(bench, suspects, bench.passes) or suspects
     # Among captured results, every further case is fresh data.
     is_fresh = bool(fresh) or len(with_results) > 2
     return _explanations(suspects, "" if is_fresh else ", going by the captured data", is_fresh)
 
 
-def reproduce_in_part(bench: Bench, smallest: Trial, probed: Sequence[Trial]) -> list[Explanation]:
-    """Mistakes that account for many of the failures, in a kernel that also has another."""
+def suspects_nearby(bench: Bench, smallest: Trial, kin: Sequence[Trial]) -> list[Suspect]:
+    """The mistakes that account for all `kin`: failures with no feature that the smallest lacks."""
+    results = [trial for trial in kin if trial.got is not None]
+    if sum(bool(np.any(trial.got)) for trial in results) < 8:
+        return []
+    suspects = [suspect for suspect in _suspects(bench) if all(map(suspect.explains, results))]
+    lacked = [name for name in NEUTRAL if not uses(smallest.params, name)]
+    passes = [params for params in bench.passes if not any(uses(params, n) for n in lacked)]
+    return _one_per_name(bench, suspects, passes) or suspects
+
+
+def reproduce_in_part(
+    bench: Bench, smallest: Trial, probed: Sequence[Trial], nearby: Sequence[Suspect] = ()
+) -> list[Explanation]:
+    """Those `nearby`, and mistakes that account for many of the other failures."""
     probed = [trial for trial in probed if trial.got is not None and np.any(trial.got)]
+    caveat = "; that accounts for the smallest case and those like it, but not for all"
+    found = _explanations(nearby, caveat, reproduced=True)
+    probed = [trial for trial in probed if not any(each.explains(trial) for each in nearby)]
     hits: dict[Suspect, list[Trial]] = {}
     for suspect in _suspects(bench) if len(probed) >= 8 else ():
         if any(map(suspect.explains, probed[:6])):
             hits[suspect] = [trial for trial in probed if suspect.explains(trial)]
-    found: list[Explanation] = []
     for suspect in sorted(hits, key=lambda suspect: -len(hits[suspect])):
         explained = [trial for trial in hits[suspect] if trial in probed]
         if len(explained) < 5 or suspect.variant.name in [each.name for each in found]:
@@ -114,7 +129,7 @@ def reproduce_in_part(bench: Bench, smallest: Trial, probed: Sequence[Trial]) ->
         is_telling = suspect.variant.name != "output-padding-as-zeros"
         is_telling &= bool(found) or suspect.explains(smallest)
         is_telling &= len(explained) >= 0.35 * touched
-        if not is_main and not (is_telling and _never_wrong(bench, suspect)):
+        if not is_main and not (is_telling and _never_wrong(bench, suspect, bench.passes)):
             continue
         if all(map(suspect.explains, _fresh_failures(bench, explained))):
             caveat = f"; that accounts for {len(explained)} of the failing cases, but not for all"
@@ -149,17 +164,19 @@ def _fresh_failures(bench: Bench, failures: Sequence[Trial]) -> list[Trial]:
     return [trial for trial in trials if trial and trial.failed]
 
 
-def _never_wrong(bench: Bench, suspect: Suspect) -> bool:
-    passes = [params for params in bench.passes[:MOST_PASSES] if work(params) < 10**6]
+def _never_wrong(bench: Bench, suspect: Suspect, passes: Sequence[ConvParams]) -> bool:
+    passes = [params for params in passes[:MOST_PASSES] if work(params) < 10**6]
     # Right answers can come by luck of the data, so one contradiction is let go.
     contradictions = (params for params in passes if suspect.affects(bench, params))
     return next(contradictions, None) is None or next(contradictions, None) is None
 
 
-def _one_per_name(bench: Bench, suspects: Sequence[Suspect]) -> list[Suspect]:
+def _one_per_name(
+    bench: Bench, suspects: Sequence[Suspect], passes: Sequence[ConvParams]
+) -> list[Suspect]:
     kept: dict[str, Suspect] = {}
     for suspect in suspects:
-        if suspect.variant.name not in kept and _never_wrong(bench, suspect):
+        if suspect.variant.name not in kept and _never_wrong(bench, suspect, passes):
             kept[suspect.variant.name] = suspect
     return list(kept.values())
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from convlab.conv.operations import Array
 from convlab.verifier.cases import Case
+from convlab.verifier.diagnosis.borders import is_wrong_only_at_border
 from convlab.verifier.diagnosis.names import Explanation
 from convlab.verifier.layers import NEUTRAL, keywords, spans, with_room
 from convlab.verifier.trials import Bench, Trial, fails
@@ -17,6 +18,8 @@ def halo_seam(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
         return
     if all(max(spans(trial.params), default=1) == 1 for trial in failures):
         return
+    if bench.is_live and all(map(is_wrong_only_at_border, failures)):
+        return
     lines = [(trial, axis) for trial in failures for axis in range(trial.params.rank)]
     lines = [(trial, axis) for trial, axis in lines if spans(trial.params)[axis] > 1]
     lines.sort(key=lambda line: -line[0].params.field[line[1]])
@@ -24,7 +27,7 @@ def halo_seam(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
         lines = [(trial, axis) for trial, axis in lines if trial.params.field[axis] < 600][:2]
     for trial, axis in lines[:8]:
         seams = _seams(bench, trial, axis)
-        if seams and not _fails_without_halo(bench, trial, len(seams)):
+        if seams and _recur(bench, trial, axis) and not _fails_without_halo(bench, trial, seams):
             places = ", ".join(map(str, seams[:4])) + ", ..." * (len(seams) > 4)
             evidence = f"on a field of {trial.params.field}, axis {axis} is wrong only at {places}"
             yield Explanation("halo-seam", evidence)
@@ -51,6 +54,21 @@ def _seams(bench: Bench, trial: Trial, axis: int) -> list[int]:
     return inner.tolist() if is_even and not is_border else []
 
 
+def _recur(bench: Bench, trial: Trial, axis: int) -> bool:
+    """Whether fresh data goes wrong in the same places. Chance can make a band out of any fault."""
+    if not bench.is_live or trial.case.operation == "weight_gradient":
+        return True
+    before = _wrong_positions(bench, trial, axis)
+    for draw in (1, 2):
+        fresh = bench.try_out(trial.params, trial.case.style, draw)
+        if not fresh or fresh.kind != "values":
+            return False
+        again = _wrong_positions(bench, fresh, axis)
+        if (before & again).sum() <= (before | again).sum() / 2:
+            return False
+    return True
+
+
 def _wrong_positions(bench: Bench, trial: Trial, axis: int) -> Array:
     case = trial.case
     if case.operation != "weight_gradient":
@@ -74,10 +92,10 @@ def _only_positions(case: Case, axis: int, positions: range) -> Case:
     return case.scaled(1, kept.reshape((-1,) + (1,) * (case.params.rank - 1 - axis)))
 
 
-def _fails_without_halo(bench: Bench, trial: Trial, seams: int) -> bool:
+def _fails_without_halo(bench: Bench, trial: Trial, seams: list[int]) -> bool:
     """Whether the fault is still there when no block needs anything from its neighbours."""
     params = trial.params
-    if seams == 1:  # one band proves little: a lost halo also loses nothing if the input is zero
+    if len(seams) == 1:  # one band proves little: a lost halo loses nothing if the input is zero
         is_band = trial.case.operation == "weight_gradient" or trial.wrong.sum() > 1
         if fails(bench.ask(trial.case.scaled(0, np.array(0.0)))) or not (is_band or bench.is_live):
             return True

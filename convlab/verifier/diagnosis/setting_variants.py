@@ -237,12 +237,13 @@ def _in_steps(params: ConvParams, pairs: tuple, step: str, side: int) -> list[Pa
 
 def _transform_order() -> Iterator[Variant]:
     """The order is wrong at one end only. Both ends are among the variants of the tensors."""
-    steps = {
-        "output_truncation": "stride",
-        "input_padding": "input_dilation",
-        "kernel_padding": "kernel_dilation",
-    }
-    for (name, step), side in product(steps.items(), (0, 1)):
+    steps = (
+        ("output_truncation", "stride"),
+        ("output_truncation", "input_dilation"),
+        ("input_padding", "input_dilation"),
+        ("kernel_padding", "kernel_dilation"),
+    )
+    for (name, step), side in product(steps, (0, 1)):
         end = ("lower", "upper")[side]
         text = f"the {end} {_words([name])} is on the wrong side of the {_words([step])}"
         yield _variant("transform-order", text, [name], partial(_in_steps, step=step, side=side))
@@ -290,6 +291,9 @@ def _output_size() -> Iterator[Variant]:
     # Each rule takes the number of places where the window fits, and the stride.
     rules: dict[str, Callable[[int, int], int]] = {
         "ceil((input - kernel) / stride) + 1": lambda fits, step: -((1 - fits) // step) + 1,
+        "round((input - kernel) / stride) + 1": lambda fits, step: (
+            (fits - 1 + step // 2) // step + 1
+        ),
         "(input - kernel + 1) // stride": lambda fits, step: fits // step,
         "(input - kernel + 1) // stride + 1": lambda fits, step: fits // step + 1,
         "(input - kernel) // stride": lambda fits, step: (fits - 1) // step,

@@ -8,12 +8,12 @@ import numpy as np
 
 from convlab.conv import reference
 from convlab.conv.formats import FORMATS
-from convlab.conv.operations import Array
+from convlab.conv.operations import TENSORS, Array
 from convlab.verifier.diagnosis.loops import Loop, split_shape, summed_loops
 from convlab.verifier.diagnosis.names import Explanation
 from convlab.verifier.layers import Size, terms
 from convlab.verifier.precision import Precision, holds, is_whole, peak, whole_limit
-from convlab.verifier.trials import Bench, Trial, fails, judge
+from convlab.verifier.trials import Bench, Trial, fails, judge, passes
 
 PROJECTIONS = 6
 LONGEST_SUM = 4200  # of 1 and -1 whose partial sums stay whole in bfloat16
@@ -121,6 +121,27 @@ def split_reduction(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explana
             if is_sure or (not bench.is_live and trial.wrong.sum() >= 4):
                 yield Explanation("split-reduction", str(miscount), is_sure)
                 return
+
+
+def later_slices(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
+    """The first slice of a sum is right, and whatever comes after it goes wrong, in any way."""
+    loop, smallest = summed_loops(bench.make.operation)[0], failures[0]
+    first = loop.length(smallest.params) - 1
+    if first < 2 or any(t.kind != "values" or loop.length(t.params) <= first for t in failures):
+        return
+    axes = loop.axes if loop.size.name == "batch" else (2,)
+    in_first_operand = loop._replace(tensor=TENSORS[bench.make.operation][0], axes=axes)
+    for length in (first + 2, 2 * first, 2 * first + 1):
+        trial = bench.try_out(loop.size.set(smallest.params, length))
+        if not trial or not trial.failed:
+            return
+        case = trial.case
+        for operand, each in enumerate((in_first_operand, loop)):
+            case = case.scaled(operand, each.spread(case.params, each.places(case.params) < first))
+        if not passes(bench.ask(case)):
+            return
+    evidence = f"the first {first} {loop.label} are summed rightly, and those after them are not"
+    yield Explanation("split-reduction", evidence)
 
 
 def _only_longer(bench: Bench, failures: Sequence[Trial], loop: Loop) -> list[Trial]:

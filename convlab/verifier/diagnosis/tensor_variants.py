@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from convlab.conv.operations import Array, merge_groups, split_groups
+from convlab.conv.operations import Array, split_groups
 from convlab.conv.params import ConvParams
 from convlab.conv.transforms import Transform
-from convlab.verifier.diagnosis.rewiring import Rewiring, Variant, numbered, resized
+from convlab.verifier.diagnosis.rewiring import Rewiring, Variant, numbered, resized, with_settings
 from convlab.verifier.diagnosis.setting_variants import SOME_AXES, edited
 from convlab.verifier.layers import NEUTRAL, altered, uses
 
@@ -57,12 +57,18 @@ def _kernel_flip() -> Iterator[Variant]:
         "the kernel is always flipped": lambda _, flips: [True] * len(flips),
     }
     more_axes = {" on all but the last axis": slice(-1), " on all but the first": slice(1, None)}
-    for where, axes in (SOME_AXES | more_axes | {" on the last two axes": slice(-2, None)}).items():
+    more_axes |= {" on the last two axes": slice(-2, None), " on the last but one": slice(-2, -1)}
+    for where, axes in (SOME_AXES | more_axes).items():
         text = f"the stored weights are reversed{where}"
         yield _moving("kernel-flip", text, weights=partial(_reversed_taps, axes=axes))
         for text, edit in flags.items():
             rewire = partial(edited, names=["kernel_flip"], edit=edit, axes=axes)
             yield Variant("kernel-flip", text + where, rewire)
+    yield Variant("kernel-flip", "the input is flipped in the kernel's place", _flips_exchanged)
+
+
+def _flips_exchanged(params: ConvParams) -> Iterator[Rewiring]:
+    return with_settings(params, input_flip=params.kernel_flip, kernel_flip=params.input_flip)
 
 
 def _interleaved(params: ConvParams, activations: Array, undo: bool) -> Array:
@@ -82,9 +88,19 @@ def _first_group(params: ConvParams) -> Array:
     return (np.arange(params.groups) == 0).reshape((-1, 1, 1) + (1,) * params.rank)
 
 
-def _first_groups_input(params: ConvParams, inputs: Array) -> Array:
-    first = split_groups(inputs, params.groups, params.in_channels)[:, :1]
-    return merge_groups(first.repeat(params.groups, axis=1))
+def _inputs_apart(params: ConvParams, inputs: Array, step: int | str) -> Array:
+    return inputs.take(_channels_apart(params, params.in_channels, step), axis=1, mode="wrap")
+
+
+def _filters_apart(params: ConvParams, weights: Array, step: int | str) -> Array:
+    filters = weights.reshape(-1, *weights.shape[2:])
+    return filters.take(_channels_apart(params, params.out_channels, step), axis=0, mode="wrap")
+
+
+def _channels_apart(params: ConvParams, count: int, step: int | str) -> Array:
+    """Each group's `count` channels, if they start `step` after those of the group before."""
+    step = getattr(params, step) if isinstance(step, str) else step
+    return (np.arange(params.groups)[:, None] * step + np.arange(count)).ravel()
 
 
 def _group_layout() -> Iterator[Variant]:
@@ -104,7 +120,14 @@ def _group_layout() -> Iterator[Variant]:
     }
     for text, rearrange in wrong_group.items():
         yield _moving(name, f"every group uses {text}", weights=rearrange)
-    yield _moving(name, "every group reads the first group's input", input=_first_groups_input)
+    text = "every group reads the first group's input"
+    yield _moving(name, text, input=partial(_inputs_apart, step=0))
+    for step in (1, "out_channels"):
+        text = f"group g reads the input from channel g * {step} on"
+        yield _moving(name, text, input=partial(_inputs_apart, step=step))
+    for step in (1, "in_channels"):
+        text = f"group g reads the weights from filter g * {step} on"
+        yield _moving(name, text, weights=partial(_filters_apart, step=step))
     for summed, text in ((True, "the groups are summed"), (False, "only one group is computed")):
         yield Variant(name, text, partial(_groups_ignored, summed=summed))
 
