@@ -58,9 +58,37 @@ def test_a_dotted_key_changes_part_of_a_default(tmp_path):
     ]
 
 
+def test_a_dotted_key_changes_a_named_target(tmp_path):
+    path = write_sweep(tmp_path, notebook="layer", grid={"target.bytes_per_tile": [9000]})
+    [point] = read_sweep(path).points
+    assert point.parameters == {"target": {"name": "mk2", "bytes_per_tile": 9000}}
+
+
+def first_job(folder):
+    return Packer(read_sweep(folder / "sweep.yaml"), folder / "out").jobs()[0]
+
+
+def test_a_file_that_a_default_names_is_an_input(tmp_path):
+    write_sweep(tmp_path, grid={"size": [1]})
+    notebook = tmp_path / "small.ipynb"
+    text = notebook.read_text().replace("data: str | None = None", "data = 'data.txt'")
+    notebook.write_text(text.replace("size: int", "%matplotlib inline\\nsize: int"))
+    (tmp_path / "data.txt").write_text("1")
+    assert list(first_job(tmp_path).inputs) == ["data.txt"]
+
+
+def test_a_sweep_of_its_own_folder_resumes_and_keeps_what_runs_rewrite(tmp_path):
+    (tmp_path / "result.json").write_text("{}")
+    path = write_sweep(tmp_path, grid={"size": [3]}, files=["."])
+    assert sweep(path).exit_code == 0
+    assert runs(path)[0]["result"]["cycles"] == {"forward": 3}
+    path.write_text(path.read_text() + "timeout: 99\n")
+    assert "1 ok; 1 reused" in sweep(path).output
+
+
 def test_a_job_is_named_by_all_its_inputs_and_nothing_else(tmp_path, monkeypatch):
     def key():
-        return Packer(read_sweep(tmp_path / "sweep.yaml")).jobs()[0].key
+        return first_job(tmp_path).key
 
     (tmp_path / "helpers").mkdir()
     files = [tmp_path / "data.txt", tmp_path / "helpers" / "more.py"]

@@ -13,7 +13,7 @@ from convlab.networks.files import write_file
 from convlab.networks.network import refusals_at
 from convlab.workbook.sweep import pools, store
 from convlab.workbook.sweep.grid import read_sweep
-from convlab.workbook.sweep.jobs import Packer
+from convlab.workbook.sweep.jobs import OUTPUTS, Packer
 from convlab.workbook.sweep.pages import as_text
 from convlab.workbook.sweep.summary import Summary
 
@@ -21,7 +21,7 @@ from convlab.workbook.sweep.summary import Summary
 def run_sweep(path: Path, output: Path, processes: int | None, scheduler: str | None) -> bool:
     """Returns whether every run succeeded."""
     sweep = read_sweep(path)
-    packer = Packer(sweep)
+    packer = Packer(sweep, output)
     with refusals_at(path):
         jobs = packer.jobs()
     labels = {job.key: as_text(point.varied) for job, point in zip(jobs, sweep.points)}
@@ -58,7 +58,7 @@ def core_count() -> int:
 def _held(output: Path) -> Iterator[None]:
     """Keep other sweeps out. The system lets go of the lock if this one is killed."""
     is_foreign = not (output / "runs").is_dir()
-    for name in ("index.html", "results.csv", "results.json", "plot.png"):
+    for name in OUTPUTS:
         if is_foreign and (output / name).exists():
             raise ConvLabError(f"{output / name} is not a sweep's; choose another --output")
     write_file(output / "runs" / "README.txt", b"Each folder is one run; see ../index.html.\n")

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+from nbconvert.filters import ipython2python
 from nbformat import NotebookNode
 from pydantic import Field
 
@@ -63,7 +64,7 @@ class Sweep:
     path: Path
     settings: SweepFile
     notebook: NotebookNode
-    writes_result: bool
+    defaults: dict[str, Any]  # of every parameter that the notebook takes
     points: list[Point]
 
 
@@ -79,15 +80,15 @@ def read_sweep(path: Path) -> Sweep:
         notebook = _read_notebook(settings.notebook, path.parent)
         declared = Declared(notebook)
         points = list(_points(settings, declared))
-    return Sweep(path, settings, notebook, "result_path" in declared.types, points)
+    return Sweep(path, settings, notebook, declared.defaults, points)
 
 
 def _check_grid(settings: SweepFile) -> None:
     for key, values in settings.grid.items():
         if not isinstance(values, list) or not values:
             raise ConvLabError(
-                f"grid.{key} must be a list of values such as [1, 2], not {values!r:.60}; "
-                "a fixed value goes under parameters"
+                f"grid.{key} must be a list of values such as [1, 2], not {values!r:.60}; a fixed "
+                "value goes under parameters, and a dotted key varies one key of a dict"
             )
         if key in (settings.parameters or {}):
             raise ConvLabError(f"{key} is under both parameters and grid; keep one")
@@ -132,19 +133,22 @@ class Declared:
         sources = [cell.source for cell in notebook.cells if "parameters" in _tags(cell)]
         if not sources:
             raise ConvLabError("the notebook has no cell tagged 'parameters'; tag one")
-        self.source = sources[0]
+        self.source = ipython2python(sources[0])  # %magics become Python
         self.types = assignments(self.source)
+        if not self.types:
+            raise ConvLabError("the cell tagged 'parameters' sets none, or is not Python; mend it")
+        self.defaults = {name: self._default(name) for name in self.types}
         code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
         self.is_report = "Report(" in code
         self.readers = [reader for call, reader in READERS.items() if f"{call}(" in code]
         self._checked: set[str] = set()
 
-    def default(self, name: str) -> Any:
+    def _default(self, name: str) -> Any:
         """The parameter's default, if it is written out in plain values."""
         for statement in ast.parse(self.source).body:
             if name in assignments(ast.unparse(statement)):
-                with suppress(ValueError):
-                    return ast.literal_eval(getattr(statement, "value", ""))
+                with suppress(ValueError, TypeError):
+                    return _plain(ast.literal_eval(getattr(statement, "value", "")))
         return None
 
     def check(self, name: str, value: Any) -> None:
@@ -173,7 +177,7 @@ def _points(settings: SweepFile, declared: Declared) -> Iterator[Point]:
         one_of("parameter", name, declared.types)
     if "result_path" in names:
         raise ConvLabError("the sweep sets result_path itself; leave it out")
-    defaults = {name: _plain(declared.default(name)) for name in names}
+    defaults = {name: declared.defaults[name] for name in names}
     for values in product(*grid.values()):
         varied = dict(zip(grid, values))
         parameters = deepcopy(defaults)
@@ -191,6 +195,8 @@ def _assign(parameters: dict[str, Any], key: str, value: Any) -> None:
     for part in outer:
         if parameters.get(part) is None:
             parameters[part] = {}
+        if part == "target" and isinstance(parameters[part], str):
+            parameters[part] = {"name": parameters[part]}
         if not isinstance(parameters[part], dict):
             raise ConvLabError(
                 f"{key} changes a key of {part}, but {part} is {parameters[part]!r:.60}; "

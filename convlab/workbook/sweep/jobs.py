@@ -24,6 +24,7 @@ from convlab.networks.network import refusals_at
 from convlab.workbook.sweep.grid import Sweep
 
 RESULT = "result.json"
+OUTPUTS = ("runs", "index.html", "results.csv", "results.json", "plot.png")  # of a whole sweep
 LARGEST_INPUTS = 4 * 2**30
 
 
@@ -53,8 +54,10 @@ def code_digest() -> str:
 class Packer:
     """Makes jobs. It reads each input file once, into `contents`, by its digest."""
 
-    def __init__(self, sweep: Sweep) -> None:
+    def __init__(self, sweep: Sweep, output: Path) -> None:
         self.sweep = sweep
+        # These change from one run of the command to the next, so they must stay out of the hash.
+        self.own = {sweep.path.resolve(), *(output.resolve() / name for name in OUTPUTS)}
         self.folder = sweep.path.parent
         self.contents: dict[str, bytes] = {}
         self._digests: dict[Path, str] = {}
@@ -65,10 +68,15 @@ class Packer:
         cells = digest(json.dumps([cell.source for cell in self.sweep.notebook.cells]).encode())
         shared = dict(pair for name in self.sweep.settings.files for pair in self._all(name))
         jobs, timeout = [], self.sweep.settings.timeout
+        default_files = {
+            name: value
+            for name, value in self.sweep.defaults.items()
+            if name != "result_path" and self._names_file(value)
+        }
         for point in self.sweep.points:
             inputs = dict(shared)
-            parameters = self._with_files(point.parameters, inputs)
-            if self.sweep.writes_result:
+            parameters = self._with_files(default_files | point.parameters, inputs)
+            if "result_path" in self.sweep.defaults:
                 parameters["result_path"] = RESULT
             everything = json.dumps([code_digest(), cells, parameters, sorted(inputs.items())])
             key = digest(everything.encode())
@@ -80,8 +88,12 @@ class Packer:
         path = self.folder / os.path.expanduser(name)
         place = PurePosixPath(name if _is_below(name) else path.resolve().name)
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-            if not file.is_dir() and "__pycache__" not in file.parts:
+            is_own = file != path and self.own & {file.resolve(), *file.resolve().parents}
+            if not (is_own or file.is_dir() or "__pycache__" in file.parts):
                 yield str(place / file.relative_to(path).as_posix()), self._digest(file)
+
+    def _names_file(self, value: Any) -> bool:
+        return isinstance(value, str) and os.path.isfile(self.folder / os.path.expanduser(value))
 
     def _with_files(self, value: Any, inputs: dict[str, str]) -> Any:
         """Any text that names a file makes it an input. Returns `value` as the run sees it."""
@@ -89,11 +101,9 @@ class Packer:
             return {key: self._with_files(entry, inputs) for key, entry in value.items()}
         if isinstance(value, list):
             return [self._with_files(entry, inputs) for entry in value]
-        if not isinstance(value, str):
+        if not self._names_file(value):
             return value
         path = self.folder / os.path.expanduser(value)
-        if not os.path.isfile(path):
-            return value
         if not _is_below(value):
             value = f"inputs/{digest(value.encode())}/{path.name}"
         if path not in self._companions:

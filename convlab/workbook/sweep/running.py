@@ -53,8 +53,10 @@ def run(job: Job, contents: Mapping[str, bytes], stop: Event | None = None) -> O
         outcome = _execute(job, folder, stop or Event())
         for path in folder.rglob("*"):
             name = path.relative_to(folder).as_posix()
-            if path.is_file() and name not in job.inputs and "__pycache__" not in path.parts:
-                outcome.files[name] = path.read_bytes()
+            if path.is_file() and "__pycache__" not in path.parts:
+                content = path.read_bytes()
+                if name not in job.inputs or content != contents[job.inputs[name]]:
+                    outcome.files[name] = content
         if "result_path" in job.parameters:
             _read_result(outcome)
         notebook = nbformat.read(Path(temporary, NOTEBOOK), as_version=4)
