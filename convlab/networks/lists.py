@@ -1,6 +1,7 @@
 """Layers listed in JSON or YAML, under PopLibs' keys or in framework words."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from inspect import signature
 from pathlib import Path
@@ -43,6 +44,11 @@ def _entries(document: Any) -> tuple[list[Any], set[Any]]:
         return _entries(document["layers"])[0], document.keys() - {"format", "version", "layers"}
     if "params" not in document and all(isinstance(entry, Mapping) for entry in document.values()):
         return [{"name": name, **entry} for name, entry in document.items()], set()
+    if "layer" in document and "params" not in document:
+        raise ConvLabError(
+            "the key 'layer' belongs to the layer report, so give this file to papermill with -f; "
+            "in a list of layers, a layer's name goes under 'name'"
+        )
     return [document], set()
 
 
@@ -65,7 +71,12 @@ def _params(settings: Any) -> ConvParams:
         one_of("key", key, FRAMEWORK_WORDS)
     for key in {"field", "kernel"} - settings.keys():
         raise ConvLabError(f"{key} is missing; add it")
-    return convolution(**settings)
+    return convolution(**{key: _split_sizes(value) for key, value in settings.items()})
+
+
+def _split_sizes(value: Any) -> Any:
+    """Sizes may be joined by x, as in a table."""
+    return value.split("x") if re.fullmatch(r"\d+(x\d+)+", str(value)) else value
 
 
 def write(layers: Iterable[Layer], as_json: bool) -> bytes:

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from convlab.conv.formats import TENSOR_TYPES
+from convlab.conv.formats import tensor_type
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError, one_of, suggestion
 from convlab.networks import builtin, lists, tables
@@ -38,8 +38,7 @@ def read_network(
     symbolic sizes: it is one shape, or a dict of shapes by tensor name.
     """
     batch = None if batch is None else whole_number("batch", batch)
-    if dtype is not None:
-        one_of("dtype", dtype, TENSOR_TYPES)
+    dtype = None if dtype is None else tensor_type(dtype)
     if not isinstance(source, str | os.PathLike):
         network = _read_module(source, example, is_resized=batch is not None or bool(input_shape))
     elif example is not None:

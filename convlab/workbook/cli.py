@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
 
@@ -48,6 +49,9 @@ def lab(
     if str(folder).startswith("-"):  # no folder was named, so this is JupyterLab's first option
         folder, jupyter_options = WORKBOOK, [str(folder), *(jupyter_options or [])]
     with refusals():
+        for option in jupyter_options or []:
+            for ours in get_close_matches(option, ["--solutions", "--no-open"], cutoff=0.8):
+                raise ConvLabError(f"unknown option {option}; did you mean {ours}?")
         added, kept = copy_workbook(folder, solutions)
     typer.echo(f"Added {counted(len(added), 'file')} to {folder}.")
     if kept:

@@ -58,6 +58,12 @@ def test_lists(tmp_path, ending, dump, document, name):
     assert (layer.name, layer.params, layer.weights, layer.bias) == (name, PARAMS, None, None)
 
 
+def test_a_list_takes_the_spellings_of_a_table(tmp_path):
+    (tmp_path / "a.yaml").write_text("- {field: 8x6, kernel: 3x1}")
+    [layer] = cl.read_network(tmp_path / "a.yaml", dtype="float16")
+    assert layer.params == cl.convolution((8, 6), (3, 1), dtype="half")
+
+
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 
@@ -75,6 +81,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" f
         ("a.yaml", "- {field: 4, kernel: 1, field: 5}", "'field' appears 2 times"),
         ("a.yaml", "- {field: 4}", "kernel is missing"),
         ("a.yaml", "- a: [1\n- b", "cannot be parsed.*line"),
+        ("a.yaml", "layer: {field: 4, kernel: 1}\ntiles: 4", "to papermill with -f"),
         ("a.yaml", "- 3", "layer 1: expected keys"),
         ("a.yaml", "words", "expected a list"),
         ("a.yaml", "", "no layers"),

@@ -22,6 +22,11 @@ def files(folder):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 
 
+def test_a_misspelt_option_is_not_passed_to_jupyterlab(tmp_path):
+    result = run(tmp_path / "book", "--no-open", "--solution")
+    assert (result.exit_code, "did you mean --solutions" in result.output) == (2, True)
+
+
 def test_solutions_come_only_when_asked_for(tmp_path):
     run(tmp_path / "book", "--no-open")
     assert files(tmp_path / "book") == {lab.TOUR, "reports/layer.ipynb"}
