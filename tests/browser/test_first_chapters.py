@@ -87,7 +87,7 @@ def test_ranges(lab):
 
     halos = lab.output("cl.views.halos")
     slider(halos, "tiles").press("ArrowLeft")
-    expect(caption(halos)).to_contain_text("fetch 28 inputs")
+    expect(caption(halos)).to_contain_text("read 28 inputs")
 
     cone = lab.output("receptive_field(plain)")
     cell(cone, "level2", 0, 3).hover()

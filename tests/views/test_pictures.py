@@ -15,6 +15,7 @@ from matplotlib.colors import to_rgb
 
 import convlab as cl
 from convlab.views import canvas, still
+from convlab.views.canvas import Canvas
 from convlab.views.marks import Cells, Label
 from convlab.views.palette import LIT, THEMES
 from convlab.views.parts import PAGE_WIDTH, Chart, Grid, Row, Table, Text
@@ -150,3 +151,12 @@ def test_every_public_name_is_documented():
 def test_checks_load_no_drawing_code():
     code = "import sys, convlab; convlab.check('1.1', ...); print('matplotlib' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_a_widget_reaches_the_browser_with_its_first_scene(monkeypatch):
+    first_scenes, opening = [], Canvas.open
+    monkeypatch.setattr(
+        Canvas, "open", lambda self: (first_scenes.append(self.scene), opening(self))
+    )
+    widget = cl.views.channels()
+    assert first_scenes == [widget.canvas.scene] and "Channels" in first_scenes[0]
