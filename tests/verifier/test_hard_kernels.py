@@ -85,12 +85,34 @@ def test_a_less_usual_form_of_a_mistake_is_named(kernel, name):
     assert verify(kernel).diagnoses == [name]
 
 
+def test_a_weight_gradient_that_convolves_where_it_should_correlate_is_named():
+    def kernel(params, x, dy):
+        return cl.reference.weight_gradient(params, x, np.flip(dy, range(2, dy.ndim)))
+
+    assert verify(kernel, operation="weight_gradient").diagnoses == ["kernel-flip"]
+
+
 def test_nan_in_the_padding_is_followed_through_the_holes_of_a_dilated_kernel():
     params = cl.convolution(9, 2, dilation=3, padding=2, out_channels=2)
     x, w = cl.random_operands(params)
     y = forward(params, x, w)
     y[..., :2] = y[..., -2:] = np.nan
     assert cl.diagnose(params, x, w, y).diagnoses == ["padding-value"]
+
+
+def raises_unless_the_stride_divides_the_field(params, x, w):
+    assert not any(np.remainder(params.field, params.stride))
+    return forward(params, x, w)
+
+
+def clips_its_input(params, x, w):
+    return forward(params, x.clip(-128, 127), w)
+
+
+@pytest.mark.parametrize("kernel", [raises_unless_the_stride_divides_the_field, clips_its_input])
+def test_a_fault_that_only_resembles_a_mistake_is_not_named(kernel):
+    verdict = verify(kernel, seed=4)
+    assert (verdict.ok, verdict.diagnoses) == (False, [])
 
 
 def test_errors_that_move_with_the_data_are_no_seam():

@@ -12,7 +12,7 @@ from convlab.conv.operations import TENSORS, Array
 from convlab.conv.params import ConvParams
 from convlab.verifier.diagnosis.loops import Loop, result_loops, summed_loops
 from convlab.verifier.diagnosis.names import Explanation
-from convlab.verifier.layers import uses, work
+from convlab.verifier.layers import is_empty, uses, work
 from convlab.verifier.trials import Bench, Trial, fails, judge, passes
 
 POWERS = tuple(2**power for power in range(1, 11))
@@ -59,10 +59,15 @@ def refused_remainder(bench: Bench, failures: Sequence[Trial]) -> Iterator[Expla
     """A kernel that raises or crashes just when a size is no multiple of some block."""
     operation, kind = bench.make.operation, failures[0].kind
     loops = [*result_loops(TENSORS[operation][2]), *summed_loops(operation)]
+    passed = [params for params in bench.passes if not is_empty(params)]
     for block, loop in product(_blocks(bench, failures[0], loops), loops) if bench.is_live else ():
-        if all(loop.length(trial.params) % block for trial in failures) and _is_periodic(
-            bench, failures, [Blocking(loop, block)], lambda trial: trial.kind == kind
-        ):
+        if not all(loop.length(trial.params) % block for trial in failures):
+            continue
+        # With no result to show where it goes wrong, every right answer must agree as well.
+        least = block if loop.length(failures[0].params) > block else 0
+        if any(length > least and length % block for length in map(loop.length, passed)):
+            continue
+        if _is_periodic(bench, failures, [Blocking(loop, block)], lambda trial: trial.kind == kind):
             evidence = f"it gives no result when blocks of {block} {loop.label} leave some over"
             yield Explanation("tile-remainder", evidence)
             return

@@ -1,11 +1,12 @@
 """Look for a known wrong convolution that gives what the kernel gave."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv.operations import Array, as_forward, forward_operands, shapes
+from convlab.conv.operations import Array, as_forward, forward_operands, forward_result, shapes
 from convlab.conv.params import ConvParams
 from convlab.verifier.cases import Case
 from convlab.verifier.diagnosis.names import Explanation
@@ -41,7 +42,11 @@ class Suspect(NamedTuple):
             shape = rewiring.result_shape(params, operation)
             # A weight gradient may come back in the wrong layout's shape.
             is_relaid = operation == "weight_gradient" and rewiring.weights is not None
-            if shape == like.shape or (is_relaid and sorted(shape or ()) == sorted(like.shape)):
+            if self.in_gradient and case.operation == "weight_gradient":
+                if shape == params.output_shape and like.shape == case.params.weights_shape:
+                    result = rewiring.compute(params, operation, operands)
+                    yield forward_result(case.params, case.operation, result)
+            elif shape == like.shape or (is_relaid and sorted(shape or ()) == sorted(like.shape)):
                 yield rewiring.compute(params, operation, operands).reshape(like.shape)
 
     def gives(self, case: Case, result: Array) -> bool:
@@ -88,9 +93,7 @@ def reproduce(bench: Bench, failures: Sequence[Trial]) -> list[Explanation]:
     suspects = [suspect for suspect in suspects if all(map(suspect.explains, fresh))]
     if bench.is_live and not fresh:
         return []
-    if len({suspect.variant.name for suspect in suspects}) > 1:
-        # One that the kernel's right answers never contradict beats one that holds only at times.
-        suspects = _one_per_name(bench, suspects, bench.passes) or suspects
+    suspects = _least_contradicted(bench, suspects, bench.passes)
     # Among captured results, every further case is fresh data.
     is_fresh = bool(fresh) or len(with_results) > 2
     return _explanations(suspects, "" if is_fresh else ", going by the captured data", is_fresh)
@@ -104,7 +107,7 @@ def suspects_nearby(bench: Bench, smallest: Trial, kin: Sequence[Trial]) -> list
     suspects = [suspect for suspect in _suspects(bench) if all(map(suspect.explains, results))]
     lacked = [name for name in NEUTRAL if not uses(smallest.params, name)]
     passes = [params for params in bench.passes if not any(uses(params, n) for n in lacked)]
-    return _one_per_name(bench, suspects, passes) or suspects
+    return _least_contradicted(bench, suspects, passes)
 
 
 def reproduce_in_part(
@@ -112,6 +115,9 @@ def reproduce_in_part(
 ) -> list[Explanation]:
     """Those `nearby`, and mistakes that account for many of the other failures."""
     probed = [trial for trial in probed if trial.got is not None and np.any(trial.got)]
+    # Layers with few features can fit several mistakes, which the others tell apart.
+    reach = {each: sum(map(each.explains, probed)) for each in nearby}
+    nearby = [each for each in nearby if reach[each] == max(reach.values())]
     caveat = "; that accounts for the smallest case and those like it, but not for all"
     found = _explanations(nearby, caveat, reproduced=True)
     probed = [trial for trial in probed if not any(each.explains(trial) for each in nearby)]
@@ -129,7 +135,7 @@ def reproduce_in_part(
         is_telling = suspect.variant.name != "output-padding-as-zeros"
         is_telling &= bool(found) or suspect.explains(smallest)
         is_telling &= len(explained) >= 0.35 * touched
-        if not is_main and not (is_telling and _never_wrong(bench, suspect, bench.passes)):
+        if not is_main and not (is_telling and _is_seldom_wrong(bench, suspect, bench.passes)):
             continue
         if all(map(suspect.explains, _fresh_failures(bench, explained))):
             caveat = f"; that accounts for {len(explained)} of the failing cases, but not for all"
@@ -154,8 +160,10 @@ def _from_exceptions(bench: Bench, failures: Sequence[Trial]) -> list[Explanatio
 
 def _suspects(bench: Bench) -> list[Suspect]:
     # Input gradients are commonly written as a forward convolution, which can have its own faults.
-    places = (False, True) if bench.make.operation == "input_gradient" else (False,)
-    return [Suspect(variant, place) for place in places for variant in VARIANTS]
+    # In a weight gradient's, dy stands for the weights, and only a flip keeps its meaning.
+    flips = [variant for variant in VARIANTS if variant.name == "kernel-flip"]
+    inner = {"forward": (), "input_gradient": VARIANTS, "weight_gradient": flips}
+    return [*map(Suspect, VARIANTS), *(Suspect(each, True) for each in inner[bench.make.operation])]
 
 
 def _fresh_failures(bench: Bench, failures: Sequence[Trial]) -> list[Trial]:
@@ -164,21 +172,27 @@ def _fresh_failures(bench: Bench, failures: Sequence[Trial]) -> list[Trial]:
     return [trial for trial in trials if trial and trial.failed]
 
 
-def _never_wrong(bench: Bench, suspect: Suspect, passes: Sequence[ConvParams]) -> bool:
+def _is_seldom_wrong(
+    bench: Bench, suspect: Suspect, passes: Sequence[ConvParams], allowed: int = 1
+) -> bool:
+    """Right answers can come by luck of the data, so even at best one contradiction is let go."""
     passes = [params for params in passes[:MOST_PASSES] if work(params) < 10**6]
-    # Right answers can come by luck of the data, so one contradiction is let go.
     contradictions = (params for params in passes if suspect.affects(bench, params))
-    return next(contradictions, None) is None or next(contradictions, None) is None
+    return next(islice(contradictions, allowed, None), None) is None
 
 
-def _one_per_name(
+def _least_contradicted(
     bench: Bench, suspects: Sequence[Suspect], passes: Sequence[ConvParams]
 ) -> list[Suspect]:
-    kept: dict[str, Suspect] = {}
-    for suspect in suspects:
-        if suspect.variant.name not in kept and _never_wrong(bench, suspect, passes):
-            kept[suspect.variant.name] = suspect
-    return list(kept.values())
+    """Of several names, those that the kernel's right answers speak against least."""
+    for allowed in (1, 4, 16) if len({each.variant.name for each in suspects}) > 1 else ():
+        kept: dict[str, Suspect] = {}
+        for each in suspects:
+            if each.variant.name not in kept and _is_seldom_wrong(bench, each, passes, allowed):
+                kept[each.variant.name] = each
+        if kept:
+            return list(kept.values())
+    return list(suspects)
 
 
 def _explanations(suspects: Sequence[Suspect], caveat: str, reproduced: bool) -> list[Explanation]:

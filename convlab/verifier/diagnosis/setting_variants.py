@@ -270,6 +270,7 @@ def _output_padding() -> Iterator[Variant]:
         lambda axis: excess(axis) + axis.output_truncation[0] - axis.output_truncation[1],
         lambda axis: min(excess(axis), axis.input.dilation - 1),
         lambda axis: min(excess(axis), 1),
+        lambda axis: excess(axis) * (axis.stride == 1),  # as in every true transposed layer
         lambda axis: axis.input.padding[1] * (axis.input.dilation > 1),
     ]
     for count in counts:

@@ -45,6 +45,8 @@ def narrow_accumulator(bench: Bench, failures: Sequence[Trial]) -> Iterator[Expl
 
 
 def _has_few_bits(trial: Trial) -> bool:
+    if trial.case.style.startswith("wide"):  # a few such numbers can be round by chance
+        return False
     return is_whole(*trial.operands) and all(holds("bfloat16", each) for each in trial.operands)
 
 
