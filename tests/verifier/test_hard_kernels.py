@@ -100,6 +100,20 @@ def test_nan_in_the_padding_is_followed_through_the_holes_of_a_dilated_kernel():
     assert cl.diagnose(params, x, w, y).diagnoses == ["padding-value"]
 
 
+def test_zeros_appended_to_transposed_layers_alone_get_their_name():
+    def kernel(params, x, w):
+        keys = params.to_dict()
+        before, after = keys["inputTransform"], keys["outputTransform"]
+        for axis, (lower, upper) in enumerate(params.input_padding):
+            if params.input_dilation[axis] > 1 and params.stride[axis] == 1 and upper > lower:
+                before["paddingUpper"][axis] = lower
+                after["paddingUpper"][axis] += upper - lower
+        return forward(cl.ConvParams.from_dict(keys), x, w)
+
+    # Lower padding used at both ends gives the same wrong results, so the two may tie.
+    assert "output-padding-as-zeros" in verify(kernel, seed=3).diagnoses
+
+
 def raises_unless_the_stride_divides_the_field(params, x, w):
     assert not any(np.remainder(params.field, params.stride))
     return forward(params, x, w)

@@ -91,7 +91,6 @@ def _padding_side() -> Iterator[Variant]:
         ),
         "all the padding goes to the lower end": lambda lower, upper: (lower + upper, 0),
         "all the padding goes to the upper end": lambda lower, upper: (0, lower + upper),
-        "the lower padding is used at both ends": lambda lower, upper: (lower, lower),
         "the upper padding is used at both ends": lambda lower, upper: (upper, upper),
         "the larger padding is used at both ends": lambda low, high: (
             max(low, high),
@@ -100,6 +99,20 @@ def _padding_side() -> Iterator[Variant]:
     }
     for (text, edit), name in product(resplit.items(), ("input_padding", NET)):
         yield _variant("padding-side", text, [name], _each(edit))
+    for name, slides in product(("input_padding", NET), (False, True)):
+        rewire = partial(_lower_at_both_ends, name=name, slides=slides)
+        yield Variant("padding-side", "the lower padding is used at both ends", rewire)
+
+
+def _lower_at_both_ends(params: ConvParams, name: str, slides: bool) -> Iterator[Rewiring]:
+    """Sliding on to the right size mostly mends this mistake, so that is a variant of its own.
+
+    Otherwise no right answer could tell it from zeros appended to a transposed layer.
+    """
+    for wrong in edited(params, [name], _each(lambda lower, _: (lower, lower)), slice(None)):
+        has_right_shape = wrong.result_shape(params, "forward") == params.output_shape
+        if slides == (has_right_shape and wrong.output is None):
+            yield wrong
 
 
 def _relisted(_: ConvParams, pairs: tuple, written: str, read: str, turn: tuple) -> list[Pair]:
@@ -259,6 +272,13 @@ def _appended_zeros(params: ConvParams, count: Callable[[AxisSettings], int]) ->
             after.append((axis.output_padding[0], axis.output_padding[1] + moved))
         if net != net_padding(params):
             yield from with_settings(params, **padding_settings(net), output_padding=tuple(after))
+            # Padding and truncation do not cancel on a flipped input, so also keep them apart.
+            pads = [(low + cut[0], high + cut[1])
+                    for (low, high), cut in zip(net, params.output_truncation)]  # fmt: skip
+            if uses(params, "output_truncation") and min(map(min, pads)) >= 0:
+                yield from with_settings(
+                    params, input_padding=tuple(pads), output_padding=tuple(after)
+                )
 
 
 def _output_padding() -> Iterator[Variant]:
