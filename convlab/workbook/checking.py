@@ -107,6 +107,8 @@ def _watched(function: Callable[..., Any]) -> Callable[..., Any]:
             result = function(*deepcopy(arguments), **deepcopy(keywords))
         except NotImplementedError:
             result = ...
+        except Wrong:  # a hint from a function that the exercise lent to the answer
+            raise
         except (Exception, SystemExit) as error:
             raise Wrong(f"Given ({given}), your function raised {_named(error)}.") from None
         if result is not None and result is not ...:

@@ -8,6 +8,7 @@ from tests.browser.lab import running_lab
 
 CONTROLS = "[role=slider], select, input[type=checkbox], .widget-toggle-buttons"
 QUIET_MILLISECONDS = 600
+LAST_FRAME_MILLISECONDS = 200  # for the browser to paint what the kernel sent before it fell idle
 MENU_UP, MENU_DOWN = "Space ArrowUp Enter", "Space ArrowDown Enter"
 BACK = {"ArrowRight": "ArrowLeft", MENU_DOWN: MENU_UP}
 BACK |= {back: forward for forward, back in BACK.items()}
@@ -22,18 +23,18 @@ STOPWATCH = """output => {
     addEventListener("keydown", start, {capture: true, once: true});
     for (const menu of output.querySelectorAll("select")) menu.oninput = start;
     window.watcher?.disconnect();
+    window.painted = [];
     window.repainted = new Promise(done => {
-        window.watcher = new MutationObserver(() => {
-            window.watcher.disconnect();
-            requestAnimationFrame(() => setTimeout(() => done(performance.now() - pressed)));
-        });
+        window.watcher = new MutationObserver(() => requestAnimationFrame(() => setTimeout(() => {
+            done(window.painted.push(performance.now() - pressed));
+        })));
         for (const part of output.querySelectorAll(".cl-drawing, .cl-problem")) {
             window.watcher.observe(part, {childList: true, attributeFilter: ["aria-label"]});
         }
     });
 }"""
-READING = """patience => Promise.race([
-    window.repainted, new Promise(done => setTimeout(done, patience, null)),
+WAIT = """patience => Promise.race([
+    window.repainted, new Promise(done => setTimeout(done, patience)),
 ])"""
 
 
@@ -60,15 +61,15 @@ def _measure_widget(lab, call, presses):
     controls = output.locator(CONTROLS).all()
     controls = [each for each in controls if each.is_visible() and each.is_enabled()]
     for control in controls:
-        label = control.evaluate("node => node.closest('.jupyter-widgets').innerText")
+        label = control.evaluate("node => node.closest('.widget-inline-hbox').innerText")
         for target, keys in _moves(control)[: max(1, presses // len(controls))]:
-            milliseconds = _press(lab, output, target, keys)
+            frames = _press(lab, output, target, keys)
             refused = bool(output.locator(".cl-problem").text_content())
             name = label.strip().partition("\n")[0]
-            yield {"control": name, "milliseconds": milliseconds, "refused": refused}
+            yield {"control": name, "frames_ms": frames, "refused": refused}
             if refused:  # go back, so that the next control starts from settings that work
                 _press(lab, output, target, BACK.get(keys, keys))
-            if refused or milliseconds is None:
+            if refused or not frames:
                 break
 
 
@@ -93,11 +94,12 @@ def _away(control, before, after, back, forward):
 
 
 def _press(lab, output, target, keys):
-    """Milliseconds, or None if the picture stayed as it was."""
+    """When each new frame was painted. Some widgets show a partial result before the whole."""
     target.focus()
     output.evaluate(STOPWATCH)
     for key in keys.split():
         lab.page.keyboard.press(key)
-    milliseconds = lab.page.evaluate(READING, QUIET_MILLISECONDS)
+    lab.page.evaluate(WAIT, QUIET_MILLISECONDS)
     lab.evaluate("None")  # waits for the kernel, so that a slow repaint is not taken for none
-    return milliseconds or lab.page.evaluate(READING, QUIET_MILLISECONDS / 2)
+    lab.page.wait_for_timeout(LAST_FRAME_MILLISECONDS)
+    return lab.page.evaluate("window.painted")

@@ -23,5 +23,5 @@ def test_the_benchmark_times_every_kind_of_control(tmp_path):
     assert result["ok"]
     # A menu, a slider and a row of buttons.
     assert {"kernel", "stride", "fault"} <= {
-        each["control"] for each in presses if each["milliseconds"]
+        each["control"] for each in presses if each["frames_ms"]
     }

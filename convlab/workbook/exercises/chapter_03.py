@@ -17,7 +17,7 @@ def inputs_needed(answer: Answer, random: Generator) -> None:
     cases = [
         (range(start, start + count), kernel, stride) for start, count, kernel, stride in drawn
     ]
-    mistakes = {
+    mistakes: dict[str, Answer] = {
         "The last output is stop - 1, not stop.": lambda run, k, s: needed(run, k, s, beyond=s),
         "A range stops one after its last index.": lambda run, k, s: needed(run, k, s, beyond=-1),
         "Each output moves the window by the stride.": lambda run, k, _: needed(run, k, 1),
