@@ -5,6 +5,7 @@ import warnings
 from convlab.conv.params import ConvParams
 from convlab.errors import ConvLabError, ConvLabWarning
 from convlab.planner.multi import MultiPlan, plan_multi
+from convlab.planner.multi_by_hand import plan_on_shares
 from convlab.planner.shares import tile_pair_shares
 from convlab.planner.target import Target
 from convlab.views import multi_parts
@@ -12,7 +13,6 @@ from convlab.views.controls import slider
 from convlab.views.explorer import Explorer
 from convlab.views.gauges import figure, figures
 from convlab.views.picture import Picture
-from convlab.views.widgets._by_hand import plan_on_shares
 from convlab.views.widgets._several import Layers, layers_and_target
 
 

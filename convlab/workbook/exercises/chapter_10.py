@@ -11,9 +11,9 @@ from convlab.conv import reference
 from convlab.conv.frameworks import convolution
 from convlab.conv.operations import Array, random_operands
 from convlab.conv.params import ConvParams
+from convlab.planner.multi_by_hand import plan_on_shares, plan_within
 from convlab.planner.target import Target
 from convlab.simulator.multi import simulate_multi
-from convlab.views.widgets._by_hand import plan_on_shares, plan_within
 from convlab.workbook.exercises import Answer, Wrong, exercise, expect, expect_on_all
 
 Cost = Callable[[int], int]
