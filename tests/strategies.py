@@ -19,6 +19,9 @@ TYPES = ("float", "half", "half", "quarter")
 operations = st.sampled_from(OPERATIONS)
 steps = st.sampled_from([1, 1, 1, 2, 2, 3])
 margins = st.sampled_from([0, 0, 0, 0, 1, 2])
+KEEP_ALL = SimpleNamespace(
+    most_work=lambda: inf, least_tiles=lambda: 0, hopeful=lambda _, rows: rows
+)
 
 
 @st.composite
@@ -97,7 +100,7 @@ def any_plans(draw, most_tiles=24, max_channels=6):
     spaces = [space for space in spaces if not space.is_empty("", obstacles)]
     assume(spaces)
     space = draw(st.sampled_from(spaces))
-    rows = next(space.rows(SimpleNamespace(most_work=lambda: inf, hopeful=lambda _, rows: rows)))
+    rows = next(space.rows(KEEP_ALL))
     splits = space.partition(rows.take(-draw(st.integers(1, len(rows.tiles)))))
     assume(splits.steps < 40)
     return cl.Plan(scheme, splits.as_integers())

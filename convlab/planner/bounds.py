@@ -117,8 +117,11 @@ def _floor(
     copies = [size for effort, size in operands if effort != Effort.NONE]
     moves = [size * job.input_bytes for effort, size in operands if effort == Effort.MOVE]
     copied_bytes = sum(copies) * job.input_bytes
-    arriving = max(moves, default=0)
+    arriving, returning = max(moves, default=0), 0
     if efforts[2] == Effort.MOVE:
+        # While the result is put in order, tiles hold both forms of it.
+        returning = sizes.outputs * min(partials[0], job.output_bytes)
+        returning += job.result_elements * job.output_bytes
         copies.append(job.result_elements)
         moves.append((job.result_elements - job.zeros) * job.output_bytes)
     # Serial steps can cut up the input or the output, but never both.
@@ -137,7 +140,7 @@ def _floor(
         ),
         groups=groups,
         copied_bytes=copied_bytes,
-        unsliced_bytes=copied_bytes + max(arriving, uncut),
+        unsliced_bytes=max(copied_bytes + max(arriving, uncut), returning),
     )
 
 

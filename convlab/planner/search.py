@@ -135,6 +135,9 @@ class Visit:
         overhead = self.floor.start_cycles + self.floor.copy_cycles / self.search.tiles
         return (self.search.most_cycles - overhead) / self.scheme.vertex.position_cycles
 
+    def least_tiles(self) -> float:
+        return self.floor.unsliced_bytes / self.search.most_bytes
+
     def hopeful(self, space: Space, rows: Rows) -> Rows:
         tiles = space.most_tiles(rows)
         compute = self.floor.compute_cycles / tiles
@@ -148,9 +151,7 @@ class Visit:
     def _sieved(self, left: Array, tiles: Array, cycles: Array, size: Array) -> Array:
         """Those of the rows numbered `left` whose bounds the best so far does not beat."""
         most_cycles, most_bytes = self.search.most_cycles, self.search.most_bytes
-        left = left[
-            (cycles[left] <= most_cycles) & (self.floor.unsliced_bytes <= most_bytes * tiles[left])
-        ]
+        left = left[(cycles[left] <= most_cycles) & (tiles[left] >= self.least_tiles())]
         is_small = size[left] <= most_bytes
         self.spilled += _least(cycles[left[~is_small]])
         return left[is_small]

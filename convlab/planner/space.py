@@ -88,6 +88,9 @@ class Sieve(Protocol):
     def most_work(self) -> float:
         """The passes × positions that a tile may have, if its plan is to stand a chance."""
 
+    def least_tiles(self) -> float:
+        """The tiles that a plan needs, to hold what no serial split can cut up."""
+
     def hopeful(self, space: "Space", rows: Rows) -> Rows:
         """Those of these unfinished rows that might still become the best."""
 
@@ -147,8 +150,11 @@ class Space:
 
     def most_tiles(self, rows: Rows) -> Array:
         """How many tiles each row could use once it is finished."""
-        later = prod(self.choices[number].parallel[-1] for number in self.order[len(rows.picks) :])
-        return rows.tiles * np.minimum(np.floor(self.tiles / rows.tiles), later)
+        return self._most_tiles(rows.tiles, self.order[len(rows.picks) :])
+
+    def _most_tiles(self, so_far: Array, later: list[int]) -> Array:
+        most = prod(self.choices[number].parallel[-1] for number in later)
+        return so_far * np.minimum(np.floor(self.tiles / so_far), most)
 
     def _extend(self, rows: Rows, sieve: Sieve) -> Iterator[Rows]:
         if len(rows.picks) == len(self.dims):
@@ -171,6 +177,8 @@ class Space:
             work = (some.passes * some.positions)[:, None] * choices.work
             is_light = work * np.maximum(tiles * later_work, 1) <= sieve.most_work()
             old, new = np.nonzero((tiles <= room) & is_light)
+            is_wide = self._most_tiles(tiles[old, new], later) >= sieve.least_tiles()
+            old, new = old[is_wide], new[is_wide]
             if len(new):
                 yield from self._extend(self._grown(some.take(old), new), sieve)
 
