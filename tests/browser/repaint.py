@@ -61,7 +61,7 @@ def _measure_widget(lab, call, presses):
     controls = output.locator(CONTROLS).all()
     controls = [each for each in controls if each.is_visible() and each.is_enabled()]
     for control in controls:
-        label = control.evaluate("node => node.closest('.widget-inline-hbox').innerText")
+        label = control.evaluate("node => node.closest(':has(> label)').innerText")
         for target, keys in _moves(control)[: max(1, presses // len(controls))]:
             frames = _press(lab, output, target, keys)
             refused = bool(output.locator(".cl-problem").text_content())
