@@ -114,7 +114,10 @@ def _cut_positions(
     # Small fields share a block. That copies even a side with one tap, so its rows count too.
     rows = max(unfolded_rows, *(min(channels, BLOCK_ROWS) for channels, _ in sides))
     entries = rows * prod(len(window.outputs) for window in windows)
-    return _cut_box([groups, batch], BLOCK_ENTRIES // entries) + field_cuts
+    # More samples make a larger, quicker product. More groups only make more products, so they
+    # stop at a quarter of a block, which stays in a nearer cache.
+    group_cut = _cut(groups, BLOCK_ENTRIES // 4 // (entries * batch))
+    return [group_cut, _cut(batch, BLOCK_ENTRIES // entries), *field_cuts]
 
 
 def _cut_box(sizes: Sequence[int], most: int) -> list[range]:
