@@ -1,6 +1,6 @@
 """Tile mappings and channel groupings: the public names, as `convlab.layouts`."""
 
-from convlab.simulator.grouping import (
+from convlab.simulator.layouts.grouping import (
     MemoryOrder,
     activation_grouping,
     split_activations,
@@ -9,8 +9,8 @@ from convlab.simulator.grouping import (
     unsplit_weights,
     weights_grouping,
 )
-from convlab.simulator.layout import concatenate
-from convlab.simulator.placement import footprint, operand_layouts, result_layout
+from convlab.simulator.layouts.layout import concatenate
+from convlab.simulator.layouts.placement import footprint, operand_layouts, result_layout
 
 __all__ = [
     "MemoryOrder",

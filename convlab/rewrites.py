@@ -1,6 +1,6 @@
 """The rewrites that `convlab.rewrite` applies: the public names, as `convlab.rewrites`."""
 
-from convlab.planner.rewrites import (
+from convlab.planner.rewriting.rewrites import (
     CombineGroups,
     DilatePostConv,
     ExpandDims,

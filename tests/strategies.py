@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 import convlab as cl
 from convlab.conv.operations import OPERATIONS
 from convlab.conv.transforms import AxisSettings, Transform
-from convlab.planner import candidates
 from convlab.planner.methods import METHODS
-from convlab.planner.obstacles import Obstacles
-from convlab.planner.planning import make_job
-from convlab.planner.space import CHANNELS, Space, dimensions
+from convlab.planner.planning import make_request
+from convlab.planner.search import candidates
+from convlab.planner.search.obstacles import Obstacles
+from convlab.planner.search.space import CHANNELS, Space, dimensions
 
 TYPES = ("float", "half", "half", "quarter")
 operations = st.sampled_from(OPERATIONS)
@@ -86,14 +86,14 @@ def any_plans(draw, most_tiles=24, max_channels=6):
     """Any legal plan, however slow: its rewrites, method and splits are drawn, not searched for."""
     layers = convolutions(max_channels=max_channels, empty=False, types=TYPES)
     params, target = draw(layers.filter(lambda params: params.macs)), draw(targets(most_tiles))
-    job = make_job(params, target, draw(planning_options()), draw(operations))
+    request = make_request(params, target, draw(planning_options()), draw(operations))
     obstacles = Obstacles()
-    form = draw(st.sampled_from(list(candidates.forms(job, obstacles))))
+    form = draw(st.sampled_from(list(candidates.forms(request, obstacles))))
     assume(form.problem.weight_elements + form.problem.input_elements < 200_000)
     spaces = {}
     for method in METHODS.values():
-        if not method.objection(job, form.problem):
-            for scheme in candidates.schemes(job, form, method, obstacles):
+        if not method.objection(request, form.problem):
+            for scheme in candidates.schemes(request, form, method, obstacles):
                 spaces.setdefault(method.name, []).append(scheme)
     scheme = draw(st.sampled_from(spaces[draw(st.sampled_from(list(spaces)[::-1]))]))
     spaces = [Space(dimensions(scheme), target.tiles, key) for key in (None, *CHANNELS)]

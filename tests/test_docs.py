@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import convlab as cl
-from convlab.planner.options import CONSTRAINT_KEYWORDS, NO_EFFECT
+from convlab.planner.request.options import CONSTRAINT_KEYWORDS, NO_EFFECT
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,7 +35,7 @@ def test_every_public_name_and_option_is_in_the_manual():
 
 
 def test_importing_convlab_loads_no_heavy_library():
-    code = "import sys, convlab; print(*sys.modules)"
+    code = "import sys, convlab; convlab.plan; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     heavy = {"matplotlib", "ipywidgets", "anywidget", "IPython", "papermill", "onnx", "torch"}
     assert "convlab.planner" in loaded

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from convlab.errors import ConvLabError, one_of
-from convlab.validation import whole_number
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.validation import whole_number
 
 BYTES = {"float": 4, "half": 2, "quarter": 1}
 TENSOR_TYPES = tuple(BYTES)
@@ -86,16 +85,11 @@ class Format:
         return rounded
 
 
-def _format(name: str, dtype: Any, overflow: str = "infinity") -> Format:
-    facts = ml_dtypes.finfo(dtype)
-    return Format(name, int(facts.nmant), int(facts.minexp), float(facts.max), overflow)
-
-
 FORMATS = {
-    "float": _format("float", np.float32),
-    "half": _format("half", np.float16),
-    "bfloat16": _format("bfloat16", ml_dtypes.bfloat16),
+    "float": Format("float", 23, -126, (2 - 2.0**-23) * 2.0**127),
+    "half": Format("half", 10, -14, 65504.0),
+    "bfloat16": Format("bfloat16", 7, -126, (2 - 2.0**-7) * 2.0**127),
     "tf32": Format("tf32", 10, -126, (2 - 2.0**-10) * 2.0**127),
-    "F143": _format("F143", ml_dtypes.float8_e4m3fnuz, overflow="nan"),
-    "F152": _format("F152", ml_dtypes.float8_e5m2fnuz, overflow="nan"),
+    "F143": Format("F143", 3, -7, 240.0, overflow="nan"),
+    "F152": Format("F152", 2, -15, 57344.0, overflow="nan"),
 }

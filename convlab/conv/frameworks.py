@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.validation import whole_number
 from convlab.conv.formats import tensor_type
 from convlab.conv.params import ConvParams, PerAxis, PerSide, per_axis, per_side, positive, rank_of
 from convlab.conv.transforms import LONGEST_AXIS, Pair
-from convlab.errors import ConvLabError, one_of
-from convlab.validation import whole_number
 
 PADDING_WORDS = ("valid", "same", "same_upper", "same_lower", "causal", "full")
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.limits import require_memory
+from convlab._support.validation import whole_number
 from convlab.conv.params import ConvParams, Shape
-from convlab.errors import ConvLabError, one_of
-from convlab.limits import require_memory
-from convlab.validation import whole_number
 
 Array = NDArray[Any]
 

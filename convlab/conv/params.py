@@ -6,13 +6,13 @@ from functools import cached_property
 from math import prod
 from typing import Any, TypeVar
 
+from convlab._support.drawing import Drawable
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.validation import flag, is_list, whole_number
 from convlab.conv import poplibs_json
 from convlab.conv.formats import TENSOR_TYPES
 from convlab.conv.geometry import Axis
 from convlab.conv.transforms import AxisSettings, Pair, Transform
-from convlab.drawing import Drawable
-from convlab.errors import ConvLabError, one_of
-from convlab.validation import flag, is_list, whole_number
 
 Shape = tuple[int, ...]
 PerAxis = int | Sequence[int]

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic.alias_generators import to_camel
 
-from convlab.errors import ConvLabError
-from convlab.validation import Count, Flag, Positive, Schema, validate
+from convlab._support.errors import ConvLabError
+from convlab._support.validation import Count, Flag, Positive, Schema, validate
 
 TensorType = Literal["float", "half", "quarter"]
 

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab.conv import fast
+from convlab._support.limits import require_memory
+from convlab.conv.fast import products
 from convlab.conv.operations import Array, checked, require_room
 from convlab.conv.params import ConvParams
-from convlab.limits import require_memory
 
 __all__ = ["bias_gradient", "forward", "input_gradient", "update", "weight_gradient"]
 
@@ -14,7 +14,7 @@ __all__ = ["bias_gradient", "forward", "input_gradient", "update", "weight_gradi
 def forward(params: ConvParams, x: ArrayLike, w: ArrayLike, bias: ArrayLike | None = None) -> Array:
     """Convolve input `x` with weights `w`, and add one `bias` to each output channel."""
     _require_working_room(params)
-    y = fast.forward(params, checked(params, "input", x), checked(params, "weights", w))
+    y = products.forward(params, checked(params, "input", x), checked(params, "weights", w))
     if bias is not None:
         y += checked(params, "bias", bias).reshape(params.bias_shape + (1,) * params.rank)
     return y
@@ -23,13 +23,17 @@ def forward(params: ConvParams, x: ArrayLike, w: ArrayLike, bias: ArrayLike | No
 def input_gradient(params: ConvParams, dy: ArrayLike, w: ArrayLike) -> Array:
     """The gradient of a loss with respect to the input, from its gradient `dy` at the output."""
     _require_working_room(params)
-    return fast.input_gradient(params, checked(params, "output", dy), checked(params, "weights", w))
+    return products.input_gradient(
+        params, checked(params, "output", dy), checked(params, "weights", w)
+    )
 
 
 def weight_gradient(params: ConvParams, x: ArrayLike, dy: ArrayLike) -> Array:
     """The gradient of a loss with respect to the weights."""
     _require_working_room(params)
-    return fast.weight_gradient(params, checked(params, "input", x), checked(params, "output", dy))
+    return products.weight_gradient(
+        params, checked(params, "input", x), checked(params, "output", dy)
+    )
 
 
 def bias_gradient(params: ConvParams, dy: ArrayLike) -> Array:
@@ -56,4 +60,4 @@ def update(
 
 
 def _require_working_room(params: ConvParams) -> None:
-    require_memory("the reference", 8 * fast.working_elements(params))
+    require_memory("the reference", 8 * products.working_elements(params))

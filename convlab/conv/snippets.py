@@ -5,10 +5,10 @@ Every snippet takes `x` and `w` in convlab's layouts, and makes `y`.
 
 from collections.abc import Sequence
 
+from convlab._support.errors import ConvLabError, one_of
 from convlab.conv.operations import check_params
 from convlab.conv.params import ConvParams
 from convlab.conv.transforms import AxisSettings, Pair
-from convlab.errors import ConvLabError, one_of
 
 FRAMEWORKS = ("pytorch", "jax", "onnx", "poplibs")
 Slice = tuple[int, int, int]  # how many to drop at the lower and upper ends, and a step

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+from convlab._support.errors import ConvLabError
 from convlab.conv.geometry import Axis, Line
-from convlab.errors import ConvLabError
 
 Pair = tuple[int, int]  # (lower, upper)
 

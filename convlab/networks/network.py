@@ -1,14 +1,14 @@
 """A network, as convlab sees it: a list of convolutions, and notes on what was left out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, overload
 
+from convlab._support.drawing import Drawable
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.wording import counted
 from convlab.conv.operations import Array, check_params
 from convlab.conv.params import ConvParams
-from convlab.drawing import Drawable
-from convlab.errors import ConvLabError, one_of
 
 MOST_LAYERS = 10_000
 
@@ -85,28 +85,8 @@ class Network(Drawable, Sequence[Layer]):
         return "\n".join([self.title, *self.notes])
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some(words: Iterable[object], most: int = 5) -> str:
-    """A list for a note, cut short if it is long."""
-    texts = [str(word) for word in words]
-    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + rest
-
-
 def require_layer_count(count: int) -> None:
     if count > MOST_LAYERS:
         raise ConvLabError(
             f"there are {count:,} layers, over the limit of {MOST_LAYERS:,}; split the network"
         )
-
-
-@contextmanager
-def refusals_at(place: object) -> Iterator[None]:
-    """Start every refusal from this block with the `place` where it happened."""
-    try:
-        yield
-    except ConvLabError as error:
-        raise ConvLabError(f"{place}: {error}") from None

@@ -11,20 +11,21 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from convlab._support.drawing import Drawable
+from convlab._support.errors import ConvLabError, ConvLabWarning, one_of
+from convlab._support.files import as_csv, write_file
+from convlab._support.validation import flag
+from convlab._support.wording import counted, some
 from convlab.conv.formats import BYTES
 from convlab.conv.operations import random_operands, shapes
-from convlab.drawing import Drawable
-from convlab.errors import ConvLabError, ConvLabWarning, one_of
-from convlab.networks.files import as_csv, write_file
-from convlab.networks.network import Layer, Network, counted, some
-from convlab.networks.sources import as_network
-from convlab.planner.options import TRAINING_PASSES, GivenOptions, read_options
+from convlab.networks.network import Layer, Network
+from convlab.networks.reading.sources import as_network
 from convlab.planner.plan import Plan
-from convlab.planner.planning import best_plan, make_job
+from convlab.planner.planning import best_plan, make_request
+from convlab.planner.request.options import TRAINING_PASSES, GivenOptions, read_options
 from convlab.planner.target import Target, as_target
 from convlab.simulator.comparison import compare
 from convlab.simulator.run import simulate
-from convlab.validation import flag
 
 NETWORK_PLAN_VERSION = 1
 # The operations to plan, with their own options. These passes add the cost of transposing the
@@ -219,11 +220,11 @@ def plan_network(
 
     def planned(layer: Layer) -> LayerPlan:
         try:
-            jobs = [
-                make_job(layer.params, target, own | shared | dict(layer.options), operation)
+            requests = [
+                make_request(layer.params, target, own | shared | dict(layer.options), operation)
                 for operation, own in (TRAINING if training else INFERENCE).items()
             ]
-            return LayerPlan(layer, {job.operation: best_plan(job) for job in jobs})
+            return LayerPlan(layer, {request.operation: best_plan(request) for request in requests})
         except ConvLabError as error:
             return LayerPlan(layer, {}, f"not planned: {error}")
 

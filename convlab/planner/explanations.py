@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab.drawing import Drawable
-from convlab.errors import ConvLabError
+from convlab._support.drawing import Drawable
+from convlab._support.errors import ConvLabError
+from convlab._support.validation import require, whole_number
 from convlab.planner import report
-from convlab.planner.constraints import Constraints
-from convlab.planner.job import Job
 from convlab.planner.methods import METHODS
 from convlab.planner.methods.base import Method
 from convlab.planner.plan import Plan
 from convlab.planner.planning import best_plan
-from convlab.planner.rewrites import EXPANSIONS, CombineGroups, Rewrite, SwapOperands
-from convlab.planner.scheme import Form
-from convlab.planner.search import Goal, Search
-from convlab.planner.steps import PHASES
-from convlab.validation import require, whole_number
+from convlab.planner.request.constraints import Constraints
+from convlab.planner.request.request import Request
+from convlab.planner.rewriting.rewrites import EXPANSIONS, CombineGroups, Rewrite, SwapOperands
+from convlab.planner.schedule.scheme import Form
+from convlab.planner.schedule.steps import PHASES
+from convlab.planner.search.search import Goal, Search
 
 
 @dataclass(frozen=True, repr=False)
@@ -136,12 +136,12 @@ def rivals(plan: Plan) -> Rivals:
     require(Plan, plan, "convlab.plan")
     if plan.is_empty:
         return Rivals(plan, ())
-    job = _with_options(plan.job, plan_constraints=Constraints())
+    request = _with_options(plan.request, plan_constraints=Constraints())
     goals: dict[str, Goal] = {name: _Using(name) for name in METHODS if name != plan.method}
     for kind in (SwapOperands, *EXPANSIONS, CombineGroups):
         is_wanted = not plan.scheme.form.has(kind)
         goals[f"{'with' if is_wanted else 'without'} {kind.name}"] = _Rewriting(kind, is_wanted)
-    return Rivals(plan, tuple(_rival(plan, job, *each) for each in goals.items()))
+    return Rivals(plan, tuple(_rival(plan, request, *each) for each in goals.items()))
 
 
 def frontier(plan: Plan, points: int = 10) -> Curve:
@@ -152,8 +152,8 @@ def frontier(plan: Plan, points: int = 10) -> Curve:
 
     def within(limit: float) -> Plan:
         proportion = limit / plan.target.bytes_per_tile
-        found = best_plan(_with_options(plan.job, available_memory_proportion=proportion))
-        return Plan(replace(found.scheme, job=plan.job), found.partition)
+        found = best_plan(_with_options(plan.request, available_memory_proportion=proportion))
+        return Plan(replace(found.scheme, request=plan.request), found.partition)
 
     require(Plan, plan, "convlab.plan")
     points = whole_number("points", points)
@@ -166,11 +166,11 @@ def frontier(plan: Plan, points: int = 10) -> Curve:
 def scaling(plan: Plan, tiles: Iterable[int] | None = None) -> Curve:
     """The best plan, free of constraints, for each tile count: by default, powers of two."""
     require(Plan, plan, "convlab.plan")
-    job, most = _with_options(plan.job, plan_constraints=Constraints()), plan.target.tiles
+    request, most = _with_options(plan.request, plan_constraints=Constraints()), plan.target.tiles
     if tiles is None:
         tiles = sorted({most, *(2**power for power in range(most.bit_length()))})
-    jobs = (replace(job, target=job.target.replace(tiles=count)) for count in tiles)
-    return Curve(plan, "tiles", tuple(map(best_plan, jobs)))
+    requests = (replace(request, target=request.target.replace(tiles=count)) for count in tiles)
+    return Curve(plan, "tiles", tuple(map(best_plan, requests)))
 
 
 @dataclass
@@ -190,8 +190,8 @@ class _Rewriting(Goal):
         return form.has(self.kind) == self.is_wanted
 
 
-def _rival(plan: Plan, job: Job, choice: str, goal: Goal) -> Rival:
-    search = Search(job, job.target.tiles, goal)
+def _rival(plan: Plan, request: Request, choice: str, goal: Goal) -> Rival:
+    search = Search(request, request.target.tiles, goal)
     try:
         found = search.run()
     except ConvLabError:
@@ -206,5 +206,5 @@ def _rival(plan: Plan, job: Job, choice: str, goal: Goal) -> Rival:
     )
 
 
-def _with_options(job: Job, **changes: Any) -> Job:
-    return replace(job, options=job.options.model_copy(update=changes))
+def _with_options(request: Request, **changes: Any) -> Request:
+    return replace(request, options=request.options.model_copy(update=changes))

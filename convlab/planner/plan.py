@@ -4,28 +4,29 @@ import json
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
+from convlab._support.drawing import Drawable
+from convlab._support.files import replace_file
 from convlab.conv.params import ConvParams
-from convlab.drawing import Drawable
-from convlab.planner import memory, report
-from convlab.planner.candidates import GROUPING_KEYS
-from convlab.planner.estimate import Estimate
-from convlab.planner.job import Job
+from convlab.planner import report
+from convlab.planner.cost import memory
+from convlab.planner.cost.estimate import Estimate
 from convlab.planner.methods import METHODS
 from convlab.planner.methods.amp import POSITION_CYCLES, WEIGHTS_PER_UNIT
-from convlab.planner.partition import Partition
-from convlab.planner.rewrites import (
+from convlab.planner.request.request import Request
+from convlab.planner.rewriting.rewrites import (
     CombineGroups,
     ExpandDims,
     OutChanFlattenDims,
     Rewrite,
     SwapOperands,
 )
-from convlab.planner.rewritten import Rewritten
-from convlab.planner.scheme import Grouping, Scheme
-from convlab.planner.steps import PHASES, Step
+from convlab.planner.rewriting.rewritten import Rewritten
+from convlab.planner.schedule.partition import Partition
+from convlab.planner.schedule.scheme import Grouping, Scheme
+from convlab.planner.schedule.steps import PHASES, Step
+from convlab.planner.search.candidates import GROUPING_KEYS
 from convlab.planner.target import Target
 
 FORMAT = "convlab plan"
@@ -42,32 +43,32 @@ class Plan(Drawable):
     # What was asked.
 
     @property
-    def job(self) -> Job:
-        return self.scheme.job
+    def request(self) -> Request:
+        return self.scheme.request
 
     @property
     def params(self) -> ConvParams:
-        return self.job.params
+        return self.request.params
 
     @property
     def target(self) -> Target:
-        return self.job.target
+        return self.request.target
 
     @property
     def operation(self) -> str:
-        return self.job.operation
+        return self.request.operation
 
     @property
     def options(self) -> dict[str, Any]:
         """The options that differ from their defaults, under PopLibs' keys."""
-        return self.job.options.to_dict()
+        return self.request.options.to_dict()
 
     # What was chosen.
 
     @property
     def is_empty(self) -> bool:
         """Whether there is nothing to multiply, so that the result is all zeros."""
-        return self.job.problem.is_empty
+        return self.request.problem.is_empty
 
     @property
     def method(self) -> str:
@@ -130,7 +131,7 @@ class Plan(Drawable):
     @property
     def memory_limit(self) -> int:
         """The bytes that `fits` is judged against: the proportion asked for, or the whole tile."""
-        return int(min(self.job.memory_limit, self.target.bytes_per_tile))
+        return int(min(self.request.memory_limit, self.target.bytes_per_tile))
 
     @property
     def fits(self) -> bool:
@@ -139,10 +140,10 @@ class Plan(Drawable):
     @property
     def share_of_peak(self) -> float:
         """Real multiply-accumulates, over what the whole target could do in as many cycles."""
-        kind = self.job.unit_input_type
-        partials = "half" if "half" in (self.partials_type, self.job.partials_type) else "float"
+        kind = self.request.unit_input_type
+        partials = "half" if "half" in (self.partials_type, self.request.partials_type) else "float"
         peak = self.target.units(kind, partials) * WEIGHTS_PER_UNIT[kind] / POSITION_CYCLES[kind]
-        peak = max(peak, METHODS["HMAC"].peak(self.job))
+        peak = max(peak, METHODS["HMAC"].peak(self.request))
         return self.params.macs / (self.cycles * self.target.tiles * peak) if self.cycles else 0.0
 
     @property
@@ -198,7 +199,7 @@ class Plan(Drawable):
         }
 
     def save(self, path: str | PathLike[str]) -> None:
-        Path(path).write_text(json.dumps(self.to_dict(), indent=2) + "\n", encoding="utf-8")
+        replace_file(path, f"{json.dumps(self.to_dict(), indent=2)}\n".encode())
 
     def report(self) -> str:
         """What was chosen, where the cycles and the memory go, and what bounds the plan."""

@@ -4,17 +4,18 @@ import warnings
 from functools import lru_cache
 from typing import Any
 
+from convlab._support.errors import ConvLabError, ConvLabWarning, one_of
 from convlab.conv.operations import OPERATIONS, check_params
 from convlab.conv.params import ConvParams
-from convlab.errors import ConvLabError, ConvLabWarning, one_of
-from convlab.planner import candidates, report
-from convlab.planner.job import Job
-from convlab.planner.options import GivenOptions, Options, read_options
-from convlab.planner.partition import Partition
+from convlab.planner import report
 from convlab.planner.plan import Plan
-from convlab.planner.rewrites import FREE
-from convlab.planner.scheme import Form, Grouping, Scheme, Vertex
-from convlab.planner.search import Goal, Search
+from convlab.planner.request.options import GivenOptions, Options, read_options
+from convlab.planner.request.request import Request
+from convlab.planner.rewriting.rewrites import FREE
+from convlab.planner.schedule.partition import Partition
+from convlab.planner.schedule.scheme import Form, Grouping, Scheme, Vertex
+from convlab.planner.search import candidates
+from convlab.planner.search.search import Goal, Search
 from convlab.planner.target import Target, as_target
 
 MOST_FIELD_DIMS = 6  # each one that is longer than 1 multiplies the rewrites to try by four
@@ -33,7 +34,7 @@ def plan(
     `options` has PopLibs' keys. Keywords give options and constraints in Python spelling, such
     as `partials_type="half"`, `method="AMP"` or `field_split=(4, 4)`.
     """
-    return with_warnings(best_plan(make_job(params, target, options, operation, **keywords)))
+    return with_warnings(best_plan(make_request(params, target, options, operation, **keywords)))
 
 
 def clear_plan_cache() -> None:
@@ -41,29 +42,35 @@ def clear_plan_cache() -> None:
     _search.cache_clear()
 
 
-def make_job(
+def make_request(
     params: ConvParams,
     target: Target | str,
     options: GivenOptions | Options,
     operation: str,
     **keywords: Any,
-) -> Job:
+) -> Request:
     operation = one_of("operation", operation, OPERATIONS)
-    job = Job(check_params(params), as_target(target), read_options(options, **keywords), operation)
-    _check(job)
-    return job
+    request = Request(
+        check_params(params), as_target(target), read_options(options, **keywords), operation
+    )
+    _check(request)
+    return request
 
 
-def best_plan(job: Job) -> Plan:
-    # Options that equal their defaults leave no mark on a job, but the report mentions some.
-    return _search(job, tuple(job.options.without_effect()))
+def best_plan(request: Request) -> Plan:
+    # Options that equal their defaults leave no mark on a request, but the report mentions some.
+    return _search(request, tuple(request.options.without_effect()))
 
 
 def with_warnings(chosen: Plan) -> Plan:
-    job = chosen.job
-    asked = (job.options.partials_type, job.options.inter_tile_partials_type)
+    request = chosen.request
+    asked = (request.options.partials_type, request.options.inter_tile_partials_type)
     messages = [] if chosen.fits else [report.shortage(chosen)]
-    if "half" in asked and job.params.output_type == "float" and job.partials_type == "float":
+    if (
+        "half" in asked
+        and request.params.output_type == "float"
+        and request.partials_type == "float"
+    ):
         messages.append("half partials are narrower than the float output, so float ones are used")
     for message in messages:
         warnings.warn(message, ConvLabWarning, stacklevel=3)
@@ -71,18 +78,22 @@ def with_warnings(chosen: Plan) -> Plan:
 
 
 @lru_cache(maxsize=1024)
-def _search(job: Job, _ignored_options: tuple[str, ...]) -> Plan:
-    if job.problem.is_empty:
-        idle = Vertex("none", Grouping(1, 1, 1), job.params.input_type, job.partials_type, 0)
-        return Plan(Scheme(job, Form((), job.problem, FREE), idle), Partition(1, 1, (), (), 1, 1))
-    found = Search(job, job.target.tiles, Goal()).run()
+def _search(request: Request, _ignored_options: tuple[str, ...]) -> Plan:
+    if request.problem.is_empty:
+        idle = Vertex(
+            "none", Grouping(1, 1, 1), request.params.input_type, request.partials_type, 0
+        )
+        return Plan(
+            Scheme(request, Form((), request.problem, FREE), idle), Partition(1, 1, (), (), 1, 1)
+        )
+    found = Search(request, request.target.tiles, Goal()).run()
     return Plan(found.scheme, found.partition)
 
 
-def _check(job: Job) -> None:
-    problem, splits = job.problem, job.options.plan_constraints.chip.partition
-    candidates.methods(job)
-    if job.params.output_type == "quarter":
+def _check(request: Request) -> None:
+    problem, splits = request.problem, request.options.plan_constraints.chip.partition
+    candidates.methods(request)
+    if request.params.output_type == "quarter":
         raise ConvLabError("outputType is quarter, which cannot hold sums; make it half or float")
     if (splits.in_chan_split.serial or 1) > 1 and (splits.out_chan_split.serial or 1) > 1:
         raise ConvLabError(
@@ -94,7 +105,7 @@ def _check(job: Job) -> None:
         raise ConvLabError(
             f"the field has {rank} dims longer than 1; the planner's limit is {MOST_FIELD_DIMS}"
         )
-    largest = max(problem.input_elements, problem.weight_elements, job.result_elements)
+    largest = max(problem.input_elements, problem.weight_elements, request.result_elements)
     if largest > MOST_ELEMENTS:
         raise ConvLabError(
             f"a tensor has {largest:,} elements, over the planner's limit of {MOST_ELEMENTS:,}"

@@ -76,7 +76,7 @@ def describe(plan: Plan) -> str:
         lines += [*_table(plan.buffers, plan.temp_bytes), bound(plan)]
     if not plan.fits:
         lines.append(f"The plan for {shortage(plan)}.")
-    if ignored := plan.job.options.without_effect():
+    if ignored := plan.request.options.without_effect():
         lines.append(f"Accepted, but with no effect here: {', '.join(ignored)}.")
     return "\n".join(lines)
 

@@ -8,15 +8,16 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from convlab._support.errors import ConvLabError, ConvLabWarning, refusals_at
+from convlab._support.files import require_version
+from convlab._support.validation import Positive, Schema, validate
 from convlab.conv.params import ConvParams
-from convlab.errors import ConvLabError, ConvLabWarning
 from convlab.planner.arithmetic import Amount
-from convlab.planner.estimate import Estimate
+from convlab.planner.cost.estimate import Estimate
 from convlab.planner.plan import FORMAT_VERSION, Plan
-from convlab.planner.planning import best_plan, make_job
-from convlab.planner.search import Goal, Search
+from convlab.planner.planning import best_plan, make_request
+from convlab.planner.search.search import Goal, Search
 from convlab.planner.target import Target
-from convlab.validation import Positive, Schema, validate
 
 LARGEST_FILE = 2**20
 
@@ -61,13 +62,13 @@ def load_plan(path: str | PathLike[str]) -> Plan:
     """Replay a saved plan from its constraints, so that a damaged one is refused, never run."""
     saved = _read(Path(path))
     params, target = ConvParams.from_dict(saved.params), Target().replace(**saved.target)
-    job = make_job(params, target, saved.options, saved.operation)
-    if job.problem.is_empty:
-        return best_plan(job)
+    request = make_request(params, target, saved.options, saved.operation)
+    if request.problem.is_empty:
+        return best_plan(request)
     pinned = {"plan_constraints": saved.constraints, "available_memory_proportion": 0}
-    replay = make_job(params, target, saved.options, saved.operation, **pinned)
+    replay = make_request(params, target, saved.options, saved.operation, **pinned)
     found = Search(replay, target.tiles, _WithPartials(saved.partials_type)).run()
-    plan = Plan(replace(found.scheme, job=job), found.partition)
+    plan = Plan(replace(found.scheme, request=request), found.partition)
     if plan.cycles != saved.estimates.cycles:
         message = (
             f"{path} records {saved.estimates.cycles:,} cycles; the estimate is now {plan.cycles:,}"
@@ -84,9 +85,6 @@ def _read(path: Path) -> _Saved:
     except (OSError, UnicodeError) as error:
         raise ConvLabError(f"cannot read {path} as UTF-8 text: {error}") from None
     version = validate(_Header, text, f"{path} is not a saved plan").version
-    if version > FORMAT_VERSION:
-        raise ConvLabError(
-            f"{path} has format version {version}, and this convlab reads up to {FORMAT_VERSION}; "
-            "upgrade convlab"
-        )
+    with refusals_at(path):
+        require_version("plan", version, FORMAT_VERSION)
     return validate(_Saved, text, str(path))

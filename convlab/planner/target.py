@@ -7,8 +7,8 @@ from math import isfinite
 from numbers import Real
 from typing import Any
 
-from convlab.errors import ConvLabError, one_of
-from convlab.validation import whole_number
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.validation import whole_number
 
 MOST_TILES = 100_000
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from convlab._support.errors import ConvLabError
 from convlab.conv.operations import check_params
 from convlab.conv.params import FIELD_NAMES, ConvParams
-from convlab.errors import ConvLabError
-from convlab.planner.options import GivenOptions, read_options
-from convlab.simulator.layout import concatenate
+from convlab.planner.request.options import GivenOptions, read_options
+from convlab.simulator.layouts.layout import concatenate
 
 # For each tensor of `Arguments`: the shape that it must have, and the axis that holds the groups.
 _TENSORS = {

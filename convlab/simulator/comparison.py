@@ -6,15 +6,15 @@ from math import expm1, log1p
 
 import numpy as np
 
+from convlab._support.drawing import Drawable
+from convlab._support.validation import require
 from convlab.conv import reference
 from convlab.conv.formats import FORMATS
 from convlab.conv.operations import Array
-from convlab.drawing import Drawable
-from convlab.planner import reduction
-from convlab.planner.partition import largest_work
 from convlab.planner.plan import Plan
+from convlab.planner.schedule import reduction
+from convlab.planner.schedule.partition import largest_work
 from convlab.simulator.run import Run
-from convlab.validation import require
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,7 +99,9 @@ def _roundings(plan: Plan) -> dict[str, float]:
         passes = scheme.passes(work) / (work.groups * work.out_groups)
         halves += passes + 2 * (splits.in_serial - 1)
     if scheme.travel_type == "half":
-        halves += len(reduction.stages(splits.depth, plan.job.options.enable_multi_stage_reduce))
+        halves += len(
+            reduction.stages(splits.depth, plan.request.options.enable_multi_stage_reduce)
+        )
     return {"float": terms + splits.depth + splits.in_serial, "half": halves}
 
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convlab._support.errors import ConvLabError
+from convlab._support.validation import validate
 from convlab.conv.frameworks import matmul
 from convlab.conv.operations import Array
-from convlab.errors import ConvLabError
-from convlab.planner.options import GivenOptions, MatmulOptions
 from convlab.planner.planning import plan
+from convlab.planner.request.options import GivenOptions, MatmulOptions
 from convlab.planner.target import Target
 from convlab.simulator.run import Run, simulate
-from convlab.validation import validate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +55,6 @@ def simulate_matmul(
     x, w = left.swapaxes(0, 1).reshape(params.input_shape), right.swapaxes(1, 2)[..., None]
     run = simulate(chosen, x, w, **settings)
     output = run.output.reshape(rows, groups, columns).swapaxes(0, 1)
-    ignored = chosen.job.options.without_effect()
+    ignored = chosen.request.options.without_effect()
     ignored += ["inputRHSIsPreArranged"] * ("input_rhs_is_pre_arranged" in given.model_fields_set)
     return MatmulRun(output if is_grouped else output[0], run, tuple(ignored))

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from convlab._support.drawing import Drawable
+from convlab._support.errors import ConvLabError
 from convlab.conv.operations import Array
-from convlab.drawing import Drawable
-from convlab.errors import ConvLabError
-from convlab.planner import steps
-from convlab.planner.multi import MultiPlan
-from convlab.simulator import placement
-from convlab.simulator.layout import Layout, Tiled
+from convlab.planner.multi.planning import MultiPlan
+from convlab.planner.schedule import steps
+from convlab.simulator.layouts import placement
+from convlab.simulator.layouts.layout import Layout, Tiled
 from convlab.simulator.run import Operand, Run, simulate
 from convlab.simulator.trace import Trace, per_tile
 
@@ -95,7 +95,7 @@ def _merged(plan: MultiPlan, runs: list[Run]) -> Trace:
         rows, firsts = zip(*amounts)
         return sum(map(np.roll, per_tile(rows, plan.target.tiles), firsts), np.zeros(1, int))
 
-    order = steps.in_order(*plan.plans[0].job.names)
+    order = steps.in_order(*plan.plans[0].request.names)
     together = defaultdict(list)
     for number, (run, first) in enumerate(zip(runs, plan.first_tiles)):
         for event in run.trace.events:

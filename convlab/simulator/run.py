@@ -9,22 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convlab._support.drawing import Drawable
+from convlab._support.errors import ConvLabError, ConvLabWarning, one_of
+from convlab._support.limits import require_memory
+from convlab._support.validation import flag, require, whole_number
 from convlab.conv.formats import Format
 from convlab.conv.operations import TENSORS, Array, checked, shapes
-from convlab.drawing import Drawable
-from convlab.errors import ConvLabError, ConvLabWarning, one_of
-from convlab.limits import require_memory
-from convlab.planner import steps
-from convlab.planner.partition import largest_work
 from convlab.planner.plan import Plan
-from convlab.simulator import placement
-from convlab.simulator.layout import Layout, Tiled
-from convlab.simulator.machine import Machine
-from convlab.simulator.program import Program
-from convlab.simulator.rounding import Rounding, convert
-from convlab.simulator.tiling import Tiling
+from convlab.planner.schedule import steps
+from convlab.planner.schedule.partition import largest_work
+from convlab.simulator.fast.engine import Engine
+from convlab.simulator.fast.program import Program
+from convlab.simulator.fast.rounding import Rounding, convert
+from convlab.simulator.layouts import placement
+from convlab.simulator.layouts.layout import Layout, Tiled
+from convlab.simulator.layouts.tiling import Tiling
 from convlab.simulator.trace import Trace
-from convlab.validation import flag, require, whole_number
 
 Operand = ArrayLike | Tiled
 
@@ -116,7 +116,7 @@ def simulate(
         tiling = Tiling(plan, with_halos=not flag("drop_halos", drop_halos))
         given = _foreign_layout(plan, 0, first), _foreign_layout(plan, 1, second)
         trace = Program(tiling, reduces=reduces).trace(given)
-        output = Machine(tiling, rounding, dead, reduces).execute(operands)
+        output = Engine(tiling, rounding, dead, reduces).execute(operands)
     run = Run(plan, operands, output, trace, dead, is_stochastic=stochastic_seed is not None)
     if run.overflow:
         warnings.warn(str(run.overflow), ConvLabWarning, stacklevel=2)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convlab._support.drawing import Drawable
 from convlab.conv.operations import Array
-from convlab.drawing import Drawable
-from convlab.planner import memory
 from convlab.planner.arithmetic import Amount
-from convlab.planner.steps import PHASES, Step
+from convlab.planner.cost import memory
+from convlab.planner.schedule.steps import PHASES, Step
 
 
 class Event(NamedTuple):

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convlab._support.drawing import Drawable
+from convlab._support.errors import ConvLabError
 from convlab.conv.formats import BYTES, FORMATS
 from convlab.conv.operations import Array, check_params, checked
 from convlab.conv.params import ConvParams
-from convlab.drawing import Drawable
-from convlab.errors import ConvLabError
-from convlab.planner import prices
-from convlab.planner.options import TRAINING_PASSES, GivenOptions
+from convlab.planner.cost import prices
 from convlab.planner.planning import plan
-from convlab.planner.steps import Step
+from convlab.planner.request.options import TRAINING_PASSES, GivenOptions
+from convlab.planner.schedule.steps import Step
 from convlab.planner.target import Target
-from convlab.simulator import placement, traffic
-from convlab.simulator.layout import linear_tiles
+from convlab.simulator.fast import traffic
+from convlab.simulator.layouts import placement
+from convlab.simulator.layouts.layout import linear_tiles
 from convlab.simulator.run import Operand, Run, simulate
 from convlab.simulator.trace import Event, Trace
 
@@ -116,7 +117,7 @@ def _bias_gradient(weight_gradient: Run, dy: Operand, settings: dict[str, Any]) 
     params = ConvParams(layer.output_field, [min(size, 1) for size in layer.output_field])
     shared = ("batch", "groups", "out_channels", "output_type")
     params = params.replace(**{name: getattr(layer, name) for name in shared})
-    params = params.replace(input_type=weight_gradient.plan.job.wide_input_type)
+    params = params.replace(input_type=weight_gradient.plan.request.wide_input_type)
     if 0 in layer.output_field:  # an empty output leaves nothing to add up
         params = params.replace(field=[1] * layer.rank, kernel=1, output_truncation=0, batch=0)
         dy = np.zeros(params.output_shape)

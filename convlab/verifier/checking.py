@@ -7,19 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.validation import flag, whole_number
 from convlab.conv.operations import OPERATIONS, TENSORS, check_params, checked, require_room
 from convlab.conv.params import ConvParams
-from convlab.errors import ConvLabError, one_of
-from convlab.validation import flag, whole_number
-from convlab.verifier.cases import STYLES, WORKING_COPIES, Case, CaseMaker
-from convlab.verifier.clues import clues
+from convlab.verifier.cases.case import STYLES, WORKING_COPIES, Case, CaseMaker
+from convlab.verifier.cases.layers import is_empty, work
+from convlab.verifier.cases.precision import Precision
+from convlab.verifier.cases.probes import Probes
+from convlab.verifier.cases.supports import Supports
 from convlab.verifier.diagnosis import explain
-from convlab.verifier.layers import is_empty, work
-from convlab.verifier.precision import Precision
-from convlab.verifier.probes import Probes
-from convlab.verifier.shrinking import shrink
-from convlab.verifier.supports import Supports
-from convlab.verifier.trials import Adapter, Bench, Kernel, Trial, detached, judge
+from convlab.verifier.diagnosis.clues import clues
+from convlab.verifier.diagnosis.shrinking import shrink
+from convlab.verifier.kernels.trials import Adapter, Bench, Kernel, Trial, detached, judge
 from convlab.verifier.verdict import Verdict, covered, largest
 
 ENOUGH_FAILURES = 30  # to diagnose from; more would only take longer

@@ -7,11 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 
+from convlab._support.errors import ConvLabError
+from convlab._support.validation import Count, Flag, Schema, flag, whole_number
 from convlab.conv.operations import require_room
 from convlab.conv.params import ConvParams
-from convlab.errors import ConvLabError
-from convlab.validation import Count, Flag, Schema, flag, whole_number
-from convlab.verifier.case_files import (
+from convlab.verifier.cases.case import STYLES, WORKING_COPIES, Case, CaseMaker
+from convlab.verifier.cases.precision import Precision
+from convlab.verifier.cases.probes import Probe, Probes
+from convlab.verifier.cases.supports import Supports
+from convlab.verifier.checking import case_maker, conclude, own_layers
+from convlab.verifier.kernels.case_files import (
     VERSION,
     CaseFile,
     Storage,
@@ -22,12 +27,7 @@ from convlab.verifier.case_files import (
     write_case,
     write_json,
 )
-from convlab.verifier.cases import STYLES, WORKING_COPIES, Case, CaseMaker
-from convlab.verifier.checking import case_maker, conclude, own_layers
-from convlab.verifier.precision import Precision
-from convlab.verifier.probes import Probe, Probes
-from convlab.verifier.supports import Supports
-from convlab.verifier.trials import Bench, KernelFailure, Trial, judge
+from convlab.verifier.kernels.trials import Bench, KernelFailure, Trial, judge
 from convlab.verifier.verdict import Verdict
 
 MOST_NAMED = 10

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from convlab.verifier.precision import Precision
-from convlab.verifier.trials import Trial
+from convlab.verifier.cases.precision import Precision
+from convlab.verifier.kernels.trials import Trial
 
 
 def pytest_case(trial: Trial, diagnoses: Sequence[str], seed: int) -> str:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from textwrap import fill
 from typing import Any
 
+from convlab._support.drawing import Drawable
 from convlab.conv.params import ConvParams
-from convlab.drawing import Drawable
+from convlab.verifier.cases.layers import COUNTS, terms
+from convlab.verifier.cases.precision import Precision
+from convlab.verifier.cases.supports import FEATURES
 from convlab.verifier.diagnosis.names import Explanation
-from convlab.verifier.layers import COUNTS, terms
-from convlab.verifier.precision import Precision
+from convlab.verifier.kernels.trials import Trial
 from convlab.verifier.pytest_case import pytest_case
-from convlab.verifier.supports import FEATURES
-from convlab.verifier.trials import Trial
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -32,14 +32,13 @@ start with an underscore stay private.
 """
 
 from importlib import import_module
-from pkgutil import iter_modules
 from typing import Any
 
-from convlab.views import widgets
+from convlab.views.discovery import modules_in
 from convlab.views.showing import mimebundle as mimebundle
 from convlab.views.showing import save
 
-_WIDGETS = [found.name for found in iter_modules(widgets.__path__) if found.name[0] != "_"]
+_WIDGETS = modules_in("widgets")
 __all__ = ["save"]
 __all__ += _WIDGETS
 
@@ -47,7 +46,7 @@ __all__ += _WIDGETS
 def __getattr__(name: str) -> Any:
     if name not in _WIDGETS:
         raise AttributeError(f"convlab.views has no {name!r}; it has {', '.join(__all__)}")
-    return getattr(import_module(f"{widgets.__name__}.{name}"), name)
+    return getattr(import_module(_WIDGETS[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -2,19 +2,22 @@
 
 from base64 import b64encode
 from importlib import import_module
-from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from convlab.errors import ConvLabError, one_of
-from convlab.saving import HAS_STILL, WIDGET_VIEW
-from convlab.views import still
-from convlab.views.canvas import Canvas
-from convlab.views.explorer import Explorer
-from convlab.views.picture import Picture
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.files import write_file
+from convlab._support.stills_on_save import HAS_STILL, WIDGET_VIEW
+from convlab.views.discovery import modules_in
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.render import still
+from convlab.views.render.canvas import Canvas
+from convlab.views.scene.picture import Picture
+
+PICTURES = modules_in("pictures")
 
 
 def picture_of(thing: object) -> Picture | None:
@@ -23,8 +26,8 @@ def picture_of(thing: object) -> Picture | None:
     if isinstance(thing, Picture):
         return thing
     for kind in type(thing).__mro__:
-        module = f"convlab.views.pictures.{to_snake(kind.__name__)}"
-        if kind.__module__.startswith("convlab.") and find_spec(module):
+        module = PICTURES.get(to_snake(kind.__name__))
+        if module and kind.__module__.startswith("convlab."):
             return import_module(module).picture(thing)
     return None
 
@@ -64,7 +67,4 @@ def save(thing: object, path: str | PathLike[str], *, theme: str = "light") -> N
         content = (
             still.png(picture, theme) if suffix == ".png" else still.svg(picture, theme).encode()
         )
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise ConvLabError(f"cannot write {path}: {error.strerror}; choose another path") from None
+    write_file(path, content, make_folders=False)

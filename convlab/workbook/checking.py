@@ -16,8 +16,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from convlab.validation import whole_number
-from convlab.workbook.exercises import Answer, Exercise, Wrong, exercises_of, find
+from convlab._support.validation import whole_number
+from convlab.exercises import Answer, Exercise, Wrong
+from convlab.workbook.exercises import exercises_of, find
 
 SEED_VARIABLE = "CONVLAB_SEED"
 RESULTS_VARIABLE = "CONVLAB_RESULTS"
@@ -51,7 +52,7 @@ class Result:
         return f"{sign} Exercise {self.exercise}: {verdict}."
 
     def _repr_html_(self) -> str:
-        from convlab.views.palette import THEMES  # views load only once something is shown
+        from convlab.views.scene.palette import THEMES
 
         colour = THEMES["light"][_LOOKS[self.status][2]]
         return (

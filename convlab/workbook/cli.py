@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from convlab.errors import ConvLabError
-from convlab.networks.network import counted, some
+from convlab._support.errors import ConvLabError
+from convlab._support.wording import counted, some
 from convlab.workbook.checking import SEED_VARIABLE
 from convlab.workbook.lab import TOUR, copy_workbook, demo_arguments, notebooks_folder, run_module
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import ipywidgets as widgets
 
 from convlab import views
-from convlab.views.explorer import Explorer
+from convlab.views.interaction.explorer import Explorer
 
 # Each widget's name in `convlab.views`, with its chapter, its title and something to try.
 EXHIBITS = {

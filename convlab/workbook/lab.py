@@ -8,18 +8,11 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import NamedTuple
 
-import convlab
-from convlab.errors import ConvLabError
+from convlab._support.errors import ConvLabError
+from convlab._support.files import write_file
+from convlab._support.shipped import notebooks_folder
 
 TOUR, DEMO = "00-tour.ipynb", "demo.ipynb"
-
-
-def notebooks_folder() -> Path:
-    """Inside the package once it is installed, and beside it in a checkout."""
-    package = Path(convlab.__file__).parent
-    return (
-        package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
-    )
 
 
 class Copied(NamedTuple):
@@ -37,7 +30,7 @@ def copy_workbook(folder: Path, solutions: bool = False) -> Copied:
         content, target = (source / name).read_bytes(), folder / name
         try:
             if not os.path.lexists(target):
-                _create(target, content)
+                write_file(target, content)
                 copied.added.append(name)
             elif not target.is_file() or target.read_bytes() != content:
                 copied.kept.append(name)
@@ -46,14 +39,6 @@ def copy_workbook(folder: Path, solutions: bool = False) -> Copied:
                 f"cannot write {target}: {error.strerror}; choose another folder"
             ) from None
     return copied
-
-
-def _create(path: Path, content: bytes) -> None:
-    """Half a file, left by a full disk or Ctrl-C, would later pass for a reader's edit."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
 
 
 def demo_arguments(ip: str, port: int, dark: bool, browser: bool) -> list[str]:

@@ -5,14 +5,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from convlab._support.documents import read_document
+from convlab._support.errors import ConvLabError, one_of, refusals_at
+from convlab._support.validation import whole_number
 from convlab.conv.operations import OPERATIONS
-from convlab.errors import ConvLabError, one_of
-from convlab.networks import lists, table_rows, tables
-from convlab.networks.files import read_document
-from convlab.networks.network import refusals_at
-from convlab.planner.calibration import Calibration, Measurement, cross_validate
+from convlab.networks.reading import lists
+from convlab.networks.reading.tables import rows as table_rows
+from convlab.networks.reading.tables import table as tables
+from convlab.planner.calibration.cross_validation import Calibration, Measurement, cross_validate
 from convlab.planner.target import Target, as_target
-from convlab.validation import whole_number
 
 MOST_MEASUREMENTS = 10_000
 COLUMNS = ("cycles", "target", "operation")

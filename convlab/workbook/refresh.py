@@ -10,6 +10,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
 
+from convlab._support.files import replace_file
 from convlab.views.showing import WIDGET_VIEW
 from convlab.workbook.checking import RESULTS_VARIABLE, SEED_VARIABLE
 
@@ -44,7 +45,7 @@ def refresh(path: Path) -> None:
     client.execute(cwd=path.parent, env=environment)
     strip_widgets(notebook)
     notebook.metadata = nbformat.from_dict(METADATA)
-    nbformat.write(notebook, path)
+    replace_file(path, f"{nbformat.writes(notebook)}\n".encode())
 
 
 def main(

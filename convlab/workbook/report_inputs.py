@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from convlab._support.errors import ConvLabError, refusals_at
 from convlab.conv.operations import OPERATIONS
-from convlab.errors import ConvLabError
-from convlab.networks.lists import layer_from
-from convlab.networks.network import Layer, refusals_at
-from convlab.networks.sources import read_network
-from convlab.planner.options import read_options
+from convlab.networks.network import Layer
+from convlab.networks.reading.lists import layer_from
+from convlab.networks.reading.sources import read_network
+from convlab.planner.request.options import read_options
 from convlab.planner.target import Target, as_target
 
 

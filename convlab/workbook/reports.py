@@ -22,8 +22,8 @@ import yaml
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from convlab.errors import ConvLabError, one_of
-from convlab.networks.files import write_file
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.files import write_file
 
 __all__ = ["Report"]
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from convlab.saving import WIDGET_VIEW
+from convlab._support.stills_on_save import WIDGET_VIEW
 
 expect = pytest.importorskip("playwright.sync_api", reason="browser tests need Playwright").expect
 

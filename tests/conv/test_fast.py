@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import convlab as cl
-from convlab.conv import blocks, columns, fast, plain
+from convlab.conv import plain
+from convlab.conv.fast import blocks, columns
+from convlab.conv.fast import products as fast
+from convlab.conv.fast.windows import phases
 from convlab.conv.operations import OPERATIONS
-from convlab.conv.windows import phases
 from tests.strategies import convolutions, operations
 
 every_operation = pytest.mark.parametrize("operation", OPERATIONS)

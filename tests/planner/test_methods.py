@@ -3,7 +3,7 @@ import pytest
 import convlab as cl
 from convlab.planner.methods import METHODS
 from convlab.planner.methods.base import Method
-from convlab.planner.scheme import Grouping, Vertex
+from convlab.planner.schedule.scheme import Grouping, Vertex
 
 TARGET = cl.Target.named("mk2", tiles=16)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.planner.options import NO_EFFECT, with_value
+from convlab.planner.request.options import NO_EFFECT, with_value
 
 HALF = cl.convolution((10, 10), 3, in_channels=32, out_channels=32, padding=1, dtype="half")
 FLOAT = HALF.replace(input_type="float", output_type="float")

@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import convlab as cl
-from convlab.planner import bounds, candidates
-from convlab.planner.estimate import Estimate
+from convlab.planner.cost.estimate import Estimate
 from convlab.planner.methods import METHODS
-from convlab.planner.obstacles import Obstacles
-from convlab.planner.partition import Partition, largest_work
-from convlab.planner.splits import useful_splits
+from convlab.planner.schedule.partition import Partition, largest_work
+from convlab.planner.schedule.splits import useful_splits
+from convlab.planner.search import bounds, candidates
+from convlab.planner.search.obstacles import Obstacles
 from tests.strategies import TYPES, any_plans, convolutions, operations, planning_options, targets
 
 pytestmark = pytest.mark.filterwarnings("ignore::convlab.ConvLabWarning")
@@ -51,15 +51,15 @@ def all_partitions(scheme, tiles):
         yield Partition(groups, batch, tuple(rest[:rank]), tuple(rest[rank:-4]), *rest[-4:])
 
 
-def brute_force(job):
+def brute_force(request):
     outcomes = []
-    for form, method in itertools.product(candidates.forms(job, Obstacles()), METHODS.values()):
-        if method.objection(job, form.problem):
+    for form, method in itertools.product(candidates.forms(request, Obstacles()), METHODS.values()):
+        if method.objection(request, form.problem):
             continue
-        for scheme in candidates.schemes(job, form, method, Obstacles()):
-            for partition in all_partitions(scheme, job.target.tiles):
+        for scheme in candidates.schemes(request, form, method, Obstacles()):
+            for partition in all_partitions(scheme, request.target.tiles):
                 estimate = Estimate(scheme, partition)
-                overflow = np.maximum(estimate.temp_bytes - job.memory_limit, 0)
+                overflow = np.maximum(estimate.temp_bytes - request.memory_limit, 0)
                 outcomes.append(min(zip(overflow, estimate.cycles, estimate.temp_bytes)))
     return min(outcomes)[1:]
 
@@ -75,14 +75,14 @@ def brute_force(job):
 def test_the_search_finds_the_optimum(params, target, options, proportion, operation):
     target = target.replace(sync_cycles=5, vertex_cycles=5)  # or tiny layers would use one tile
     plan = cl.plan(params, target, options, operation, available_memory_proportion=proportion)
-    assert (plan.cycles, plan.temp_bytes) == brute_force(plan.job)
+    assert (plan.cycles, plan.temp_bytes) == brute_force(plan.request)
 
 
 @settings(max_examples=300)
 @given(any_plans(most_tiles=200, max_channels=40))
 def test_no_bound_exceeds_the_cost(plan):
     scheme, vertex, tiles = plan.scheme, plan.scheme.vertex, plan.tiles_used
-    (rough,) = bounds.of_form(plan.job, scheme.form, [METHODS[plan.method]])
+    (rough,) = bounds.of_form(plan.request, scheme.form, [METHODS[plan.method]])
     floor, work = bounds.of_scheme(scheme), largest_work(scheme, plan.partition)
     each_pass = work.batch * prod(scheme.positions(work)) * vertex.position_cycles
     compute = scheme.passes(work) * plan.partition.steps * (each_pass + vertex.pass_cycles)

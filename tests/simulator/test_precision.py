@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import convlab as cl
-from convlab.simulator.rounding import convert
+from convlab.simulator.fast.rounding import convert
 
 TARGET = cl.Target.named("c600", tiles=4)
 

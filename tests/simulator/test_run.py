@@ -3,9 +3,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import convlab as cl
-from convlab.conv import fast, plain
+from convlab.conv import plain
+from convlab.conv.fast import products as fast
 from convlab.conv.operations import OPERATIONS
-from convlab.planner.options import TRAINING_PASSES
+from convlab.planner.request.options import TRAINING_PASSES
 
 UNTOUCHED = {"disable_transformations": True, "method": "HMAC", "in_channels_per_group": 1}
 

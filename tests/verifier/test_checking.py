@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.verifier.layers import is_empty
-from convlab.verifier.probes import Probes
+from convlab.verifier.cases.layers import is_empty
+from convlab.verifier.cases.probes import Probes
 from tests.verifier import kernels
 
 LAYER = cl.convolution((5, 6), 3, in_channels=3, out_channels=2, padding=1)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.verifier.layers import has_padding
-from convlab.verifier.probes import Probes
+from convlab.verifier.cases.layers import has_padding
+from convlab.verifier.cases.probes import Probes
 
 PATHS = {
     "strided 1 x 1": lambda p: p.kernel == (1, 1) and p.stride == (2, 2),

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.verifier.probes import Probes
-from convlab.verifier.supports import FEATURES
+from convlab.verifier.cases.probes import Probes
+from convlab.verifier.cases.supports import FEATURES
 from tests.verifier.tools import part_of_sum
 
 forward = cl.reference.forward

@@ -5,9 +5,9 @@ import pytest
 
 import convlab as cl
 from convlab.conv.operations import OPERATIONS
-from convlab.verifier.cases import STYLES, CaseMaker
-from convlab.verifier.precision import STORAGE
-from convlab.verifier.trials import judge
+from convlab.verifier.cases.case import STYLES, CaseMaker
+from convlab.verifier.cases.precision import STORAGE
+from convlab.verifier.kernels.trials import judge
 from tests.verifier import kernels, written_out
 
 PRECISIONS = [

@@ -1,6 +1,6 @@
 """Read back the words of anything that draws itself."""
 
-from convlab.views.marks import Label
+from convlab.views.scene.marks import Label
 from convlab.views.showing import picture_of
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import convlab as cl
-from convlab.views.widgets import _gradual
+from convlab.views.interaction import gradual as _gradual
 
 LAYERS = [cl.matmul(4, 32, 16, dtype="half"), cl.matmul(16, 64, 64, dtype="half")]
 NETWORK = [cl.Layer(name, params) for name, params in zip(("small", "large"), LAYERS)]

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 
 import convlab as cl
-from convlab.views.canvas import scene
-from convlab.views.chip import MOST_CELLS, Chip
-from convlab.views.parts import PAGE_WIDTH
+from convlab.views.panels.chip import MOST_CELLS, Chip
+from convlab.views.panels.plans.timeline import spans
+from convlab.views.render.canvas import scene
+from convlab.views.scene.parts import PAGE_WIDTH
 from convlab.views.showing import picture_of
-from convlab.views.timeline import stages
 from tests.strategies import convolutions, operations
 
 pytestmark = pytest.mark.filterwarnings("ignore::convlab.ConvLabWarning")
@@ -98,7 +98,7 @@ def test_hundreds_of_serial_steps_are_folded():
     plan = cl.plan(params, cl.Target.named("mk2", tiles=1), method="HMAC", out_serial_split=200)
     run = run_of(plan)
     assert "convolve ×200" in words(run.trace) and "200 serial steps" in words(plan)
-    assert sum(stage.length for stage in stages(run.trace)) == run.cycles
+    assert sum(stage.length for stage in spans(run.trace)) == run.cycles
     assert len(drawn(run)["marks"]) < 200
 
 
@@ -138,7 +138,7 @@ def test_convolutions_that_take_turns_are_not_fused(most):
     step = cl.training_step(params, *operands, lambda y: y, learning_rate=0.5, target=target)
     serial = cl.multi.plan([params] * 3, target, plan_type="serial")
     for trace in (step.trace, cl.multi.simulate(serial, [operands] * 3).trace):
-        shown = stages(trace, most)
+        shown = spans(trace, most)
         assert [stage.name for stage in shown].count("convolve") == 3
         assert [row for stage in shown for row in stage.rows] == list(range(len(trace.steps)))
 

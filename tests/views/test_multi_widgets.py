@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.views import multi_parts
-from convlab.views.canvas import scene
+from convlab.views.panels.plans import multi_parts
+from convlab.views.render.canvas import scene
 from convlab.views.showing import picture_of
 from tests.views.driving import drive_every_control
 from tests.views.reading import words_of

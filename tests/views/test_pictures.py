@@ -14,12 +14,12 @@ from hypothesis import given, settings
 from matplotlib.colors import to_rgb
 
 import convlab as cl
-from convlab.views import canvas, still
-from convlab.views.canvas import Canvas
-from convlab.views.marks import Cells, Label
-from convlab.views.palette import LIT, THEMES
-from convlab.views.parts import PAGE_WIDTH, Chart, Grid, Row, Table, Text
-from convlab.views.picture import Picture
+from convlab.views.render import canvas, still
+from convlab.views.render.canvas import Canvas
+from convlab.views.scene.marks import Cells, Label
+from convlab.views.scene.palette import LIT, THEMES
+from convlab.views.scene.parts import PAGE_WIDTH, Chart, Grid, Row, Table, Text
+from convlab.views.scene.picture import Picture
 from convlab.views.showing import WIDGET_VIEW, picture_of
 from tests.strategies import convolutions
 

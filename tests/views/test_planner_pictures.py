@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.views import waste
-from convlab.views.canvas import scene
-from convlab.views.gauges import phase_colour
-from convlab.views.parts import PAGE_WIDTH
-from convlab.views.picture import MARGIN, Picture
+from convlab.views.panels.charts.gauges import phase_colour
+from convlab.views.panels.plans import waste
+from convlab.views.render.canvas import scene
+from convlab.views.scene.parts import PAGE_WIDTH
+from convlab.views.scene.picture import MARGIN, Picture
 from convlab.views.showing import picture_of
 
 R = cl.rewrites

@@ -7,7 +7,7 @@ import numpy as np
 import papermill
 import pytest
 
-from convlab.workbook.timing import best_seconds, peak_bytes
+from notebooks.benchmarks.timing import best_seconds, peak_bytes
 
 BENCHMARKS = Path(__file__).parents[2] / "notebooks" / "benchmarks"
 QUICK = {"quick": True, "repeats": 1}

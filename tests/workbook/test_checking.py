@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.exercises import Wrong, expect, expect_on_all
 from convlab.workbook.checking import check_chapter
-from convlab.workbook.exercises import Wrong, expect, expect_on_all
 
 SHIFT_LEFT = [[0, 0, 0], [0, 0, 1], [0, 0, 0]]
 

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 import convlab as cl
-from convlab.views.explorer import Explorer
+from convlab.views.interaction.explorer import Explorer
 from convlab.workbook import cli
 from convlab.workbook.gallery import EXHIBITS, Gallery
 from tests.chapters import NOTEBOOKS

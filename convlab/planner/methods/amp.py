@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from convlab.planner.arithmetic import Amount, ceil_divide, product
-from convlab.planner.job import Job
 from convlab.planner.methods.base import Method
-from convlab.planner.problem import Problem, is_padded
-from convlab.planner.scheme import Grouping, Scheme, Vertex, Work
+from convlab.planner.request.request import Request
+from convlab.planner.rewriting.problem import Problem, is_padded
+from convlab.planner.schedule.scheme import Grouping, Scheme, Vertex, Work
 
 WEIGHTS_PER_UNIT = {"float": 8, "half": 16, "quarter": 32}
 POSITION_CYCLES = {"float": 8, "half": 4, "quarter": 4}
@@ -21,21 +21,23 @@ class AMP(Method):
     name = "AMP"
     expands_on_tile = True
 
-    def objection(self, job: Job, problem: Problem) -> str | None:
-        if not job.target.units(job.unit_input_type, job.partials_type):
-            return f"needs convolution units for {job.unit_input_type} input; this target has none"
+    def objection(self, request: Request, problem: Problem) -> str | None:
+        if not request.target.units(request.unit_input_type, request.partials_type):
+            return (
+                f"needs convolution units for {request.unit_input_type} input; this target has none"
+            )
         return None
 
-    def vertices(self, job: Job, problem: Problem) -> Iterator[Vertex]:
-        for partials_type in _partials_types(job, problem):
-            for units, out_channels in _unit_choices(job, partials_type):
+    def vertices(self, request: Request, problem: Problem) -> Iterator[Vertex]:
+        for partials_type in _partials_types(request, problem):
+            for units, out_channels in _unit_choices(request, partials_type):
                 # Too few channels to fill a unit? Stack 2 or 4 rows of the kernel in it.
                 for rows in (1, 2, 4):
-                    yield _vertex(job, partials_type, units, out_channels, rows)
+                    yield _vertex(request, partials_type, units, out_channels, rows)
 
-    def peak(self, job: Job) -> float:
-        kind = job.unit_input_type
-        units = max(job.target.units(kind, "half"), job.target.units(kind, "float"))
+    def peak(self, request: Request) -> float:
+        kind = request.unit_input_type
+        units = max(request.target.units(kind, "half"), request.target.units(kind, "float"))
         return units * WEIGHTS_PER_UNIT[kind] / POSITION_CYCLES[kind]
 
     def cycles(self, scheme: Scheme, work: Work) -> Amount:
@@ -43,7 +45,7 @@ class AMP(Method):
         if not _writes_each_output_once(scheme):
             return general
         # The 1x1 variant gives each worker a single row or part of one, and needs no zeroing.
-        workers, vertex = scheme.job.target.workers, scheme.vertex
+        workers, vertex = scheme.request.target.workers, scheme.vertex
         rows = product(work.batch, *work.outputs[:-1])
         workers_per_row = np.maximum(np.floor(workers / rows), 1)
         streaming = (
@@ -53,29 +55,36 @@ class AMP(Method):
         return np.where(rows <= workers, np.minimum(short, general), general)
 
 
-def _partials_types(job: Job, problem: Problem) -> list[str]:
+def _partials_types(request: Request, problem: Problem) -> list[str]:
     """A sum short enough for one pass loses little to half partials, which have more units."""
     is_one_pass = problem.taps == 1 and problem.in_channels <= WEIGHTS_PER_UNIT["half"]
-    is_all_half = job.unit_input_type == job.params.output_type == "half"
-    if is_one_pass and is_all_half and job.partials_type == "float" and job.target.half_units:
+    is_all_half = request.unit_input_type == request.params.output_type == "half"
+    if (
+        is_one_pass
+        and is_all_half
+        and request.partials_type == "float"
+        and request.target.half_units
+    ):
         return ["float", "half"]
-    return [job.partials_type]
+    return [request.partials_type]
 
 
-def _unit_choices(job: Job, partials_type: str) -> list[tuple[int, int]]:
+def _unit_choices(request: Request, partials_type: str) -> list[tuple[int, int]]:
     """Pairs of the units in use and the output channels that one pass computes."""
-    units = job.target.units(job.unit_input_type, partials_type)
+    units = request.target.units(request.unit_input_type, partials_type)
     choices = [(units, units)]
-    if units == 16 and job.unit_input_type != "quarter":
+    if units == 16 and request.unit_input_type != "quarter":
         choices.append((8, 8))
-    if (8, 8) in choices and job.unit_input_type == "half":
+    if (8, 8) in choices and request.unit_input_type == "half":
         choices.append((8, 16))  # two runs of eight units
     return choices
 
 
-def _vertex(job: Job, partials_type: str, units: int, out_channels: int, rows: int) -> Vertex:
-    kind, runs = job.unit_input_type, out_channels // units
-    loading = units * LOADS_PER_UNIT / (2 if job.options.use_128_bit_conv_unit_load else 1)
+def _vertex(
+    request: Request, partials_type: str, units: int, out_channels: int, rows: int
+) -> Vertex:
+    kind, runs = request.unit_input_type, out_channels // units
+    loading = units * LOADS_PER_UNIT / (2 if request.options.use_128_bit_conv_unit_load else 1)
     control = CONTROL_CYCLES if rows == 1 else STACKED_CONTROL_CYCLES
     per_load = WEIGHTS_PER_UNIT[kind] // LOADS_PER_UNIT
     return Vertex(
@@ -84,7 +93,7 @@ def _vertex(job: Job, partials_type: str, units: int, out_channels: int, rows: i
         kind,
         partials_type,
         position_cycles=runs * POSITION_CYCLES[kind],
-        pass_cycles=runs * (loading + control + job.target.worker_cycles),
+        pass_cycles=runs * (loading + control + request.target.worker_cycles),
         outer_taps=rows,
         settings=(("convUnits", units), ("convInputLoadElems", per_load)),
     )

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from convlab.planner.arithmetic import Amount, ceil_divide, product, round_up_to
-from convlab.planner.job import Job
-from convlab.planner.problem import Problem
-from convlab.planner.scheme import Scheme, Vertex, Work
+from convlab.planner.request.request import Request
+from convlab.planner.rewriting.problem import Problem
+from convlab.planner.schedule.scheme import Scheme, Vertex, Work
 
 
 class Method(ABC):
@@ -15,16 +15,16 @@ class Method(ABC):
     name: str
     expands_on_tile = False  # whether it can treat taps as input channels by addressing alone
 
-    def objection(self, job: Job, problem: Problem) -> str | None:
+    def objection(self, request: Request, problem: Problem) -> str | None:
         """The rule that keeps this method from running `problem`, if there is one."""
         return None
 
     @abstractmethod
-    def vertices(self, job: Job, problem: Problem) -> Iterator[Vertex]:
+    def vertices(self, request: Request, problem: Problem) -> Iterator[Vertex]:
         """Its legal variants."""
 
     @abstractmethod
-    def peak(self, job: Job) -> float:
+    def peak(self, request: Request) -> float:
         """Multiply-accumulates per cycle that no variant beats. The search prunes with this."""
 
     def one_per_tile(self, rank: int) -> dict[str, str]:
@@ -33,7 +33,7 @@ class Method(ABC):
 
     def cycles(self, scheme: Scheme, work: Work) -> Amount:
         """A tile's cycles for `work`. The workers share the positions of every pass."""
-        target, vertex = scheme.job.target, scheme.vertex
+        target, vertex = scheme.request.target, scheme.vertex
         *outer, width = scheme.positions(work)
         rows = product(work.batch, *outer)
         streaming = round_up_to(rows * width, target.workers) * vertex.position_cycles
@@ -42,7 +42,7 @@ class Method(ABC):
         return passes + zeroing_cycles(scheme, work)
 
     def row_cycles(self, scheme: Scheme) -> float:
-        return scheme.job.target.row_cycles
+        return scheme.request.target.row_cycles
 
     def scratch_bytes(self, scheme: Scheme, work: Work) -> Amount:
         """Memory that it needs besides its operands and partial sums."""
@@ -50,5 +50,5 @@ class Method(ABC):
 
 
 def zeroing_cycles(scheme: Scheme, work: Work) -> Amount:
-    rate = scheme.job.target.memory_bytes_per_cycle
+    rate = scheme.request.target.memory_bytes_per_cycle
     return scheme.partials_block(work) * (scheme.partials_bytes / rate)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from convlab.planner.job import Job
 from convlab.planner.methods.base import Method
-from convlab.planner.problem import Problem
-from convlab.planner.scheme import Grouping, Scheme, Vertex
-from convlab.planner.splits import useful_splits
+from convlab.planner.request.request import Request
+from convlab.planner.rewriting.problem import Problem
+from convlab.planner.schedule.scheme import Grouping, Scheme, Vertex
+from convlab.planner.schedule.splits import useful_splits
 
 ELEMENTS_PER_CYCLE = {"float": 2, "half": 4}
 DOT_PRODUCT_CYCLES = 14  # to start one, and to store its sum
@@ -18,29 +18,29 @@ EVERY_LENGTH_UP_TO = 1024  # input channels
 class HMAC(Method):
     name = "HMAC"
 
-    def vertices(self, job: Job, problem: Problem) -> Iterator[Vertex]:
-        for in_channels in _dot_product_lengths(job, problem):
-            for out_channels in (1, 2) if job.partials_type == "half" else (1,):
-                multiplying = in_channels * out_channels / self.peak(job)
+    def vertices(self, request: Request, problem: Problem) -> Iterator[Vertex]:
+        for in_channels in _dot_product_lengths(request, problem):
+            for out_channels in (1, 2) if request.partials_type == "half" else (1,):
+                multiplying = in_channels * out_channels / self.peak(request)
                 yield Vertex(
                     self.name,
                     Grouping(1, in_channels, out_channels),
-                    job.wide_input_type,
-                    job.partials_type,
+                    request.wide_input_type,
+                    request.partials_type,
                     position_cycles=DOT_PRODUCT_CYCLES + multiplying,
                 )
 
-    def peak(self, job: Job) -> float:
-        return ELEMENTS_PER_CYCLE[job.wide_input_type]
+    def peak(self, request: Request) -> float:
+        return ELEMENTS_PER_CYCLE[request.wide_input_type]
 
     def row_cycles(self, scheme: Scheme) -> float:
-        return scheme.job.target.row_cycles + EXTRA_ROW_CYCLES
+        return scheme.request.target.row_cycles + EXTRA_ROW_CYCLES
 
 
-def _dot_product_lengths(job: Job, problem: Problem) -> list[int]:
+def _dot_product_lengths(request: Request, problem: Problem) -> list[int]:
     """For each number of groupings, the shortest length that covers the channels."""
-    unit = 1 if job.wide_input_type == "float" else 2  # halves are read in pairs
-    asked = job.options.plan_constraints.in_chans_per_group
+    unit = 1 if request.wide_input_type == "float" else 2  # halves are read in pairs
+    asked = request.options.plan_constraints.in_chans_per_group
     if asked and asked % unit == 0:
         return [asked]
     units = -(-problem.in_channels // unit)

@@ -8,15 +8,15 @@ is also sought among just the layers that are like the smallest, where the other
 
 from collections.abc import Sequence
 
+from convlab.verifier.cases.layers import Size, is_empty, sizes_of, work
+from convlab.verifier.cases.probes import relatives
 from convlab.verifier.diagnosis.borders import appended_zeros, output_size, wrong_border
 from convlab.verifier.diagnosis.names import Explanation
 from convlab.verifier.diagnosis.remainders import refused_remainder, tile_remainder
 from convlab.verifier.diagnosis.reproduction import reproduce, reproduce_in_part, suspects_nearby
 from convlab.verifier.diagnosis.seams import halo_seam
 from convlab.verifier.diagnosis.sums import later_slices, narrow_accumulator, split_reduction
-from convlab.verifier.layers import Size, is_empty, sizes_of, work
-from convlab.verifier.probes import relatives
-from convlab.verifier.trials import Bench, Trial
+from convlab.verifier.kernels.trials import Bench, Trial
 
 # The first stage that names anything settles it. Within a stage, several names make a tie.
 STAGES = (

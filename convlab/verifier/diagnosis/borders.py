@@ -8,7 +8,9 @@ import numpy as np
 from convlab.conv import reference
 from convlab.conv.operations import TENSORS, Array, as_forward, forward_operands
 from convlab.conv.params import ConvParams
-from convlab.verifier.cases import Case
+from convlab.verifier.cases.case import Case
+from convlab.verifier.cases.layers import NEUTRAL, spans, uses
+from convlab.verifier.cases.precision import peak
 from convlab.verifier.diagnosis.names import Explanation
 from convlab.verifier.diagnosis.rewiring import Rewiring, numbered
 from convlab.verifier.diagnosis.tensor_variants import (
@@ -17,9 +19,7 @@ from convlab.verifier.diagnosis.tensor_variants import (
     apply_steps,
     steps_of,
 )
-from convlab.verifier.layers import NEUTRAL, spans, uses
-from convlab.verifier.precision import peak
-from convlab.verifier.trials import Bench, Trial, differs, fails, judge
+from convlab.verifier.kernels.trials import Bench, Trial, differs, fails, judge
 
 UNKNOWN = -1  # in place of an element's number: whatever lies beyond the buffer
 

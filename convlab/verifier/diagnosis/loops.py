@@ -7,7 +7,7 @@ import numpy as np
 
 from convlab.conv.operations import Array
 from convlab.conv.params import ConvParams, Shape
-from convlab.verifier.layers import COUNTS, Size
+from convlab.verifier.cases.layers import COUNTS, Size
 
 
 class Loop(NamedTuple):

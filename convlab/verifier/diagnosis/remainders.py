@@ -10,10 +10,10 @@ import numpy as np
 
 from convlab.conv.operations import TENSORS, Array
 from convlab.conv.params import ConvParams
+from convlab.verifier.cases.layers import is_empty, uses, work
 from convlab.verifier.diagnosis.loops import Loop, result_loops, summed_loops
 from convlab.verifier.diagnosis.names import Explanation
-from convlab.verifier.layers import is_empty, uses, work
-from convlab.verifier.trials import Bench, Trial, fails, judge, passes
+from convlab.verifier.kernels.trials import Bench, Trial, fails, judge, passes
 
 POWERS = tuple(2**power for power in range(1, 11))
 BLOCKS = tuple(sorted({*POWERS, 3, 5, 6, 7, 9, 10, 12, 14, 20, 24, 28, 48, 96, 100, 192}))

@@ -8,14 +8,14 @@ import numpy as np
 
 from convlab.conv.operations import Array, as_forward, forward_operands, forward_result, shapes
 from convlab.conv.params import ConvParams
-from convlab.verifier.cases import Case
+from convlab.verifier.cases.case import Case
+from convlab.verifier.cases.layers import NEUTRAL, uses, work
+from convlab.verifier.cases.precision import peak
 from convlab.verifier.diagnosis.names import Explanation
 from convlab.verifier.diagnosis.rewiring import Rewiring, Variant
 from convlab.verifier.diagnosis.setting_variants import SETTING_VARIANTS
 from convlab.verifier.diagnosis.tensor_variants import TENSOR_VARIANTS
-from convlab.verifier.layers import NEUTRAL, uses, work
-from convlab.verifier.precision import peak
-from convlab.verifier.trials import Bench, Trial, differs
+from convlab.verifier.kernels.trials import Bench, Trial, differs
 
 VARIANTS = SETTING_VARIANTS + TENSOR_VARIANTS
 MOST_PASSES = 120  # of the kernel's right answers, to hold against each variant

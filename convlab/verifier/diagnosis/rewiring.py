@@ -14,7 +14,7 @@ from convlab.conv import reference
 from convlab.conv.geometry import Axis, Line
 from convlab.conv.operations import TENSORS, Array, shapes
 from convlab.conv.params import ConvParams, Shape
-from convlab.verifier.layers import axis_settings, build, keywords
+from convlab.verifier.cases.layers import axis_settings, build, keywords
 
 
 class Rewiring(NamedTuple):

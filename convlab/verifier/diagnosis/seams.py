@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from convlab.conv.operations import Array
-from convlab.verifier.cases import Case
+from convlab.verifier.cases.case import Case
+from convlab.verifier.cases.layers import NEUTRAL, keywords, spans, with_room
 from convlab.verifier.diagnosis.borders import is_wrong_only_at_border
 from convlab.verifier.diagnosis.names import Explanation
-from convlab.verifier.layers import NEUTRAL, keywords, spans, with_room
-from convlab.verifier.trials import Bench, Trial, fails
+from convlab.verifier.kernels.trials import Bench, Trial, fails
 
 
 def halo_seam(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:

@@ -9,13 +9,7 @@ import numpy as np
 
 from convlab.conv.params import ConvParams
 from convlab.conv.transforms import AxisSettings, Pair
-from convlab.verifier.diagnosis.rewiring import (
-    Rewiring,
-    Variant,
-    with_output_field,
-    with_settings,
-)
-from convlab.verifier.layers import (
+from convlab.verifier.cases.layers import (
     NEUTRAL,
     altered,
     keywords,
@@ -24,6 +18,12 @@ from convlab.verifier.layers import (
     spans,
     uses,
     with_entry,
+)
+from convlab.verifier.diagnosis.rewiring import (
+    Rewiring,
+    Variant,
+    with_output_field,
+    with_settings,
 )
 
 PAIRS = tuple(name for name, neutral in NEUTRAL.items() if neutral == (0, 0))

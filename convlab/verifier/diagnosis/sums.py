@@ -9,11 +9,11 @@ import numpy as np
 from convlab.conv import reference
 from convlab.conv.formats import FORMATS
 from convlab.conv.operations import TENSORS, Array
+from convlab.verifier.cases.layers import Size, terms
+from convlab.verifier.cases.precision import Precision, holds, is_whole, peak, whole_limit
 from convlab.verifier.diagnosis.loops import Loop, split_shape, summed_loops
 from convlab.verifier.diagnosis.names import Explanation
-from convlab.verifier.layers import Size, terms
-from convlab.verifier.precision import Precision, holds, is_whole, peak, whole_limit
-from convlab.verifier.trials import Bench, Trial, fails, judge, passes
+from convlab.verifier.kernels.trials import Bench, Trial, fails, judge, passes
 
 PROJECTIONS = 6
 LONGEST_SUM = 4200  # of 1 and -1 whose partial sums stay whole in bfloat16

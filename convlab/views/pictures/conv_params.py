@@ -5,11 +5,9 @@ from operator import add
 
 import numpy as np
 
+from convlab._support.wording import counted
 from convlab.conv.params import FIELD_NAMES, ConvParams
-from convlab.networks.network import counted
-from convlab.views.parts import Cell, Column, Grid, Row, Swatch, Text
-from convlab.views.picture import Picture
-from convlab.views.strips import (
+from convlab.views.panels.tensors.strips import (
     ZERO,
     Place,
     Strip,
@@ -20,6 +18,8 @@ from convlab.views.strips import (
     plane,
     subscript,
 )
+from convlab.views.scene.parts import Cell, Column, Grid, Row, Swatch, Text
+from convlab.views.scene.picture import Picture
 
 MOST = 16  # cells along an axis
 

@@ -5,16 +5,16 @@ from textwrap import fill
 import numpy as np
 
 from convlab.conv.operations import TENSORS, Array
-from convlab.verifier.cases import RESULT_NAMES
-from convlab.verifier.precision import is_whole
-from convlab.verifier.trials import Trial, differs
+from convlab.verifier.cases.case import RESULT_NAMES
+from convlab.verifier.cases.precision import is_whole
+from convlab.verifier.kernels.trials import Trial, differs
 from convlab.verifier.verdict import Verdict
-from convlab.views.chip import Bins
-from convlab.views.gauges import Banner
-from convlab.views.mistakes import LEGEND, RIGHT, WRONG, marked
-from convlab.views.parts import PAGE_WIDTH, Column, Grid, Part, Row, Text
-from convlab.views.picture import Picture
-from convlab.views.strips import subscript
+from convlab.views.panels.charts.gauges import Banner
+from convlab.views.panels.chip import Bins
+from convlab.views.panels.tensors.strips import subscript
+from convlab.views.panels.tensors.wrong_values import LEGEND, RIGHT, WRONG, marked
+from convlab.views.scene.parts import PAGE_WIDTH, Column, Grid, Part, Row, Text
+from convlab.views.scene.picture import Picture
 
 MOST_ROWS, MOST_COLUMNS = 6, 12
 MOST_MAPPED = 128

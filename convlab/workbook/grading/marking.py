@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import nbformat
 from tqdm import tqdm
 
-from convlab.errors import ConvLabError, one_of
-from convlab.networks.files import as_csv, read_bytes, write_file
-from convlab.networks.network import counted
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.files import as_csv, read_bytes, write_file
+from convlab._support.wording import counted
 from convlab.workbook.exercises import chapters, exercises_of
 from convlab.workbook.grading import in_kernel
 from convlab.workbook.grading.submissions import NOTEBOOK_SUFFIX, Submission, find_submissions

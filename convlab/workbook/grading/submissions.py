@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from convlab.errors import ConvLabError
-from convlab.networks.files import read_text
+from convlab._support.errors import ConvLabError
+from convlab._support.files import read_text
 from convlab.workbook.exercises import chapters
 from convlab.workbook.lab import notebooks_folder
 

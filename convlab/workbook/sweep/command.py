@@ -8,9 +8,8 @@ import filelock
 import psutil
 from tqdm import tqdm
 
-from convlab.errors import ConvLabError
-from convlab.networks.files import write_file
-from convlab.networks.network import refusals_at
+from convlab._support.errors import ConvLabError, refusals_at
+from convlab._support.files import write_file
 from convlab.workbook.sweep import pools, store
 from convlab.workbook.sweep.grid import read_sweep
 from convlab.workbook.sweep.jobs import OUTPUTS, Packer

@@ -18,11 +18,11 @@ from nbconvert.filters import ipython2python
 from nbformat import NotebookNode
 from pydantic import Field
 
-from convlab.errors import ConvLabError, one_of
-from convlab.networks.files import read_document, read_text, require_version
-from convlab.networks.network import refusals_at
-from convlab.planner.options import read_options
-from convlab.validation import Count, Schema, validate
+from convlab._support.documents import read_document
+from convlab._support.errors import ConvLabError, one_of, refusals_at
+from convlab._support.files import read_text, require_version
+from convlab._support.validation import Count, Schema, validate
+from convlab.planner.request.options import read_options
 from convlab.workbook.lab import notebooks_folder
 from convlab.workbook.report_inputs import options_by_operation, read_layer, read_target
 from convlab.workbook.reports import assignments, typed

@@ -17,10 +17,9 @@ from typing import Any
 import nbformat
 
 import convlab
-from convlab.errors import ConvLabError
-from convlab.limits import readable_bytes
-from convlab.networks.files import read_bytes
-from convlab.networks.network import refusals_at
+from convlab._support.errors import ConvLabError, refusals_at
+from convlab._support.files import read_bytes
+from convlab._support.wording import readable_bytes
 from convlab.workbook.sweep.grid import Sweep
 
 RESULT = "result.json"

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from threading import Event
 from typing import Any
 
-from convlab.errors import ConvLabError
+from convlab._support.errors import ConvLabError
 from convlab.workbook.sweep.jobs import Job
 from convlab.workbook.sweep.running import Outcome, run
 

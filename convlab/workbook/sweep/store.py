@@ -9,8 +9,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from convlab.networks.files import require_version, write_file
-from convlab.networks.network import refusals_at
+from convlab._support.errors import refusals_at
+from convlab._support.files import require_version, write_file
 from convlab.workbook.reports import as_json
 from convlab.workbook.sweep.jobs import Job
 from convlab.workbook.sweep.running import Outcome

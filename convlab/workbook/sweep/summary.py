@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from convlab.errors import suggestion
-from convlab.networks.files import as_csv, write_file
+from convlab._support.errors import suggestion
+from convlab._support.files import as_csv, write_file
 from convlab.views import save
-from convlab.views.picture import Picture
-from convlab.views.sweep_plot import is_number, sweep_plot
+from convlab.views.panels.charts.sweep_plot import is_number, sweep_plot
+from convlab.views.scene.picture import Picture
 from convlab.workbook.reports import ENVELOPE, as_json
 from convlab.workbook.sweep.grid import Sweep
 from convlab.workbook.sweep.jobs import Job

@@ -1,0 +1,116 @@
+"""Read and write users' files, within limits."""
+
+import csv
+import io
+import json
+import os
+import re
+import shutil
+from calendar import month_abbr, month_name
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from convlab._support.errors import ConvLabError
+from convlab._support.wording import readable_bytes
+
+LARGEST_TEXT = 16 * 2**20
+# A spreadsheet takes a decoder's layer "dec1" for the first of December.
+DATE = re.compile(rf"(?i)({'|'.join([*month_abbr[1:], *month_name[1:], 'sept'])})\W*\d[\d\W]*")
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        size = path.stat().st_size
+        if not path.is_file():
+            raise ConvLabError("this is not a file; give the path of one")
+        if size > limit:
+            raise ConvLabError(
+                f"the file has {size:,} bytes, over the limit of {readable_bytes(limit)} for its "
+                "kind; split it into smaller files"
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise ConvLabError(f"cannot read it: {error.strerror}; check the path") from None
+
+
+def read_text(path: Path, limit: int = LARGEST_TEXT) -> str:
+    content = read_bytes(path, limit)
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ConvLabError(
+            f"line {line} is not UTF-8 text; save the file as UTF-8 (in a spreadsheet, CSV UTF-8)"
+        ) from None
+
+
+def require_version(what: str, version: int, newest: int) -> None:
+    if version > newest:
+        raise ConvLabError(
+            f"this {what} has format version {version}, but this convlab reads only up to "
+            f"version {newest}; upgrade convlab"
+        )
+
+
+def replace_file(path: str | PathLike[str], content: bytes) -> None:
+    """Write beside `path` and then rename, so that a full disk leaves the old file whole.
+
+    Everything that convlab saves comes through here. An `OSError` names `path`.
+    """
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device cannot be replaced
+        Path(path).write_bytes(content)
+        return
+    target = Path(os.path.realpath(path))  # a link stays a link
+    partial = target.with_name(f".{uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            if target.exists():
+                target.open("ab").close()  # renaming would ignore that it is read-only
+                shutil.copymode(target, partial)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())  # some file systems admit only now that they are full
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_file(path: str | PathLike[str], content: bytes, *, make_folders: bool = True) -> None:
+    """`replace_file`, with a failure as a refusal."""
+    try:
+        if make_folders:
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, content)
+    except OSError as error:
+        raise ConvLabError(
+            f"cannot write {path}: {error.strerror}; make room, or choose another folder"
+        ) from None
+
+
+def as_csv(
+    columns: Sequence[str], rows: Iterable[Mapping[str, Any]], separator: str = ","
+) -> bytes:
+    """A table in which a spreadsheet takes no text for a formula."""
+    text = io.StringIO()
+    # Quoting all text keeps it in one cell even where the spreadsheet expects another separator.
+    writer = csv.writer(text, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_inert, columns))
+    writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
+    # Excel needs a byte-order mark to see UTF-8, and plain ASCII is better off without one.
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", "replace")
+
+
+def _inert(value: Any) -> Any:
+    """Put an apostrophe before text that could pass for a formula, number, date or comment."""
+    if not isinstance(value, str) or not value:
+        return value
+    is_sizes = "x" in value and value.replace("x", "").isdecimal()
+    is_word = (value[0].isalpha() or value[0] in "_/") and not DATE.fullmatch(value)
+    return value if is_word or is_sizes else f"'{value}"

@@ -1,0 +1,179 @@
+"""The reference, written to be quick: matrix products on blocks that fit in the cache.
+
+An axis's taps can be handled on either side of the product. Unfolding the input gives every output
+a column of all that it reads. Or each input is multiplied by every tap, and the products are folded
+into the output. The axes before `split` take the second way, and the rest the first:
+
+    output = fold(weights @ unfold(input))
+    weight gradient = unfold(output gradient) @ unfold(input).T
+
+A split of 0 is the classic im2col. Folding every axis suits transposed layers, and never meets
+their zeros. A depthwise 7x7 layer is split in the middle, and moves 7 + 7 copies rather than 49.
+"""
+
+from math import prod
+
+import numpy as np
+
+from convlab.conv.fast import blocks
+from convlab.conv.fast.blocks import Side, Tensors, slabs
+from convlab.conv.fast.columns import fold, unfold
+from convlab.conv.operations import Array, shapes, split_groups
+from convlab.conv.params import ConvParams
+
+# Rough costs for choosing a split, in units of unfolding one entry. They never change a result.
+FOLD_COST = 1.75
+ROW_COST = 30  # starting on a row, when the last axis is folded
+MULTIPLY_COST = 0.1
+WEIGHT_COST = 3
+PHASE_COST = 100_000
+
+# A product with so few results, each a sum so long, is quicker as separate dot products.
+FEW_SUMS = 50
+LONG_SUM = 64
+
+TENSOR_COPIES = 3  # a tensor, a rearranged part of it, and that part ready for a product
+BLOCK_COPIES = 4  # columns on both sides of a product, and two stages of unfolding or folding
+
+
+def forward(params: ConvParams, x: Array, w: Array) -> Array:
+    y = np.zeros(params.output_shape)
+    layer = _layer(params, x, w, y)
+    if _is_mostly_weights(params):
+        _convolve(layer.by_out_channel(), params.rank)
+    else:
+        _convolve(layer, _best_split(layer, stored=0, folds=True))
+    return y
+
+
+def input_gradient(params: ConvParams, dy: Array, w: Array) -> Array:
+    dx = np.zeros(params.input_shape)
+    layer = _layer(params, dx, w, dy)
+    if _is_mostly_weights(params):
+        shares = np.zeros((params.out_channels, *layer.inputs.shape[1:]))
+        _convolve(layer.by_out_channel()._replace(inputs=shares).backwards(), 0)
+        layer.inputs[0] = shares.sum(axis=0)
+    else:
+        layer = layer.backwards()
+        _convolve(layer, _best_split(layer, stored=params.rank, folds=True))
+    return dx
+
+
+def weight_gradient(params: ConvParams, x: Array, dy: Array) -> Array:
+    dw = np.zeros(params.weights_shape)
+    layer = _layer(params, x, dw, dy)
+    if _is_mostly_weights(params):
+        _correlate(layer.by_out_channel().backwards(), 0)
+    else:
+        _correlate(layer, _best_split(layer, stored=0, folds=False))
+    return dw
+
+
+def working_elements(params: ConvParams) -> int:
+    """The most float64 elements that an operation holds at once, with its operands and result."""
+    tensors = sum(prod(shape) for shape in shapes(params, "forward"))
+    longest = prod(map(max, params.field, params.output_field))
+    channels = params.groups * max(params.in_channels, params.out_channels)
+    all_columns = params.batch * channels * prod(params.kernel) * longest
+    return TENSOR_COPIES * tensors + BLOCK_COPIES * min(all_columns, blocks.BLOCK_ENTRIES)
+
+
+def _is_mostly_weights(params: ConvParams) -> bool:
+    """Is this a transposed layer with so few inputs that reordering its weights would not pay?"""
+    field = prod(params.field)
+    is_growing = field < prod(params.output_field)
+    return params.groups == 1 and is_growing and params.batch * field <= prod(params.kernel)
+
+
+def _layer(params: ConvParams, x: Array, w: Array, y: Array) -> Tensors:
+    order = (1, 2, 0, *range(3, 3 + params.rank))
+    inputs = split_groups(x, params.groups, params.in_channels).transpose(order)
+    outputs = split_groups(y, params.groups, params.out_channels).transpose(order)
+    return Tensors(inputs, w, outputs, params.axes)
+
+
+def _best_split(layer: Tensors, stored: int, folds: bool) -> int:
+    """The split that looks quickest. The `stored` one can use the weights as they lie."""
+    if prod(layer.weights.shape[3:]) == 1:
+        return 0
+    splits = range(len(layer.axes) + 1)
+    return min(splits, key=lambda split: _cost(layer, split, split == stored, folds))
+
+
+def _cost(layer: Tensors, split: int, is_stored: bool, folds: bool) -> float:
+    groups, inputs, batch = layer.inputs.shape[:3]
+    outputs = layer.outputs.shape[1]
+    products, phases = inputs * outputs, 1
+    for axis, windows in enumerate(layer.phases(split)):
+        entries = sum(window.entries for window in windows)
+        positions = sum(len(window.outputs) for window in windows)
+        inputs *= positions if axis < split else entries
+        outputs *= entries if axis < split else positions
+        products *= entries
+        phases *= len(windows)
+    if folds and split:
+        rows_per_entry = 1 / max(layer.inputs.shape[-1], 1) if split == len(layer.axes) else 0
+        outputs *= FOLD_COST + ROW_COST * rows_per_entry
+    passes_over_weights = 2 if phases > 1 else 0 if is_stored else 1
+    return (
+        groups * batch * (inputs + outputs + products * MULTIPLY_COST)
+        + passes_over_weights * layer.weights.size * WEIGHT_COST
+        + phases * PHASE_COST
+    )
+
+
+def _convolve(layer: Tensors, split: int) -> None:
+    for slab in slabs(layer, split):
+        groups, *rows = slab.weights.shape[: 2 + split]
+        matrix = slab.weights.reshape(groups, prod(rows), -1)
+        for inputs, outputs in slab.blocks:
+            if split:
+                _fold_product(matrix, _columns(inputs), outputs)
+            else:
+                _store_product(matrix, _columns(inputs), outputs.values, add=not slab.is_first)
+
+
+def _correlate(layer: Tensors, split: int) -> None:
+    for slab in slabs(layer, split):
+        for number, (inputs, outputs) in enumerate(slab.blocks):
+            _store_product(_columns(outputs), _columns(inputs).mT, slab.weights, add=number > 0)
+
+
+def _columns(side: Side) -> Array:
+    """(groups, channels * taps, batch * positions)"""
+    columns = unfold(side.values, side.windows)
+    if not columns[0, 0].flags.c_contiguous:  # BLAS cannot read rows that overlap or have gaps
+        columns = columns.copy()
+    return columns.reshape(len(columns), prod(columns.shape[1 : 2 + len(side.windows)]), -1)
+
+
+def _fold_product(left: Array, right: Array, target: Side) -> None:
+    groups, channels, batch, *field = target.values.shape
+    for axis, window in target.windows.items():
+        field[axis] = len(window.outputs)
+    taps = [len(window.taps) for window in target.windows.values()]
+    columns = _product(left, right).reshape(groups, channels, *taps, batch, *field)
+    fold(columns, target.windows, target.values)
+
+
+def _store_product(left: Array, right: Array, target: Array, add: bool) -> None:
+    if add:
+        target += _product(left, right).reshape(target.shape)
+    elif left.shape[1] == target.shape[1] and target[0, 0].flags.c_contiguous:
+        _product(left, right, out=target.reshape(*left.shape[:2], -1))  # a view, not a copy
+    else:
+        target[...] = _product(left, right).reshape(target.shape)
+
+
+def _product(left: Array, right: Array, out: Array | None = None) -> Array:
+    """One matrix product for each group, steering round the shapes at which NumPy is slow."""
+    rows, (terms, columns) = left.shape[1], right.shape[1:]
+    is_small = min(rows, columns) > 1 and rows * columns <= FEW_SUMS
+    if terms == 1 and min(rows, columns) <= 2:
+        return np.multiply(left, right, out=out)
+    if terms == 1:  # NumPy hands a sum to BLAS only if it has a second term, so add one of zero
+        left = np.concatenate([left, np.zeros(left.shape)], axis=2)
+        right = np.concatenate([right, np.zeros(right.shape)], axis=1)
+    elif is_small and terms >= LONG_SUM and left.strides[2] == right.strides[1] == left.itemsize:
+        return np.vecdot(left[:, :, np.newaxis], right.mT[:, np.newaxis], out=out)
+    return np.matmul(left, right, out=out)

@@ -1,0 +1,1 @@
+"""Finding the layers in users' files and models. Start at `sources.py`."""

@@ -1,0 +1,91 @@
+"""Layers listed in JSON or YAML, under PopLibs' keys or in framework words."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+from convlab._support.documents import as_yaml, read_document
+from convlab._support.errors import ConvLabError, one_of, refusals_at
+from convlab._support.files import require_version
+from convlab._support.validation import whole_number
+from convlab._support.wording import some
+from convlab.conv.frameworks import convolution
+from convlab.conv.params import ConvParams
+from convlab.networks.network import Layer, Network, require_layer_count
+
+LIST_VERSION = 1
+FRAMEWORK_WORDS = tuple(signature(convolution).parameters)
+
+
+def read(path: Path) -> Network:
+    entries, ignored = _entries(read_document(path))
+    require_layer_count(len(entries))
+    layers = []
+    for number, entry in enumerate(entries, 1):
+        with refusals_at(f"layer {number}"):
+            layers.append(layer_from(entry, f"layer{number}"))
+        if "params" in entry:
+            ignored |= entry.keys() - {"name", "params", "options"}
+    notes = [f"Keys that were not used: {some(sorted(map(str, ignored)))}."] if ignored else []
+    return Network(path.stem, tuple(layers), tuple(notes))
+
+
+def _entries(document: Any) -> tuple[list[Any], set[Any]]:
+    """The list of layers in a document, and the keys beside it that mean nothing here."""
+    if not document:
+        return [], set()
+    if not isinstance(document, Mapping):
+        if not isinstance(document, list):
+            raise ConvLabError(f"expected a list of layers, not {document!r:.60}")
+        return document, set()
+    require_version("list", whole_number("version", document.get("version", 1)), LIST_VERSION)
+    if "layers" in document:
+        return _entries(document["layers"])[0], document.keys() - {"format", "version", "layers"}
+    if "params" not in document and all(isinstance(entry, Mapping) for entry in document.values()):
+        return [{"name": name, **entry} for name, entry in document.items()], set()
+    if "layer" in document and "params" not in document:
+        raise ConvLabError(
+            "the key 'layer' belongs to the layer report, so give this file to papermill with -f; "
+            "in a list of layers, a layer's name goes under 'name'"
+        )
+    return [document], set()
+
+
+def layer_from(entry: Any, default_name: str) -> Layer:
+    """A layer from its parameters, which may stand beside its name or under the key `params`."""
+    if not isinstance(entry, Mapping):
+        raise ConvLabError(f"expected keys and values such as batchSize: 1, not {entry!r:.60}")
+    settings = dict(entry)
+    name, options = settings.pop("name", None), settings.pop("options", None) or {}
+    if not isinstance(options, Mapping):
+        raise ConvLabError(f"options must be keys and values, not {options!r:.60}")
+    params = _params(settings.get("params", settings))
+    return Layer(default_name if name in (None, "") else str(name), params, options=options)
+
+
+def _params(settings: Any) -> ConvParams:
+    if not isinstance(settings, Mapping) or not settings.keys() & {"field", "kernel"}:
+        return ConvParams.from_dict(settings)
+    for key in settings:
+        one_of("key", key, FRAMEWORK_WORDS)
+    for key in {"field", "kernel"} - settings.keys():
+        raise ConvLabError(f"{key} is missing; add it")
+    return convolution(**{key: _split_sizes(value) for key, value in settings.items()})
+
+
+def _split_sizes(value: Any) -> Any:
+    """Sizes may be joined by x, as in a table."""
+    return value.split("x") if re.fullmatch(r"\d+(x\d+)+", str(value)) else value
+
+
+def write(layers: Iterable[Layer], as_json: bool) -> bytes:
+    entries = [
+        {"name": layer.name, "params": layer.params.to_dict()}
+        | ({"options": dict(layer.options)} if layer.options else {})
+        for layer in layers
+    ]
+    document = {"format": "convlab-network", "version": LIST_VERSION, "layers": entries}
+    return json.dumps(document, indent=1).encode() if as_json else as_yaml(document)

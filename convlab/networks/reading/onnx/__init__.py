@@ -1,0 +1,1 @@
+"""The layers of an ONNX model. Start at `model.py`."""

@@ -1,0 +1,142 @@
+"""Choose the reader or writer that suits a source."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from convlab._support.errors import ConvLabError, one_of, refusals_at, suggestion
+from convlab._support.files import write_file
+from convlab._support.validation import whole_number
+from convlab.conv.formats import tensor_type
+from convlab.conv.params import ConvParams
+from convlab.networks.network import Layer, Network, require_layer_count
+from convlab.networks.reading import builtin, lists
+from convlab.networks.reading.tables import table as tables
+
+TABLES = (".csv", ".tsv", ".txt")
+LISTS = (".json", ".jsonl", ".yaml", ".yml")
+
+
+def read_network(
+    source: Any,
+    example: Any = None,
+    *,
+    batch: int | None = None,
+    input_shape: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
+    dtype: str | None = None,
+) -> Network:
+    """Read the convolutions and matrix products of a network.
+
+    `source` is an ONNX model, a layer table, or a JSON or YAML list, by its path; or "resnet18",
+    "resnet50", "mobilenetv2" or "vgg16"; or a PyTorch module, with an `example` input.
+
+    `batch` and `dtype` replace what the source says. `input_shape` settles an ONNX model's
+    symbolic sizes: it is one shape, or a dict of shapes by tensor name.
+    """
+    batch = None if batch is None else whole_number("batch", batch)
+    dtype = None if dtype is None else tensor_type(dtype)
+    if not isinstance(source, str | os.PathLike):
+        network = _read_module(source, example, is_resized=batch is not None or bool(input_shape))
+    elif example is not None:
+        raise ConvLabError("only a PyTorch module takes an example; use batch= or input_shape=")
+    else:
+        with refusals_at(source):
+            network = _read_path(Path(source).expanduser(), batch, input_shape)
+    if dtype is not None:
+        output_type = "half" if dtype == "quarter" else dtype
+        network = network.with_params(input_type=dtype, output_type=output_type)
+    if not network.left_out:
+        return network
+    counts = sorted(network.left_out.items(), key=lambda pair: (-pair[1], pair[0]))
+    note = "Left out: " + ", ".join(f"{count:,} {name}" for name, count in counts) + "."
+    return replace(network, notes=(*network.notes, note))
+
+
+def _read_module(module: Any, example: Any, is_resized: bool) -> Network:
+    torch = sys.modules.get("torch")  # whoever made a module has imported it
+    if torch is None or not isinstance(module, torch.nn.Module):
+        raise ConvLabError(
+            "a network must be a path, a built-in name or a PyTorch module, "
+            f"not a {type(module).__name__}"
+        )
+    if example is None or is_resized:
+        raise ConvLabError(
+            "a PyTorch module takes all its sizes from an example input, as in "
+            "read_network(module, torch.zeros(1, 3, 224, 224))"
+        )
+    from convlab.networks.reading import pytorch
+
+    return pytorch.read(module, example)
+
+
+def _read_path(path: Path, batch: int | None, input_shape: Any) -> Network:
+    suffix = path.suffix.lower()
+    if suffix == ".onnx":
+        if find_spec("onnx") is None:
+            raise ConvLabError("reading ONNX needs the onnx extra; run `pip install onnx`")
+        from convlab.networks.reading.onnx import model as onnx_model
+
+        return onnx_model.read(path, batch, input_shape)
+    if input_shape is not None:
+        raise ConvLabError("only an ONNX model takes input_shape; leave it out")
+    if suffix in TABLES:
+        network = tables.read(path, batch)
+    else:
+        network = lists.read(path) if suffix in LISTS else _built_in(path)
+        network = network if batch is None else network.with_params(batch=batch)
+    if not network:
+        raise ConvLabError("the file has no layers; add at least one")
+    return network
+
+
+def _built_in(path: Path) -> Network:
+    name = re.sub(r"[-_ ]", "", str(path).lower())
+    if name in builtin.ARCHITECTURES:
+        return builtin.build(name)
+    kinds = ", ".join((".onnx", *TABLES, *LISTS))
+    if path.suffix or os.path.exists(path):
+        raise ConvLabError(f"convlab reads files that end in {kinds}; save it as one of those")
+    raise ConvLabError(
+        f"no built-in network has this name; {suggestion(name, builtin.ARCHITECTURES)} "
+        f"(a file's name must end in {kinds})"
+    )
+
+
+def as_network(source: Any) -> Network:
+    """A network from itself, from layers or parameters, or from a path or a built-in name."""
+    if isinstance(source, Network):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return read_network(source)
+    if not isinstance(source, Mapping):
+        entries = source if isinstance(source, Iterable) else [source]
+        source = {f"layer{number}": entry for number, entry in enumerate(entries, 1)}
+    require_layer_count(len(source))
+    return Network("network", tuple(_as_layer(*pair) for pair in source.items()))
+
+
+def _as_layer(name: object, entry: object) -> Layer:
+    if isinstance(entry, ConvParams):
+        return Layer(str(name), entry)
+    if not isinstance(entry, Layer):
+        raise ConvLabError(
+            f"{name} is a {type(entry).__name__}; give a list of ConvParams or of "
+            "Layer(name, params), or a network from read_network"
+        )
+    return entry
+
+
+def write_network(layers: Iterable[Layer | ConvParams], path: str | os.PathLike[str]) -> None:
+    """Write the layers' names and parameters as a table (.csv, .tsv) or a list (.json, .yaml)."""
+    path = Path(path).expanduser()
+    suffix = one_of("file ending", path.suffix.lower(), (".csv", ".tsv", ".json", ".yaml", ".yml"))
+    network = as_network(layers)
+    if suffix in TABLES:
+        write_file(path, tables.write(network, "\t" if suffix == ".tsv" else ","))
+    else:
+        write_file(path, lists.write(network, as_json=suffix == ".json"))

@@ -1,0 +1,1 @@
+"""Layer tables, as spreadsheets save them. Start at `table.py`."""

@@ -1,0 +1,1 @@
+"""Several convolutions that share a chip. Start at `planning.py`."""

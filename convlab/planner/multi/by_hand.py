@@ -1,0 +1,36 @@
+"""A parallel multi-plan on shares of tiles that someone else has chosen."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate
+
+from convlab._support.errors import ConvLabError
+from convlab.conv.params import ConvParams
+from convlab.planner.multi.planning import MultiPlan
+from convlab.planner.plan import Plan
+from convlab.planner.planning import best_plan, make_request
+from convlab.planner.search.search import Goal, Search
+from convlab.planner.target import Target
+
+
+def plan_on_shares(
+    layers: Sequence[ConvParams], target: Target, shares: Sequence[int]
+) -> MultiPlan:
+    """Each layer's fastest forward pass within its own share. The shares are laid end to end."""
+    if any(share < 2 or share % 2 for share in shares) or sum(shares) > target.tiles:
+        raise ConvLabError(
+            f"the shares are {list(shares)}; each must be an even number from 2 up, and together "
+            f"they must not exceed {target.tiles:,} tiles"
+        )
+    plans = (plan_within(layer, target, share) for layer, share in zip(layers, shares, strict=True))
+    return MultiPlan(tuple(plans), tuple(accumulate(shares[:-1], initial=0)), "parallel")
+
+
+@lru_cache(maxsize=1024)
+def plan_within(layer: ConvParams, target: Target, tiles: int) -> Plan:
+    """Convolutions that share steps must share a serial loop, so this plan has none."""
+    request = make_request(layer, target, None, "forward", in_serial_split=1, out_serial_split=1)
+    if request.problem.is_empty:
+        return best_plan(request)
+    found = Search(request, tiles, Goal()).run()
+    return Plan(found.scheme, found.partition)

@@ -1,0 +1,199 @@
+"""Plan several convolutions together: side by side on disjoint tiles, or one after another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from pydantic.alias_generators import to_camel
+
+from convlab._support.drawing import Drawable
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.validation import Count, Proportion, Schema, is_list, validate
+from convlab.conv.params import ConvParams
+from convlab.planner import report
+from convlab.planner.arithmetic import Amount
+from convlab.planner.cost.estimate import Estimate
+from convlab.planner.plan import Plan
+from convlab.planner.planning import best_plan, make_request, with_warnings
+from convlab.planner.request.options import GivenOptions, read_options
+from convlab.planner.request.request import Request
+from convlab.planner.schedule.steps import Step
+from convlab.planner.search.search import Goal, Search
+from convlab.planner.target import Target
+
+Member = ConvParams | tuple[ConvParams, GivenOptions]
+
+
+class MultiOptions(Schema):
+    plan_type: Literal["parallel", "serial"] = "parallel"
+    per_conv_reserved_tiles: Count = 50
+    cycle_back_off: Proportion = 0.1
+
+
+@dataclass(frozen=True, repr=False)
+class MultiPlan(Drawable):
+    """One plan for each convolution, in the order given, and the tile on which each starts."""
+
+    plans: tuple[Plan, ...]
+    first_tiles: tuple[int, ...]
+    plan_type: str
+    fallback: str | None = None  # why a parallel plan was asked for in vain
+
+    @property
+    def target(self) -> Target:
+        return self.plans[0].target
+
+    @property
+    def tile_ranges(self) -> tuple[range, ...]:
+        pairs = zip(self.first_tiles, self.plans)
+        return tuple(range(first, first + plan.tiles_used) for first, plan in pairs)
+
+    @property
+    def tiles_used(self) -> int:
+        return len(set().union(*self.tile_ranges))
+
+    @property
+    def cycles(self) -> int:
+        """An estimate. Side by side, each step lasts as long as its slowest convolution."""
+        if self.plan_type == "serial":
+            return sum(plan.cycles for plan in self.plans)
+        return sum(_longest_steps(self.plans).values())
+
+    @property
+    def temp_bytes(self) -> int:
+        return max(plan.temp_bytes for plan in self.plans)
+
+    @property
+    def fits(self) -> bool:
+        return all(plan.fits for plan in self.plans)
+
+    def __repr__(self) -> str:
+        lines = [f"A {self.plan_type} multi-plan, an estimated {self.cycles:,} cycles"]
+        for number, (plan, first) in enumerate(zip(self.plans, self.first_tiles)):
+            lines.append(f"  {number}: from tile {first:,}, {report.headline(plan)}")
+        return "\n".join(lines + ([f"Not parallel: {self.fallback}"] if self.fallback else []))
+
+
+def plan_multi(
+    convolutions: Sequence[Member],
+    target: Target | str = "mk2",
+    options: GivenOptions = None,
+    operation: str = "forward",
+    **keywords: Any,
+) -> MultiPlan:
+    """Plan one operation for several layers, each given as `params` or `(params, options)`.
+
+    `options` or the keywords set `plan_type`, `per_conv_reserved_tiles` and `cycle_back_off`.
+    If no parallel plan can be made, the result is serial and its `fallback` says why.
+    """
+    given = validate(MultiOptions, options or {}, "options").model_dump(by_alias=True)
+    for keyword, value in keywords.items():
+        given[to_camel(one_of("option", keyword, MultiOptions.model_fields))] = value
+    settings = validate(MultiOptions, given, "options")
+    convolutions = convolutions if is_list(convolutions) else []
+    pairs = [each if isinstance(each, tuple | list) else (each, None) for each in convolutions]
+    if not pairs or any(len(pair) != 2 for pair in pairs):
+        raise ConvLabError("give a list of convolutions, each as params or (params, options)")
+    requests = [make_request(params, target, own, operation) for params, own in pairs]
+    fallback = None
+    if settings.plan_type == "parallel":
+        try:
+            return _parallel(requests, settings)
+        except ConvLabError as error:
+            fallback = str(error)
+    plans = tuple(with_warnings(best_plan(request)) for request in requests)
+    return MultiPlan(plans, (0,) * len(requests), "serial", fallback)
+
+
+@dataclass
+class _FewestTiles(Goal):
+    cycles: float
+
+    def scores(self, estimate: Estimate) -> tuple[Amount, ...]:
+        return (
+            np.maximum(estimate.cycles - self.cycles, 0),
+            estimate.tiles,
+            *super().scores(estimate),
+        )
+
+    def most_cycles(self, best: tuple[float, ...]) -> float:
+        return self.cycles + best[0]
+
+
+@dataclass
+class _Hiding(Goal):
+    """Add as little as possible to steps that take this long anyway."""
+
+    longest: dict[Step, int]
+    is_last: bool  # nobody needs the tiles that the last one leaves
+
+    def scores(self, estimate: Estimate) -> tuple[Amount, ...]:
+        steps = estimate.step_cycles.items()
+        added = sum(np.maximum(cycles - self.longest.get(step, 0), 0) for step, cycles in steps)
+        return added, estimate.temp_bytes if self.is_last else estimate.tiles, estimate.cycles
+
+    def most_cycles(self, best: tuple[float, ...]) -> float:
+        return sum(self.longest.values()) + best[0]
+
+
+def _parallel(requests: list[Request], settings: MultiOptions) -> MultiPlan:
+    """The largest goes first, on as few tiles as it can spare; then the rest, smallest first."""
+    placed = {
+        n: (best_plan(request), 0) for n, request in enumerate(requests) if request.problem.is_empty
+    }
+    by_size = sorted(
+        set(range(len(requests))) - set(placed), key=lambda n: (requests[n].params.macs, n)
+    )
+    order, tiles = by_size[-1:] + by_size[:-1], requests[0].target.tiles
+    reserved = max(settings.per_conv_reserved_tiles, 2)
+    if reserved * len(order) > tiles:
+        reserved = tiles // len(order)
+    plans: list[Plan] = []
+    first = 0
+    for waiting, number in zip(reversed(range(len(order))), order):
+        # Every convolution starts on an even tile, so that the pairs on a bus stay together.
+        budget = tiles - first if not waiting else (tiles - first - waiting * reserved) // 2 * 2
+        if not reserved or budget < 1:
+            raise ConvLabError(f"{tiles} tiles are too few for {len(order)} convolutions")
+        if plans:
+            request = _with_serial_splits(requests[number], plans[0])
+            plan = _fitting(request, budget, _Hiding(_longest_steps(plans), is_last=not waiting))
+        else:
+            plan = _fitting(requests[number], budget, Goal())
+            allowed = plan.cycles * (1 + waiting * settings.cycle_back_off)
+            plan = _fitting(requests[number], budget, _FewestTiles(allowed)) if waiting else plan
+        plans.append(plan)
+        placed[number] = Plan(replace(plan.scheme, request=requests[number]), plan.partition), first
+        first += plan.tiles_used + plan.tiles_used % 2
+    chosen, first_tiles = zip(*(placed[number] for number in range(len(requests))))
+    return MultiPlan(tuple(map(with_warnings, chosen)), first_tiles, "parallel")
+
+
+def _fitting(request: Request, tiles: int, goal: Goal) -> Plan:
+    found = Search(request, tiles, goal).run()
+    if found.overflow:
+        raise ConvLabError(f"a convolution does not fit in memory on the {tiles} tiles left for it")
+    return Plan(found.scheme, found.partition)
+
+
+def _with_serial_splits(request: Request, leader: Plan) -> Request:
+    """Convolutions that share steps go round the serial loop together."""
+    asked = request.options.plan_constraints.chip.partition
+    ins, outs = leader.partition.in_serial, leader.partition.out_serial
+    if asked.in_chan_split.serial not in (None, ins) or asked.out_chan_split.serial not in (
+        None,
+        outs,
+    ):
+        raise ConvLabError("convolutions that share steps need the same serial splits")
+    return replace(
+        request, options=read_options(request.options, in_serial_split=ins, out_serial_split=outs)
+    )
+
+
+def _longest_steps(plans: Sequence[Plan]) -> dict[Step, int]:
+    longest: dict[Step, int] = {}
+    for plan in plans:
+        for step, cycles in plan.step_cycles.items():
+            longest[step] = max(longest.get(step, 0), cycles)
+    return longest

@@ -1,0 +1,173 @@
+"""PopLibs' convolution and matmul options, and their spelling as Python keywords."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.validation import Flag, Proportion, Schema, validate
+from convlab.planner.request.constraints import Constraints
+
+GivenOptions = Mapping[str, Any] | str | None
+PartialsType = Literal["half", "float"]
+Pass = Literal[
+    "NONE",
+    "NONE_MATMUL",
+    "INFERENCE_FWD",
+    "TRAINING_FWD",
+    "TRAINING_BWD",
+    "TRAINING_WU",
+    "FC_INFERENCE_FWD",
+    "FC_TRAINING_FWD",
+    "FC_TRAINING_BWD",
+    "FC_TRAINING_WU",
+]
+TRAINING_PASSES = {
+    "forward": "TRAINING_FWD",
+    "input_gradient": "TRAINING_BWD",
+    "weight_gradient": "TRAINING_WU",
+}
+
+
+def from_json(value: Any) -> Any:
+    """PopLibs passes nested settings as JSON text. Nothing at all means no settings."""
+    if not isinstance(value, str):
+        return {} if value is None else value
+    try:
+        return json.loads(value.strip() or "{}")
+    except json.JSONDecodeError as error:
+        raise ConvLabError(f"must be a dict or JSON text, but this text is not: {error}") from None
+
+
+class _SharedOptions(Schema):
+    partials_type: PartialsType = "float"
+    available_memory_proportion: Proportion = 0.6
+    plan_constraints: Annotated[Constraints, BeforeValidator(from_json)] = Constraints()
+    use_128_bit_conv_unit_load: Flag = Field(False, alias="use128BitConvUnitLoad")
+    enable_multi_stage_reduce: Flag = True
+    disable_sr_for_amp_vertices: Flag = Field(False, alias="disableSRForAMPVertices")
+    enable_fast_reduce: Flag = False
+    remap_output_tensor: Flag = True
+
+    def to_dict(self) -> dict[str, Any]:
+        """The options that differ from their defaults, under PopLibs' keys."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+    def __hash__(self) -> int:
+        return hash(json.dumps(self.to_dict(), sort_keys=True))
+
+
+class Options(_SharedOptions):
+    inter_tile_partials_type: PartialsType = Field("float", alias="partialsType.interTile")
+    inter_ipu_partials_type: PartialsType = Field("float", alias="partialsType.interIPU")
+    pass_: Pass = Field("NONE", alias="pass")
+    disable_transformations: Flag = False
+    enable_tile_level_expand_dims: Flag = False
+    slic_vmac_16: Flag = Field(False, alias="experimental.slicVmac16")
+    conv_transforms_estimates: Flag = Field(False, alias="experimental.convTransformsEstimates")
+    plan_constraints_output_filename: str = ""
+    gather_conv_output: Flag = False
+    enable_conv_dithering: Flag = False
+    insert_transforms_cycle_count_progs: Flag = False
+
+    __hash__ = _SharedOptions.__hash__
+
+    def without_effect(self) -> list[str]:
+        """Which of the keys given are accepted but change nothing here."""
+        given = self.model_dump(by_alias=True, exclude_unset=True)
+        return [key for key in NO_EFFECT if _is_present(given, _NESTED.get(key, (key,)))]
+
+
+class MatmulOptions(_SharedOptions):
+    gather_output: Flag = False
+    input_rhs_is_pre_arranged: Flag = Field(False, alias="inputRHSIsPreArranged")
+    fully_connected_pass: Literal[
+        "NONE", "INFERENCE_FWD", "TRAINING_FWD", "TRAINING_BWD", "TRAINING_WU"
+    ] = "NONE"
+
+    def for_convolution(self) -> dict[str, Any]:
+        given = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        name = given.pop("fullyConnectedPass", "NONE")
+        given.pop("inputRHSIsPreArranged", None)
+        if "gatherOutput" in given:
+            given["gatherConvOutput"] = given.pop("gatherOutput")
+        return given | {"pass": "NONE_MATMUL" if name == "NONE" else f"FC_{name}"}
+
+
+_NESTED = {
+    key: tuple(key.split("."))
+    for key in (
+        "planConstraints.method.convUnitChainsRequired",
+        "planConstraints.method.useLimitedVersion",
+        "planConstraints.1.partition",
+        "planConstraints.1.transform.swapOperands",
+        "planConstraints.1.transform.outChanFlattenDims",
+        "planConstraints.1.transform.combineConvGroupsFactor",
+    )
+}
+NO_EFFECT = (
+    "enableFastReduce",
+    "remapOutputTensor",
+    "partialsType.interIPU",
+    "experimental.slicVmac16",
+    "experimental.convTransformsEstimates",
+    "planConstraintsOutputFilename",
+    "gatherConvOutput",
+    "enableConvDithering",
+    "insertTransformsCycleCountProgs",
+    *_NESTED,
+)
+
+# Keywords that stand for one constraint each, and where it goes.
+CONSTRAINT_KEYWORDS = {
+    "method": "method.type",
+    "groups_per_group": "convGroupsPerGroup",
+    "in_channels_per_group": "inChansPerGroup",
+    "out_channels_per_group": "partialChansPerGroup",
+    "swap_operands": "0.transform.swapOperands",
+    "expand_dims": "0.transform.expandDims",
+    "out_chan_flatten_dims": "0.transform.outChanFlattenDims",
+    "combine_groups": "0.transform.combineConvGroupsFactor",
+    "tile_expand_dims": "1.transform.expandDims",
+    "group_split": "0.partition.convGroupSplit",
+    "batch_split": "0.partition.batchSplit",
+    "field_split": "0.partition.fieldSplit",
+    "kernel_split": "0.partition.kernelSplit",
+    "in_channel_split": "0.partition.inChanSplit.parallel",
+    "out_channel_split": "0.partition.outChanSplit.parallel",
+    "in_serial_split": "0.partition.inChanSplit.serial",
+    "out_serial_split": "0.partition.outChanSplit.serial",
+}
+
+
+def read_options(options: GivenOptions | Options, **keywords: Any) -> Options:
+    """Validate options under PopLibs' keys, and lay keywords in Python spelling over them."""
+    if not isinstance(options, Options):
+        options = validate(Options, options or {}, "options")
+    if not keywords:
+        return options
+    given = options.model_dump(by_alias=True, exclude_unset=True)
+    for keyword, value in keywords.items():
+        if one_of("option", keyword, [*Options.model_fields, *CONSTRAINT_KEYWORDS]) in (
+            CONSTRAINT_KEYWORDS
+        ):
+            path = ["planConstraints", *CONSTRAINT_KEYWORDS[keyword].split(".")]
+        else:
+            path = [str(Options.model_fields[keyword].alias)]
+        if value is not None:
+            given = with_value(given, path, value)
+    return validate(Options, given, "options")
+
+
+def with_value(tree: Any, path: list[str], value: Any) -> Any:
+    """A copy of nested dicts with `value` at the end of `path`."""
+    if not path:
+        return value
+    tree = from_json(tree)
+    return {**tree, path[0]: with_value(tree.get(path[0]), path[1:], value)}
+
+
+def _is_present(tree: Any, path: tuple[str, ...]) -> bool:
+    return not path or (bool(tree) and path[0] in tree and _is_present(tree[path[0]], path[1:]))

@@ -1,0 +1,106 @@
+"""One request to the planner, and what follows from it before any choice is made."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+from convlab.conv.formats import BYTES
+from convlab.conv.operations import TENSORS, shapes
+from convlab.conv.params import ConvParams
+from convlab.planner.request.options import Options
+from convlab.planner.rewriting.problem import Problem
+from convlab.planner.rewriting.rewrites import DilatePostConv, ExtraFieldDims, Rewrite
+from convlab.planner.rewriting.rewritten import Rewritten
+from convlab.planner.target import Target
+
+_RESULT_NAMES = {"forward": "output", "input_gradient": "input gradient"}
+
+
+@dataclass(frozen=True)
+class Request:
+    params: ConvParams
+    target: Target
+    options: Options
+    operation: str
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The operation as a forward convolution, before any rewrite."""
+        return Rewritten(self.params, self.operation, ()).problem
+
+    @cached_property
+    def automatic_rewrites(self) -> tuple[Rewrite, ...]:
+        """The rewrites that are always worth making. Methods expect at least two field dims."""
+        extra = max(2 - self.params.rank, 0)
+        dilated = tuple(
+            dim
+            for dim, axis in enumerate(self.problem.axes, start=extra)
+            if abs(axis.input.step) > 1 and not DilatePostConv.objection(axis)
+        )
+        rewrites = [(ExtraFieldDims(extra), extra), (DilatePostConv(dilated), dilated)]
+        return tuple(rewrite for rewrite, is_needed in rewrites if is_needed)
+
+    @cached_property
+    def zeros(self) -> int:
+        """Elements of the result that no product reaches, and that are simply written."""
+        problem = self.problem
+        for rewrite in self.automatic_rewrites:
+            problem = rewrite.problem(problem)
+        return self.result_elements - problem.output_elements
+
+    @cached_property
+    def names(self) -> tuple[str, str, str]:
+        """What to call the first operand, the second operand and the result."""
+        first, second = ("output gradient" if tensor == "output" else tensor
+                         for tensor in TENSORS[self.operation][:2])  # fmt: skip
+        return first, second, _RESULT_NAMES.get(self.operation, "weight gradient")
+
+    @cached_property
+    def result_elements(self) -> int:
+        return prod(shapes(self.params, self.operation)[2])
+
+    @cached_property
+    def input_bytes(self) -> int:
+        return BYTES[self.params.input_type]
+
+    @cached_property
+    def output_bytes(self) -> int:
+        return BYTES[self.params.output_type]
+
+    @cached_property
+    def partials_type(self) -> str:
+        """Quarter input sums in half. Otherwise sums are no narrower than input or output."""
+        if self.params.input_type == "quarter":
+            return "half"
+        if "float" in (self.params.input_type, self.params.output_type):
+            return "float"
+        return self.options.partials_type
+
+    @cached_property
+    def inter_tile_type(self) -> str:
+        if self.params.output_type == "float":
+            return "float"
+        return self.options.inter_tile_partials_type
+
+    @cached_property
+    def unit_input_type(self) -> str:
+        """What the convolution units are fed: quarter becomes half where they cannot take it."""
+        return self.params.input_type if self.target.quarter_units else self.wide_input_type
+
+    @cached_property
+    def wide_input_type(self) -> str:
+        return "half" if self.params.input_type == "quarter" else self.params.input_type
+
+    @cached_property
+    def transposes_weights(self) -> bool:
+        return self.operation == "input_gradient" and self.options.pass_.endswith("TRAINING_BWD")
+
+    @cached_property
+    def updates_weights(self) -> bool:
+        return self.operation == "weight_gradient" and self.options.pass_.endswith("TRAINING_WU")
+
+    @cached_property
+    def memory_limit(self) -> float:
+        """The temporary bytes that the search may use on a tile."""
+        proportion = self.options.available_memory_proportion
+        return proportion * self.target.bytes_per_tile if proportion else float("inf")

@@ -1,0 +1,80 @@
+"""How the work is cut up among tiles, and what that leaves on the busiest one."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from convlab.planner.arithmetic import Amount, ceil_divide
+from convlab.planner.rewriting.problem import Span
+from convlab.planner.schedule.scheme import Scheme, Work
+
+
+class Partition(NamedTuple):
+    """Into how many chunks each dimension of the rewritten convolution is cut.
+
+    Chunks go to different tiles, except those of a serial split, which take turns on the same ones.
+    """
+
+    groups: Amount
+    batch: Amount
+    field: tuple[Amount, ...]
+    kernel: tuple[Amount, ...]
+    in_channels: Amount
+    out_channels: Amount
+    in_serial: Amount = 1
+    out_serial: Amount = 1
+
+    @property
+    def tiles(self) -> Amount:
+        return self.groups * self.positions * self.depth * self.out_channels
+
+    @property
+    def positions(self) -> Amount:
+        """How many tiles use the same weights."""
+        return self.batch * prod(self.field)
+
+    @property
+    def depth(self) -> Amount:
+        """How many tiles hold partial sums of the same outputs."""
+        return self.in_channels * prod(self.kernel)
+
+    @property
+    def steps(self) -> Amount:
+        return self.in_serial * self.out_serial
+
+    def as_integers(self) -> "Partition":
+        return Partition._make(
+            tuple(map(int, split)) if isinstance(split, tuple) else int(split) for split in self
+        )
+
+
+def largest_work(scheme: Scheme, partition: Partition) -> Work:
+    """The biggest chunk along every dimension."""
+    whole = scheme.whole
+    outputs = tuple(map(ceil_divide, whole.outputs, partition.field))
+    taps = tuple(map(ceil_divide, whole.taps, partition.kernel))
+    return Work(
+        ceil_divide(whole.groups, partition.groups),
+        ceil_divide(whole.batch, partition.batch),
+        ceil_divide(whole.in_groups, partition.in_channels * partition.in_serial),
+        ceil_divide(whole.out_groups, partition.out_channels * partition.out_serial),
+        outputs,
+        taps,
+        tuple(map(_most_inputs, scheme.spans, outputs, taps)),
+    )
+
+
+def _most_inputs(span: Span, outputs: Amount, taps: Amount) -> Amount:
+    """The most real inputs under the window of any one tile."""
+    window = span.window(outputs, taps)
+    if span.padding:
+        # Windows start at multiples of `spacing`. The fullest is the last to start in the lower
+        # padding, or the first to start after it.
+        spacing = np.where(outputs == span.outputs, taps * span.tap_step, 1)
+        spacing = np.where(taps == span.taps, outputs * span.stride, spacing)
+        lost = span.padding % spacing
+        extent = (span.inputs - 1) * span.input_step + 1
+        window = np.maximum(window - lost, np.minimum(window, extent - (spacing - lost)))
+    real = window if span.input_step == 1 else ceil_divide(window, span.input_step)
+    return np.minimum(real, span.inputs)

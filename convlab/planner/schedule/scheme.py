@@ -1,0 +1,200 @@
+"""Every choice in a plan except the partition, and the work that one tile gets."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from math import prod
+from typing import NamedTuple
+
+from convlab.conv.formats import BYTES
+from convlab.planner.arithmetic import Amount, ceil_divide, product, round_up_to
+from convlab.planner.request.request import Request
+from convlab.planner.rewriting.problem import Problem, Span
+from convlab.planner.rewriting.rewrites import (
+    EXPANSIONS,
+    FREE,
+    Effort,
+    Efforts,
+    Rewrite,
+    SwapOperands,
+)
+from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
+from convlab.planner.schedule.steps import Step, rearranging
+
+
+class Grouping(NamedTuple):
+    """How many groups and channels a method handles at once. Tensors are padded to fit."""
+
+    groups: int
+    in_channels: int
+    out_channels: int
+
+
+class Vertex(NamedTuple):
+    """One variant of a method: the routine that runs on each tile.
+
+    It works in passes. A pass loads one grouping of weights, for one tap or a few, and
+    streams all of the tile's output positions past them.
+    """
+
+    method: str
+    grouping: Grouping
+    input_type: str
+    partials_type: str
+    position_cycles: float  # the least that one pass spends on one position
+    pass_cycles: float = 0  # the least that one pass costs besides
+    outer_taps: int = 1  # taps of the outermost dim that one pass covers
+    inner_taps: int = 1  # and of the innermost dim
+    settings: tuple[tuple[str, int], ...] = ()  # the `method` constraints that tell variants apart
+
+
+class Form(NamedTuple):
+    """The request's convolution after some rewrites."""
+
+    rewrites: tuple[Rewrite, ...]
+    problem: Problem
+    efforts: Efforts  # by the role that each tensor has now
+
+    @classmethod
+    def of(cls, request: Request) -> "Form":
+        """The starting point. In training, tensors arrive laid out for the forward pass."""
+        efforts = FREE
+        if request.transposes_weights:
+            efforts = (Effort.NONE, Effort.MOVE, Effort.NONE)
+        if request.updates_weights:
+            efforts = (Effort.MOVE, Effort.MOVE, Effort.MOVE)
+        return reduce(cls.then, request.automatic_rewrites, cls((), request.problem, efforts))
+
+    def then(self, rewrite: Rewrite) -> "Form":
+        inputs, weights, output = map(max, self.efforts, rewrite.efforts(self.problem))
+        if isinstance(rewrite, SwapOperands):
+            inputs, weights = weights, inputs
+        problem = rewrite.problem(self.problem)
+        return Form((*self.rewrites, rewrite), problem, (inputs, weights, output))
+
+    def has(self, *kinds: type[Rewrite]) -> bool:
+        return any(isinstance(rewrite, kinds) for rewrite in self.rewrites)
+
+    def outcome(self) -> tuple:
+        """All that costs and rules depend on."""
+        return self.problem, self.efforts, self.has(SwapOperands), self.has(*EXPANSIONS)
+
+
+class Work(NamedTuple):
+    """What one tile computes in one serial step. Groups and channels count whole groupings."""
+
+    groups: Amount
+    batch: Amount
+    in_groups: Amount
+    out_groups: Amount
+    outputs: tuple[Amount, ...]
+    taps: tuple[Amount, ...]
+    inputs: tuple[Amount, ...]  # halo included
+
+
+@dataclass(frozen=True)
+class Scheme:
+    request: Request
+    form: Form
+    vertex: Vertex
+    tile_expand_dims: tuple[int, ...] = ()
+
+    @cached_property
+    def spans(self) -> tuple[Span, ...]:
+        return tuple(Span.of(axis) for axis in self.form.problem.axes)
+
+    @cached_property
+    def whole(self) -> Work:
+        """The work of a tile that did everything by itself."""
+        problem, grouping = self.form.problem, self.vertex.grouping
+        inputs, taps, outputs, *_ = zip(*self.spans)
+        return Work(
+            -(-problem.groups // grouping.groups),
+            problem.batch,
+            -(-problem.in_channels // grouping.in_channels),
+            -(-problem.out_channels // grouping.out_channels),
+            outputs,
+            taps,
+            inputs,
+        )
+
+    @cached_property
+    def roles(self) -> tuple[int, int]:
+        """The parts that the user's first and second operand play after the rewrites."""
+        return (WEIGHTS, INPUT) if self.form.has(SwapOperands) else (INPUT, WEIGHTS)
+
+    def rearranging_steps(self, which: int) -> tuple[Step, Step]:
+        return rearranging(
+            self.request.names[which], which == 1 and self.request.transposes_weights
+        )
+
+    @cached_property
+    def efforts(self) -> Efforts:
+        """For the rewritten input, weights and output: those of the rewrites, and of padding."""
+        problem, grouping = self.form.problem, self.vertex.grouping
+        pads_input = problem.groups % grouping.groups or problem.in_channels % grouping.in_channels
+        pads_weights = pads_input or problem.out_channels % grouping.out_channels
+        inputs, weights, output = self.form.efforts
+        return (
+            max(inputs, Effort.COPY if pads_input else Effort.NONE),
+            max(weights, Effort.COPY if pads_weights else Effort.NONE),
+            output,
+        )
+
+    @cached_property
+    def taps_per_pass(self) -> tuple[int, ...]:
+        middle = (1,) * (len(self.spans) - 2)
+        return (self.vertex.outer_taps, *middle, self.vertex.inner_taps)
+
+    @cached_property
+    def periods(self) -> tuple[int, ...]:
+        """One output in this many costs a pass any time. Multi-tap passes cannot skip zeros."""
+        pairs = zip(self.spans, self.taps_per_pass)
+        return tuple(span.period if taps == 1 else 1 for span, taps in pairs)
+
+    @cached_property
+    def partials_bytes(self) -> int:
+        return BYTES[self.vertex.partials_type]
+
+    @cached_property
+    def travel_type(self) -> str:
+        """Partial sums cross between tiles in the narrower of two types."""
+        return min(self.vertex.partials_type, self.request.inter_tile_type, key=BYTES.__getitem__)
+
+    @cached_property
+    def input_grain(self) -> int:
+        """Elements of an operand that always share a tile."""
+        return self.vertex.grouping.groups * self.vertex.grouping.in_channels
+
+    @cached_property
+    def casts_operands(self) -> bool:
+        return self.vertex.input_type != self.request.params.input_type
+
+    def positions(self, work: Work) -> list[Amount]:
+        """Along each dim, the outputs that one pass computes."""
+        pairs = zip(work.outputs, self.periods)
+        return [count if period == 1 else ceil_divide(count, period) for count, period in pairs]
+
+    def tap_steps(self, work: Work) -> list[Amount]:
+        """Along each dim, the passes that it takes to cover the taps."""
+        pairs = zip(work.taps, self.taps_per_pass)
+        return [count if step == 1 else ceil_divide(count, step) for count, step in pairs]
+
+    def passes(self, work: Work) -> Amount:
+        return product(work.groups, work.in_groups, work.out_groups, *self.tap_steps(work))
+
+    def input_block(self, work: Work) -> Amount:
+        """Elements of input that the tile holds, with any zeros that its method needs stored."""
+        extents = [
+            inputs if step == 1 else span.window(outputs, round_up_to(taps, step))
+            for span, step, outputs, taps, inputs in zip(
+                self.spans, self.taps_per_pass, work.outputs, work.taps, work.inputs
+            )
+        ]
+        return product(self.input_grain, work.groups, work.batch, work.in_groups, *extents)
+
+    def weights_block(self, work: Work) -> Amount:
+        return self.passes(work) * (prod(self.vertex.grouping) * prod(self.taps_per_pass))
+
+    def partials_block(self, work: Work) -> Amount:
+        groups, _, channels = self.vertex.grouping
+        return product(groups * channels, work.groups, work.batch, work.out_groups, *work.outputs)

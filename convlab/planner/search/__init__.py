@@ -1,0 +1,1 @@
+"""Finding the cheapest choice while pricing few. Start at `search.py`."""

@@ -1,0 +1,155 @@
+"""List the rewrites and method variants that the options and constraints allow."""
+
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+
+from convlab._support.errors import one_of
+from convlab.planner.methods import METHODS
+from convlab.planner.methods.base import Method
+from convlab.planner.request.request import Request
+from convlab.planner.rewriting.problem import is_padded, is_pointwise
+from convlab.planner.rewriting.rewrites import (
+    EXPANSIONS,
+    FREE,
+    CombineGroups,
+    ExpandDims,
+    FlattenDims,
+    OutChanFlattenDims,
+    SwapOperands,
+)
+from convlab.planner.schedule.scheme import Form, Scheme, Vertex
+from convlab.planner.search.obstacles import Hurdle, Obstacles
+
+GROUPING_KEYS = ("convGroupsPerGroup", "inChansPerGroup", "partialChansPerGroup")
+# Merging groups pays when it fills a convolution unit: by input type and input channels.
+COMBINING_FACTORS = {("half", 1): (4, 8, 16), ("half", 2): (2, 4, 8), ("float", 1): (2, 4, 8)}
+LEAST_TILE_EXPANSION_BYTES = 8
+
+
+def forms(request: Request, obstacles: Obstacles) -> Iterator[Form]:
+    """Every allowed chain of rewrites, in PopLibs' order, the least rewritten first."""
+    asked = request.options.plan_constraints.chip.transform
+    for swapped in _swapped(request, Form.of(request)):
+        for expanded in _on_dims(request, swapped, ExpandDims, asked.expand_dims):
+            for dense in _on_dims(
+                request, expanded, OutChanFlattenDims, asked.out_chan_flatten_dims
+            ):
+                yield from _combined(request, _flattened(dense), obstacles)
+
+
+def methods(request: Request) -> list[Method]:
+    asked = request.options.plan_constraints.method
+    return [METHODS[one_of("method.type", asked.type, METHODS)]] if asked else [*METHODS.values()]
+
+
+def schemes(request: Request, form: Form, method: Method, obstacles: Obstacles) -> Iterator[Scheme]:
+    """Every allowed way to run `form` with `method`, which has no objection to it."""
+    vertices = list(method.vertices(request, form.problem))
+    for key, wanted in _vertex_constraints(request).items():
+        offered = [_describe(vertex).get(key, wanted) for vertex in vertices]
+        vertices = [vertex for vertex, value in zip(vertices, offered) if value == wanted]
+        if not vertices:
+            values = ", ".join(map(str, sorted(set(offered))[:8]))
+            reason = (
+                f"{key} is {wanted}, but {method.name} with {request.params.input_type} input and "
+                f"{request.partials_type} partials allows {values} here"
+            )
+            return obstacles.note(Hurdle.GROUPING, method.name, reason)
+    for dims in _tile_expansions(request, form, method):
+        for vertex in vertices:
+            if 0 in dims and vertex.outer_taps > 1:
+                full = vertex.grouping.in_channels * vertex.outer_taps
+                reason = f"expandDims of dim 0 on level 1 needs inChansPerGroup to be {full}"
+                obstacles.note(Hurdle.TILE_REWRITE, method.name, reason)
+            else:
+                yield Scheme(request, form, vertex, dims)
+
+
+def _swapped(request: Request, form: Form) -> Iterator[Form]:
+    asked = request.options.plan_constraints.chip.transform.swap_operands
+    if not asked:
+        yield form
+    if asked or (asked is None and not request.options.disable_transformations):
+        yield form.then(SwapOperands())
+
+
+def _on_dims(
+    request: Request,
+    form: Form,
+    kind: type[ExpandDims | OutChanFlattenDims],
+    asked: tuple[int, ...] | None,
+) -> Iterator[Form]:
+    if asked is not None:
+        kind(asked).check(form.problem)
+        choices: Iterable[tuple[int, ...]] = [asked]
+    elif request.options.disable_transformations:
+        choices = [()]
+    else:
+        dims = range(len(form.problem.axes))
+        choices = _subsets([dim for dim in dims if kind((dim,)).efforts(form.problem) != FREE])
+    for dims_chosen in choices:
+        yield form.then(kind(dims_chosen)) if dims_chosen else form
+
+
+def _flattened(form: Form) -> Form:
+    dims = tuple(dim for dim, axis in enumerate(form.problem.axes) if is_pointwise(axis))
+    flattened = form.then(FlattenDims(dims))
+    return form if flattened.problem == form.problem else flattened
+
+
+def _combined(request: Request, form: Form, obstacles: Obstacles) -> Iterator[Form]:
+    allowed = request.options.plan_constraints.chip.transform.combine_conv_groups_factor
+    channels = form.problem.in_channels
+    factors = [1, *COMBINING_FACTORS.get((request.wide_input_type, channels), ())]
+    if allowed:
+        reason = (
+            f"combineConvGroupsFactor allows {list(allowed)}, but {request.params.input_type} "
+            f"input with inputChannelsPerConvGroup {channels} can take only {factors}"
+        )
+        obstacles.note(Hurdle.REWRITE, CombineGroups.name, reason)
+        factors = [factor for factor in factors if factor in allowed]
+    elif form.problem.groups == 1 or request.options.disable_transformations:
+        factors = [1]
+    for factor in factors:
+        yield form.then(CombineGroups(factor)) if factor > 1 else form
+
+
+def _tile_expansions(request: Request, form: Form, method: Method) -> Iterable[tuple[int, ...]]:
+    """Expansion by addressing. Where it cannot work it is dropped, even if it was asked for."""
+    asked = request.options.plan_constraints.tile.transform.expand_dims
+    problem = form.problem
+    if asked:
+        ExpandDims(asked).check(problem)
+    if not (
+        (asked or (asked is None and request.options.enable_tile_level_expand_dims))
+        and method.expands_on_tile
+        and not form.has(*EXPANSIONS)
+        and problem.in_channels * request.input_bytes >= LEAST_TILE_EXPANSION_BYTES
+        and not any(map(is_padded, problem.axes))
+    ):
+        return [()]
+    if asked:
+        return [asked]
+    return _subsets([dim for dim, axis in enumerate(problem.axes) if axis.kernel.size > 1])
+
+
+def _vertex_constraints(request: Request) -> dict[str, int]:
+    asked = request.options.plan_constraints
+    grouping = (
+        asked.conv_groups_per_group,
+        asked.in_chans_per_group,
+        asked.partial_chans_per_group,
+    )
+    settings = asked.method.model_dump(by_alias=True, exclude={"type"}) if asked.method else {}
+    return {
+        key: value for key, value in [*settings.items(), *zip(GROUPING_KEYS, grouping)] if value
+    }
+
+
+def _describe(vertex: Vertex) -> dict[str, int]:
+    return dict([*vertex.settings, *zip(GROUPING_KEYS, vertex.grouping)])
+
+
+def _subsets(items: list[int]) -> Iterator[tuple[int, ...]]:
+    for size in range(len(items) + 1):
+        yield from combinations(items, size)

@@ -1,0 +1,242 @@
+"""All the legal partitions of one scheme, as arrays."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from convlab.conv.operations import Array
+from convlab.planner.arithmetic import Amount, product
+from convlab.planner.methods import METHODS
+from convlab.planner.schedule.partition import Partition
+from convlab.planner.schedule.scheme import Scheme
+from convlab.planner.schedule.splits import is_useful, useful_splits
+from convlab.planner.search.obstacles import Hurdle, Obstacles
+
+MOST_SERIAL_STEPS = 4096
+MOST_ROWS = 50_000  # built at a time, which bounds the planner's memory
+FEW_ROWS = 4000  # it is quicker to build these than to sieve first
+CHANNELS = ("inChanSplit", "outChanSplit")
+
+
+class Dimension(NamedTuple):
+    """Something to split, and what the user and the method demand of its split."""
+
+    key: str  # as in planConstraints
+    size: int
+    unit: str
+    parallel: int | None
+    serial: int | None = 1
+    grain: int = 1  # how many of its elements cost no more than one
+    rule: str | None = None  # set if a tile may get only one
+
+    @property
+    def repeats_passes(self) -> bool:
+        """More of it means more passes; more of any other means more positions in a pass."""
+        return not self.key.startswith(("batch", "field"))
+
+
+class Choices(NamedTuple):
+    """The legal splits of one dimension."""
+
+    parallel: Array
+    serial: Array
+    work: Array  # a tile's share over all serial steps, in grains
+
+
+class Rows(NamedTuple):
+    """Partitions of the dimensions that have had their turn."""
+
+    picks: list[Amount]  # for each of them, indices into its choices, or 0 if it has only one
+    tiles: Array
+    passes: Array
+    positions: Array
+
+    def take(self, index: Array | slice | int) -> "Rows":
+        picks = [pick if isinstance(pick, int) else pick[index] for pick in self.picks]
+        columns = self[1:]
+        return Rows(picks, *(column[index] for column in columns))
+
+
+def dimensions(scheme: Scheme) -> list[Dimension]:
+    asked, whole = scheme.request.options.plan_constraints.chip.partition, scheme.whole
+    grouping = scheme.vertex.grouping
+    found = [
+        Dimension("convGroupSplit", whole.groups, _of(grouping.groups), asked.conv_group_split),
+        Dimension("batchSplit", whole.batch, "batch items", asked.batch_split),
+    ]
+    for dim, (size, period) in enumerate(zip(whole.outputs, scheme.periods)):
+        parallel = asked.field_split.get(dim)
+        found.append(Dimension(f"fieldSplit.{dim}", size, "outputs", parallel, grain=period))
+    for dim, (size, taps) in enumerate(zip(whole.taps, scheme.taps_per_pass)):
+        parallel = asked.kernel_split.get(dim, 1 if dim == len(whole.taps) - 1 else None)
+        found.append(Dimension(f"kernelSplit.{dim}", size, "taps", parallel, grain=taps))
+    for key, size, count, split in (
+        (CHANNELS[0], whole.in_groups, grouping.in_channels, asked.in_chan_split),
+        (CHANNELS[1], whole.out_groups, grouping.out_channels, asked.out_chan_split),
+    ):
+        found.append(Dimension(key, size, _of(count), split.parallel, split.serial))
+    rules = METHODS[scheme.vertex.method].one_per_tile(len(whole.taps))
+    return [each._replace(rule=rules[each.key]) if each.key in rules else each for each in found]
+
+
+class Sieve(Protocol):
+    """What the search knows about the best plan so far."""
+
+    def most_work(self) -> float:
+        """The passes × positions that a tile may have, if its plan is to stand a chance."""
+
+    def least_tiles(self) -> float:
+        """The tiles that a plan needs, to hold what no serial split can cut up."""
+
+    def hopeful(self, space: "Space", rows: Rows) -> Rows:
+        """Those of these unfinished rows that might still become the best."""
+
+
+class Space:
+    """The partitions of a scheme on at most `tiles` tiles, with one dimension serial, or none."""
+
+    def __init__(self, dims: list[Dimension], tiles: int, serial_key: str | None) -> None:
+        self.dims, self.tiles, self.serial_key = dims, tiles, serial_key
+        self.choices = [_choices(dim, tiles, dim.key == serial_key) for dim in dims]
+        # Serial steps are settled first, for a bound on memory needs them. The dimension with
+        # most choices comes last, when fewest rows are left to multiply by it.
+        self.order = sorted(
+            range(len(dims)), key=lambda n: (dims[n].key != serial_key, len(self.choices[n].work))
+        )
+
+    def is_empty(self, method: str, obstacles: Obstacles) -> bool:
+        """Whether nothing is legal. If so, note why."""
+        innermost = self.dims[-3]
+        if innermost.parallel != 1:
+            reason = f"{innermost.key} is {innermost.parallel}, but the innermost must be 1"
+            obstacles.note(Hurdle.SPLIT, innermost.key, reason)
+            return True
+        for dim, choices in zip(self.dims, self.choices):
+            if not len(choices.parallel):
+                if (dim.serial or 1) == 1 or dim.key == self.serial_key:
+                    obstacles.note(*_why_no_split(dim, self.tiles, method))
+                return True
+        least = [int(choices.parallel[0]) for choices in self.choices]
+        if prod(least) > self.tiles:
+            splits = " × ".join(
+                f"{d.key} {split}" for d, split in zip(self.dims, least) if split > 1
+            )
+            rule = next(
+                (f" ({method} allows only {dim.rule})" for dim in self.dims if dim.rule), ""
+            )
+            reason = f"{splits} needs {prod(least)} tiles, but there are {self.tiles}{rule}"
+            obstacles.note(Hurdle.TILES, "tiles", reason)
+        return prod(least) > self.tiles
+
+    def rows(self, sieve: Sieve) -> Iterator[Rows]:
+        """Build partitions a dimension at a time, dropping the hopeless ones on the way."""
+        return self._extend(Rows([], *np.ones((3, 1))), sieve)
+
+    def partition(self, rows: Rows) -> Partition:
+        """The splits in `rows`. A dimension that has had no turn yet is left whole."""
+        parallel: list[Amount] = [1] * len(self.dims)
+        for number, pick in zip(self.order, rows.picks):
+            parallel[number] = self.choices[number].parallel[pick]
+        serial = [
+            self.choices[self.order[0]].serial[rows.picks[0]] if key == self.serial_key else 1
+            for key in CHANNELS
+        ]
+        groups, batch, *spatial, ins, outs = parallel
+        field, kernel = spatial[: len(spatial) // 2], spatial[len(spatial) // 2 :]
+        return Partition(groups, batch, tuple(field), tuple(kernel), ins, outs, *serial)
+
+    def most_tiles(self, rows: Rows) -> Array:
+        """How many tiles each row could use once it is finished."""
+        return self._most_tiles(rows.tiles, self.order[len(rows.picks) :])
+
+    def _most_tiles(self, so_far: Array, later: list[int]) -> Array:
+        most = prod(self.choices[number].parallel[-1] for number in later)
+        return so_far * np.minimum(np.floor(self.tiles / so_far), most)
+
+    def _extend(self, rows: Rows, sieve: Sieve) -> Iterator[Rows]:
+        if len(rows.picks) == len(self.dims):
+            yield rows
+            return
+        number, *later = self.order[len(rows.picks) :]
+        choices = self.choices[number]
+        if len(choices.parallel) == 1:  # most dimensions of most layers leave nothing to choose
+            yield from self._extend(self._grown(rows, 0), sieve)
+            return
+        # At best, the later dimensions spread perfectly over the tiles that are left.
+        later_work = prod(self.dims[n].size / self.dims[n].grain for n in later) / self.tiles
+        room = self.tiles // prod(self.choices[n].parallel[0] for n in later)
+        step = max(MOST_ROWS // len(choices.parallel), 1)
+        for start in range(0, len(rows.tiles), step):
+            some = rows.take(slice(start, start + step))
+            if rows.picks and (self.serial_key or len(some.tiles) * len(choices.work) > FEW_ROWS):
+                some = sieve.hopeful(self, some)
+            tiles = some.tiles[:, None] * choices.parallel
+            work = (some.passes * some.positions)[:, None] * choices.work
+            is_light = work * np.maximum(tiles * later_work, 1) <= sieve.most_work()
+            old, new = np.nonzero((tiles <= room) & is_light)
+            is_wide = self._most_tiles(tiles[old, new], later) >= sieve.least_tiles()
+            old, new = old[is_wide], new[is_wide]
+            if len(new):
+                yield from self._extend(self._grown(some.take(old), new), sieve)
+
+    def _grown(self, rows: Rows, pick: Array | int) -> Rows:
+        """The rows with one more dimension split."""
+        number = self.order[len(rows.picks)]
+        parallel, _, work = (column[pick] for column in self.choices[number])
+        passes, positions = rows.passes, rows.positions
+        if self.dims[number].repeats_passes:
+            passes = product(passes, work)
+        else:
+            positions = product(positions, work)
+        return Rows([*rows.picks, pick], product(rows.tiles, parallel), passes, positions)
+
+
+@lru_cache(maxsize=4096)
+def _choices(dim: Dimension, tiles: int, is_serial: bool) -> Choices:
+    """Ordered by parallel split. For channels, it is serial × parallel that must be useful."""
+    most_steps = (dim.serial or MOST_SERIAL_STEPS) if is_serial else 1
+    totals = (
+        np.array([float(dim.size)]) if dim.rule else useful_splits(dim.size, tiles * most_steps)
+    )
+    parallels = useful_splits(dim.size, tiles)
+    if dim.parallel:
+        parallels = parallels[parallels == dim.parallel]
+    if is_serial:
+        which_parallel, which_total = np.nonzero(totals % parallels[:, None] == 0)
+        parallel, total = parallels[which_parallel], totals[which_total]
+    else:
+        parallel = total = np.intersect1d(parallels, totals)
+    serial = total / parallel
+    keep = ((serial > 1) == is_serial) & (serial <= most_steps)
+    if dim.serial:
+        keep &= serial == dim.serial
+    work = np.ceil(np.ceil(dim.size / total) / dim.grain) * serial
+    return Choices(parallel[keep], serial[keep], work[keep])
+
+
+def _why_no_split(dim: Dimension, tiles: int, method: str) -> tuple[Hurdle, str, str]:
+    parallel, serial = dim.parallel or 1, dim.serial or 1
+    asked = f"{dim.key} is {parallel}"
+    if serial > 1:
+        asked = f"{dim.key} is {serial} serial × {dim.parallel or 'any'} parallel"
+    if dim.rule:
+        reason = f"{method} allows only {dim.rule}, so {dim.key} must be {dim.size} in all"
+        return Hurdle.SPLIT, dim.key, f"{reason}, on at most {tiles} tiles"
+    if parallel > tiles and is_useful(dim.size, parallel * serial):
+        return Hurdle.TILES, "tiles", f"{asked}, but there are only {tiles} tiles"
+    legal = useful_splits(dim.size, 4 * parallel * serial)
+    nearest = sorted(
+        sorted(legal.astype(int), key=lambda split: abs(split - parallel * serial))[:4]
+    )
+    reason = (
+        f"{asked}, but after the rewrites there are {dim.size} {dim.unit} to split, and a split "
+        f"must be the smallest that gives its chunk size, such as {', '.join(map(str, nearest))}"
+    )
+    return Hurdle.SPLIT, dim.key, reason
+
+
+def _of(count: int) -> str:
+    return f"groupings of {count}"

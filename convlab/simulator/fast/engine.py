@@ -1,0 +1,69 @@
+"""Take the values through a plan's steps: rewrite, gather, multiply, reduce and round."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from convlab.conv.operations import Array
+from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
+from convlab.simulator.fast import traffic
+from convlab.simulator.fast.compute import Tiles
+from convlab.simulator.fast.rounding import Rounding
+from convlab.simulator.layouts.tiling import Extent, Tiling
+
+
+class Engine:
+    def __init__(
+        self, tiling: Tiling, rounding: Rounding, dead_tiles: Sequence[int], reduces: bool
+    ) -> None:
+        self.tiling, self.plan, self.rounding, self.reduces = tiling, tiling.plan, rounding, reduces
+        self.dead_tiles = [tile for tile in dead_tiles if tile < self.plan.tiles_used]
+
+    def execute(self, operands: tuple[Array, Array]) -> Array:
+        """The result as float64, from float32 operands that are already rounded to their type."""
+        plan, rounded = self.plan, self.rounding.to
+        by_role = dict(self._rewritten(which, values) for which, values in enumerate(operands))
+        tiles = Tiles(self.tiling, by_role.pop(INPUT), by_role.pop(WEIGHTS), self.rounding)
+        slices: list[Array] = []
+        for step in range(plan.partition.steps):
+            total = self._reduce(tiles.partial_sums(step), step)
+            if plan.partition.in_serial > 1:
+                total = rounded(plan.partials_type, total)
+                total = rounded(plan.partials_type, slices.pop() + total) if slices else total
+            slices.append(total)
+        output = np.concatenate(slices, axis=2) if len(slices) > 1 else slices[0]
+        result = plan.rewritten.carry_back(rounded(plan.params.output_type, output), 0)
+        return result.astype(np.float64, order="C")
+
+    def _rewritten(self, which: int, values: Array) -> tuple[int, Array]:
+        if self.plan.scheme.casts_operands:
+            values = self.rounding.to(self.plan.scheme.vertex.input_type, values)
+        role, values = self.plan.rewritten.carry(which, values, 0)
+        return role, self.tiling.in_position_order(role, values)
+
+    def _reduce(self, copies: list[Array], step: int) -> Array:
+        """Add up the copies in float32, stage by stage. What travels is rounded first."""
+        scheme, box = self.plan.scheme, self.tiling.output_box(step)
+        block = np.prod([extent.size for extent in box], axis=0)
+        self._silence(copies, box, self.tiling.slot, Extent(0 * block, block))
+        is_rounded = self.plan.partials_type == scheme.travel_type
+        for addition in traffic.additions(self.tiling, block) if self.reduces else ():
+            if not is_rounded:
+                copies = [self.rounding.to(scheme.travel_type, copy) for copy in copies]
+            for start, stop in pairwise(addition.edges):
+                for other in copies[start + 1 : stop]:
+                    copies[start] += other
+            copies, is_rounded = [copies[start] for start in addition.edges[:-1]], False
+            self._silence(copies, box, addition.copy, addition.piece)
+        return copies[0]
+
+    def _silence(self, copies: list[Array], box: list[Extent], copy: Array, piece: Extent) -> None:
+        """Zero what the dead tiles have just worked out: a `piece` of one `copy` of their block."""
+        for tile in self.dead_tiles:
+            # Tile 0 has the first channels of this serial step.
+            starts = [extent.start[tile] - extent.start[0] for extent in box]
+            lost = np.zeros([extent.size[tile] for extent in box], bool)
+            lost.flat[piece.start[tile] : piece.stop[tile]] = True
+            sums = copies[copy[tile]][tuple(map(slice, starts, np.add(starts, lost.shape)))]
+            sums[lost[tuple(map(slice, sums.shape))]] = 0  # padding channels are not kept

@@ -1,0 +1,188 @@
+"""Turn a plan into steps, and count each tile's bytes, cycles and memory in them.
+
+Nothing here is copied from the plan's estimate. Amounts come from where each element is stored
+and which tile needs it; only the prices are shared with the planner.
+"""
+
+from math import prod
+
+import numpy as np
+
+from convlab.conv.formats import BYTES
+from convlab.conv.operations import Array, shapes
+from convlab.planner.arithmetic import Amount
+from convlab.planner.cost import memory, prices
+from convlab.planner.rewriting.rewrites import Effort
+from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
+from convlab.planner.schedule import steps
+from convlab.planner.schedule.scheme import Work
+from convlab.planner.schedule.steps import Step
+from convlab.simulator.fast import traffic
+from convlab.simulator.layouts import ownership
+from convlab.simulator.layouts.layout import Layout, even_shares, linear_tiles, tile_type
+from convlab.simulator.layouts.tiling import Tiling
+from convlab.simulator.trace import Event, Trace, per_tile
+
+_NOT_YET_MADE = ("partial sums", "method scratch")
+
+
+class Program:
+    def __init__(self, tiling: Tiling, *, reduces: bool = True) -> None:
+        self.tiling, self.plan, self.reduces = tiling, tiling.plan, reduces
+        self.scheme, self.request, self.target = tiling.scheme, self.plan.request, self.plan.target
+        self.tiles, self.splits = self.plan.tiles_used, self.plan.partition
+        self.owners = [ownership.operand_owners(tiling, role) for role in (INPUT, WEIGHTS)]
+        self.held = dict.fromkeys(memory.Holdings._fields, np.zeros(self.tiles))
+        self.resident: list[Array] = []
+        self.events: list[tuple[Event, str]] = []  # each with its period in `memory.lifetimes`
+        self.serial_step: int | None = None
+        self.period = "before"
+
+    def trace(self, given: tuple[Layout | None, Layout | None]) -> Trace:
+        """Count everything. `given` has the layout of an operand that is not as the plan wants."""
+        for which, layout in enumerate(given):
+            self._rearrange_operand(which, layout)
+        works = [self.tiling.work(step) for step in range(self.splits.steps)]
+        for step, work in enumerate(works):
+            self.period = "compute"
+            self._send_operands(step, work)
+            self._convolve(work)
+            self.period = "reduce"
+            self._gather_slice(self._reduce(work))
+        self.serial_step = None
+        self._cast_result()
+        self.period = "after"
+        self._finish()
+        resident = per_tile(self.resident, self.target.tiles).sum(axis=0)
+        return Trace(self._with_buffers(works), resident)
+
+    def _rearrange_operand(self, which: int, given: Layout | None) -> None:
+        role, size = self.scheme.roles[which], self.request.input_bytes
+        effort = Effort.MOVE if given else self.scheme.efforts[role]
+        shape, owners = shapes(self.plan.params, self.plan.operation)[which], self.owners[role]
+        stored = traffic.count(owners, self.tiles) * self.scheme.input_grain
+        move, copy = self.scheme.rearranging_steps(which)
+        if effort == Effort.MOVE:
+            sources = linear_tiles(shape, self.tiles) if given is None else given.tiles
+            sources = sources.astype(tile_type(self.target.tiles), copy=False)
+            self.resident.append(traffic.count(sources, self.target.tiles) * size)
+            self._move(move, self._in_grains(which, sources), owners[..., None, None], size)
+            self.held["arriving"] = np.maximum(self.held["arriving"], stored)
+        else:
+            real = stored
+            if effort == Effort.COPY:  # the zeros of padding exist only in the copy
+                is_real = self._in_grains(which, np.zeros(shape, np.int8)) == 0
+                real = np.bincount(owners.ravel(), is_real.sum((-2, -1)).ravel(), self.tiles)
+            idle = even_shares(prod(shape) - int(real.sum()), self.tiles)
+            self.resident.append((real + idle) * size)
+        if effort != Effort.NONE:
+            self._record(copy, prices.rearrange(self.target, stored))
+            self.held["rearranged"] = self.held["rearranged"] + stored
+
+    def _in_grains(self, which: int, tiles: Array) -> Array:
+        return self.tiling.in_grains(*self.plan.rewritten.carry(which, tiles, -1), -1)
+
+    def _send_operands(self, step: int, work: Work) -> None:
+        roles = [INPUT, WEIGHTS]
+        if self.splits.out_serial > 1:  # the input is sent once, before the first serial step
+            roles.remove(INPUT)
+            if step == 0:
+                self._deliver(steps.BROADCAST, {INPUT: self._delivery(INPUT, step)}, work)
+        self.serial_step = step
+        deliveries = {role: self._delivery(role, step) for role in roles}
+        if self.splits.steps > 1:
+            sliced = sum(each.stored for each in deliveries.values()) * self.scheme.input_grain
+            self._record(steps.SLICE, prices.stream(self.target, sliced * self.request.input_bytes))
+            self.held["sliced"] = np.maximum(self.held["sliced"], sliced)
+        self._deliver(steps.SEND, deliveries, work)
+
+    def _delivery(self, role: int, step: int) -> traffic.Delivery:
+        return traffic.delivery(self.owners[role], self.tiling.box(role, step))
+
+    def _deliver(self, step: Step, deliveries: dict[int, traffic.Delivery], work: Work) -> None:
+        grain_bytes = self.scheme.input_grain * self.request.input_bytes
+        sent = received = on_bus = np.zeros(self.tiles)
+        for role, delivery in deliveries.items():
+            needed = prod(extent.size for extent in self.tiling.box(role, self.serial_step or 0))
+            block = (
+                self.scheme.input_block(work) if role == INPUT else self.scheme.weights_block(work)
+            )
+            # Zeros that the method needs are not sent, but take as long to write.
+            written = block * self.request.input_bytes - delivery.local * grain_bytes
+            is_shared = role == INPUT and self.splits.out_channels % 2 == 0
+            sent = sent + delivery.sent * grain_bytes
+            received = received + (needed - delivery.local) * grain_bytes
+            on_bus = on_bus + (written / 2 if is_shared else written)
+        self._record(step, prices.exchange(self.target, sent, on_bus), sent, received)
+
+    def _convolve(self, work: Work) -> None:
+        if self.scheme.casts_operands:
+            self._record(steps.CAST_OPERANDS, prices.cast_operands(self.scheme, work))
+        self._record(steps.CONVOLVE, prices.convolve(self.scheme, work))
+
+    def _reduce(self, work: Work) -> Array:
+        """Return how many finished outputs each tile is left with."""
+        kept, size = self.scheme.partials_block(work).astype(int), BYTES[self.scheme.travel_type]
+        for number, addition in enumerate(traffic.additions(self.tiling, kept)):
+            send, add = steps.reducing(number)
+            kept = addition.piece.size
+            if self.reduces:
+                self._exchange(send, addition.traffic, size)
+                self._record(add, prices.add(self.target, addition.summed * size))
+                self.held["incoming"] = np.maximum(self.held["incoming"], addition.summed + kept)
+        return kept
+
+    def _gather_slice(self, piece: Array) -> None:
+        if self.splits.in_serial > 1:
+            self._record(
+                steps.ACCUMULATE, prices.add(self.target, piece * self.scheme.partials_bytes)
+            )
+            self.held["finished"] = piece
+            return
+        if self.splits.out_serial > 1:
+            self._record(steps.STORE, prices.stream(self.target, piece * self.request.output_bytes))
+        self.held["finished"] = self.held["finished"] + piece
+
+    def _cast_result(self) -> None:
+        is_cast = self.splits.depth > 1 and self.splits.in_serial == 1  # by the reduction
+        if self.plan.partials_type != self.plan.params.output_type and not is_cast:
+            self._record(steps.CAST_RESULT, prices.cast_result(self.target, self.held["finished"]))
+
+    def _finish(self) -> None:
+        request, size = self.request, self.request.output_bytes
+        if self.scheme.efforts[2] != Effort.MOVE:
+            zeros = even_shares(request.zeros, self.tiles)
+            self._record(steps.WRITE_ZEROS, prices.stream(self.target, zeros * size))
+            self.resident.append((self.held["finished"] + zeros) * size)
+            return
+        move, copy = steps.rearranging(request.names[2])
+        sources = self.plan.rewritten.carry_back(ownership.output_owners(self.tiling), -1)
+        self._move(move, sources, linear_tiles(sources.shape, self.tiles), size)
+        share = self.held["returning"] = even_shares(sources.size, self.tiles)
+        self._record(copy, prices.rearrange(self.target, share))
+        if request.updates_weights:
+            self._record(steps.UPDATE, prices.add(self.target, share * size))
+        self.resident.append(share * size)
+
+    def _move(self, step: Step, sources: Array, destinations: Array, size: int) -> None:
+        self._exchange(step, traffic.rearrangement(sources, destinations, self.target.tiles), size)
+
+    def _exchange(self, step: Step, moved: traffic.Traffic, size: int) -> None:
+        sent, received = moved.sent * size, moved.received * size
+        self._record(step, prices.exchange(self.target, sent, received), sent, received)
+
+    def _record(self, step: Step, cycles: Array, sent: Amount = 0, received: Amount = 0) -> None:
+        if cycles.any():
+            event = Event(step, self.serial_step, cycles, sent, received, {})
+            self.events.append((event, self.period))
+
+    def _with_buffers(self, works: list[Work]) -> tuple[Event, ...]:
+        held = memory.Holdings(**self.held)
+        lives = [memory.lifetimes(self.scheme, self.splits, work, held) for work in works]
+        events = []
+        for event, period in self.events:
+            buffers = lives[event.serial_step or 0][period]
+            if period == "compute" and event.step != steps.CONVOLVE:
+                buffers = {name: buffers[name] for name in buffers if name not in _NOT_YET_MADE}
+            events.append(event._replace(buffers=buffers))
+        return tuple(events)

@@ -1,0 +1,115 @@
+"""The layouts that a plan wants and leaves, told in terms of the user's own tensors."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from convlab._support.errors import ConvLabError
+from convlab._support.limits import require_memory
+from convlab._support.validation import whole_number
+from convlab.conv.operations import Array, shapes
+from convlab.conv.params import Shape
+from convlab.planner.plan import Plan
+from convlab.planner.rewriting.rewrites import Effort
+from convlab.planner.rewriting.rewritten import INPUT
+from convlab.simulator.layouts import ownership
+from convlab.simulator.layouts.layout import Layout, linear_tiles
+from convlab.simulator.layouts.tiling import Extent, Tiling
+
+
+class Footprint(NamedTuple):
+    """Masks of the elements that one tile reads, and of those that it adds to."""
+
+    first: Array
+    second: Array
+    result: Array
+
+
+def operand_layouts(plan: Plan) -> tuple[Layout, Layout]:
+    """How the plan would have its two operands stored. They take no memory until looked at."""
+    return _operand_layout(plan, 0), _operand_layout(plan, 1)
+
+
+def result_layout(plan: Plan) -> Layout:
+    """Where the plan leaves its result."""
+    shape = shapes(plan.params, plan.operation)[2]
+    if plan.is_empty or plan.scheme.efforts[2] == Effort.MOVE:
+        return Layout.linear(shape, max(plan.tiles_used, 1))
+
+    def tiles() -> Array:
+        owners = plan.rewritten.carry_back(ownership.output_owners(Tiling(plan)), -1)
+        return _spread_the_rest(owners, plan)
+
+    return Layout.lazy(shape, tiles, (plan.grouping.groups, plan.grouping.out_channels))
+
+
+def footprint(plan: Plan, tile: int) -> Footprint:
+    """What a tile is given of each operand, halo included, and which results it works on."""
+    check_tile(plan, tile)
+    first, second, result = shapes(plan.params, plan.operation)
+    require_memory("a tile's footprint", prod(first) + prod(second) + prod(result))
+    masks = [np.zeros(shape, bool) for shape in (first, second, result)]
+    if tile >= plan.tiles_used:
+        return Footprint(*masks)
+    tiling, steps = Tiling(plan), range(plan.partition.steps)
+    for which in (0, 1):
+        role, sources = _sources(tiling, which)
+        for step in steps:
+            read = sources[_block(tiling.box(role, step), tile)]
+            masks[which].flat[read[read >= 0]] = True
+    batch, groups, _, channels, _ = plan.rewritten.problem
+    output = np.zeros((batch, groups, channels, *plan.scheme.whole.outputs), bool)
+    for step in steps:
+        output[_block(tiling.output_box(step), tile)] = True
+    return Footprint(masks[0], masks[1], plan.rewritten.carry_back(output, False))
+
+
+def check_tile(plan: Plan, tile: object) -> int:
+    number = whole_number("a tile's number", tile)
+    if number >= plan.target.tiles:
+        raise ConvLabError(
+            f"there is no tile {number}; this target's are numbered 0 to {plan.target.tiles - 1}"
+        )
+    return number
+
+
+def _operand_layout(plan: Plan, which: int) -> Layout:
+    shape = shapes(plan.params, plan.operation)[which]
+    role = plan.scheme.roles[which]
+    if plan.is_empty or plan.scheme.efforts[role] == Effort.MOVE:
+        # No layout can spare this operand its rearrangement, so it is just spread evenly.
+        return Layout.linear(shape, max(plan.tiles_used, 1))
+    groups, ins, outs = plan.grouping
+    grouping = (groups, ins) if role == INPUT else (groups, outs, ins)
+    return Layout.lazy(shape, lambda: _stored_where_used(plan, which, shape), grouping)
+
+
+def _stored_where_used(plan: Plan, which: int, shape: Shape) -> Array:
+    tiling = Tiling(plan)
+    role, sources = _sources(tiling, which)
+    owners = ownership.operand_owners(tiling, role)[..., None, None]
+    tiles = np.full(prod(shape) + 1, -1, owners.dtype)  # padding writes to the extra last place
+    tiles[sources] = owners
+    return _spread_the_rest(tiles[:-1].reshape(shape), plan)
+
+
+def _sources(tiling: Tiling, which: int) -> tuple[int, Array]:
+    """For each element of a rewritten operand, its flat index in the user's; -1 for padding."""
+    plan = tiling.plan
+    shape, problem = shapes(plan.params, plan.operation)[which], plan.rewritten.problem
+    needed = prod(shape) + 2 * (problem.input_elements + problem.weight_elements)
+    require_memory("following every element through the rewrites", 8 * needed)
+    role, sources = plan.rewritten.carry(which, np.arange(prod(shape)).reshape(shape), -1)
+    return role, tiling.in_grains(role, sources, -1)
+
+
+def _spread_the_rest(tiles: Array, plan: Plan) -> Array:
+    """Elements that take part in nothing still have to live somewhere."""
+    tiles, idle = tiles.copy(), tiles < 0
+    tiles[idle] = linear_tiles((int(idle.sum()),), plan.tiles_used)
+    return tiles
+
+
+def _block(box: list[Extent], tile: int) -> tuple[slice, ...]:
+    return tuple(slice(extent.start[tile], extent.stop[tile]) for extent in box)

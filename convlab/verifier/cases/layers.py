@@ -1,0 +1,169 @@
+"""Measure a convolution's parameters, and make neighbouring ones from them."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+from convlab._support.errors import ConvLabError
+from convlab.conv.frameworks import convolution, transposed_convolution
+from convlab.conv.params import FIELD_NAMES, ConvParams
+from convlab.conv.transforms import AxisSettings, Pair, Transform
+
+COUNTS = ("batch", "groups", "in_channels", "out_channels")
+# Each setting that an axis can do without, and the value that turns it off.
+NEUTRAL: dict[str, Any] = {
+    "input_truncation": (0, 0),
+    "input_dilation": 1,
+    "input_padding": (0, 0),
+    "input_flip": False,
+    "kernel_truncation": (0, 0),
+    "kernel_dilation": 1,
+    "kernel_padding": (0, 0),
+    "kernel_flip": False,
+    "output_truncation": (0, 0),
+    "stride": 1,
+    "output_padding": (0, 0),
+}
+PADDING_WORDS = ("same", "same_lower", "causal", "valid")
+
+
+def keywords(params: ConvParams) -> dict[str, Any]:
+    return {name: getattr(params, name) for name in FIELD_NAMES}
+
+
+def uses(params: ConvParams, setting: str) -> bool:
+    return any(value != NEUTRAL[setting] for value in getattr(params, setting))
+
+
+def is_empty(params: ConvParams) -> bool:
+    return 0 in params.input_shape + params.weights_shape + params.output_shape
+
+
+def work(params: ConvParams) -> int:
+    """Roughly how many steps a kernel made of plain loops takes."""
+    channels = prod(getattr(params, name) for name in COUNTS)
+    return channels * prod(map(max, params.field, params.output_field)) * prod(params.kernel)
+
+
+def terms(params: ConvParams, operation: str) -> int:
+    """The most products that one element of the result can be the sum of."""
+    if operation == "weight_gradient":
+        return params.batch * prod(params.output_field)
+    channels = params.in_channels if operation == "forward" else params.out_channels
+    return channels * prod(params.kernel)
+
+
+def spans(params: ConvParams) -> list[int]:
+    """How wide the transformed kernel is on each axis."""
+    return [axis.kernel.length(axis.kernel_size) for axis in params.settings]
+
+
+def with_entry(values: Sequence[Any], index: int, value: Any) -> tuple:
+    changed = list(values)
+    changed[index] = value
+    return tuple(changed)
+
+
+def axis_settings(settings: Mapping[str, Any], axis: int) -> AxisSettings:
+    """One axis of the keywords of `ConvParams`, without asking whether it makes sense."""
+    values = [settings[name][axis] for name in AxisSettings.KEYWORDS]
+    return AxisSettings(
+        values[0], Transform(*values[1:5]), values[5], Transform(*values[6:10]), *values[10:]
+    )
+
+
+def build(settings: Mapping[str, Any]) -> ConvParams | None:
+    """These parameters, or None if there is no such convolution."""
+    try:
+        return ConvParams(**settings)
+    except ConvLabError:
+        return None
+
+
+def altered(params: ConvParams, **changes: Any) -> ConvParams | None:
+    return build(keywords(params) | changes)
+
+
+def with_room(settings: Mapping[str, Any]) -> ConvParams:
+    """These parameters, with field and kernel grown until something is left of every tensor."""
+    settings = dict(settings)
+    for name, truncation in (("field", "input_truncation"), ("kernel", "kernel_truncation")):
+        sizes = zip(settings[name], settings[truncation])
+        settings[name] = [max(size, sum(cut) + 1) for size, cut in sizes]
+    for index in range(len(settings["field"])):
+        axis = axis_settings(settings, index)
+        shortfall = sum(axis.output_truncation) + 1 - axis.window_positions
+        settings["field"][index] += max(-(-shortfall // axis.input.dilation), 0)
+    return ConvParams(**settings)
+
+
+def net_padding(params: ConvParams) -> list[Pair]:
+    """Padding as frameworks give it, where a negative number crops."""
+    sides = zip(params.input_padding, params.output_truncation)
+    return [(pad[0] - cut[0], pad[1] - cut[1]) for pad, cut in sides]
+
+
+def padding_settings(net: Sequence[Sequence[int]]) -> dict[str, Any]:
+    """The way back from `net_padding`."""
+    return {
+        "input_padding": tuple(tuple(max(side, 0) for side in pair) for pair in net),
+        "output_truncation": tuple(tuple(max(-side, 0) for side in pair) for pair in net),
+    }
+
+
+def word_padding(settings: Mapping[str, Any], word: str, transposed: bool) -> list[Pair]:
+    """The net padding that a word such as "same" stands for in a layer of these sizes."""
+    make: Any = transposed_convolution if transposed else convolution
+    stride = settings["input_dilation" if transposed else "stride"]
+    sizes = settings["field"], settings["kernel"]
+    return net_padding(
+        make(*sizes, stride=stride, dilation=settings["kernel_dilation"], padding=word)
+    )
+
+
+def has_padding(params: ConvParams, word: str, transposed: bool) -> bool:
+    try:
+        return net_padding(params) == word_padding(keywords(params), word, transposed)
+    except ConvLabError:  # with that padding the kernel would not fit
+        return False
+
+
+def repadded(settings: Mapping[str, Any], word: str, transposed: bool) -> ConvParams | None:
+    try:
+        return build({**settings, **padding_settings(word_padding(settings, word, transposed))})
+    except ConvLabError:
+        return None
+
+
+class Size(NamedTuple):
+    """One size of a layer: a count, or an axis of the field, the kernel or the output field."""
+
+    name: str
+    axis: int = -1
+
+    def of(self, params: ConvParams) -> int:
+        value = getattr(params, self.name)
+        return value if self.name in COUNTS else value[self.axis]
+
+    def set(self, params: ConvParams, size: int) -> ConvParams | None:
+        """The same layer with this size changed, or None if it cannot have that size."""
+        if self.name in COUNTS:
+            return params.replace(**{self.name: size})
+        if self.name == "output_field":
+            axis = params.settings[self.axis]
+            growth = (size - self.of(params)) * axis.stride // axis.input.dilation
+            grown = Size("field", self.axis).set(params, max(axis.input_size + growth, 1))
+        else:
+            changes = {self.name: with_entry(getattr(params, self.name), self.axis, size)}
+            if self.name == "kernel":  # the field grows with it, so that no output is lost
+                axis = params.settings[self.axis]
+                wider = max(size - axis.kernel_size, 0) * axis.kernel.dilation
+                longer = axis.input_size - (-wider // axis.input.dilation)
+                changes["field"] = with_entry(params.field, self.axis, longer)
+            grown = with_room(keywords(params) | changes)
+        return grown if grown and self.of(grown) == size else None
+
+
+def sizes_of(params: ConvParams) -> list[Size]:
+    """The counts, and each axis of the field."""
+    return [*map(Size, COUNTS), *(Size("field", axis) for axis in range(params.rank))]

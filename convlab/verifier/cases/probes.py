@@ -1,0 +1,338 @@
+"""The cases that a kernel is tried on.
+
+Small layers of every kind come first. The later stages vary whichever of those the kernel
+accepted, so that a kernel which handles little still meets large sizes and hard data.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import groupby, islice
+from math import prod
+from random import Random
+from typing import Any, NamedTuple
+
+from convlab._support.errors import ConvLabError
+from convlab.conv.frameworks import convolution, transposed_convolution
+from convlab.conv.params import ConvParams
+from convlab.verifier.cases.case import STYLES
+from convlab.verifier.cases.covering import varied
+from convlab.verifier.cases.fast_paths import fast_path_layers
+from convlab.verifier.cases.layers import (
+    COUNTS,
+    NEUTRAL,
+    Size,
+    altered,
+    is_empty,
+    keywords,
+    terms,
+    uses,
+    with_entry,
+    with_room,
+    work,
+)
+from convlab.verifier.cases.supports import Supports
+
+SMALL_PROBES = 400
+MOST_REDRAWS = 1200
+WORK_PER_PROBE = 20_000  # keeps a kernel written as Python loops to seconds
+AROUND_BLOCKS = (7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65)
+LONG = (*AROUND_BLOCKS, 24, 40, 67, 72, 100, 128, 131, 256, 257, 264, 300, 515, 1027, 2050, 4104)
+GROWTH = {
+    "in_channels": LONG + (19, 35, 70, 133, 259, 288, 512, 1024),
+    "out_channels": LONG + (19, 35, 70, 133, 259, 288, 512, 1024),
+    "field": LONG + AROUND_BLOCKS + (19, 35, 37, 70, 75, 133, 140, 270),
+    "batch": (4, 5, 8, 9, 16, 17, 33, 65, 131, 259, 2051),
+    "groups": (4, 5, 8, 9, 16, 17, 33, 65, 131, 259),
+    "kernel": (6, 7, 8, 9, 11, 16, 17, 33, 65),
+}
+# Fast paths often need several sizes to be large at once. "field" is every axis of it.
+LARGE_TOGETHER: tuple[dict[str, int], ...] = (
+    {"in_channels": 16, "out_channels": 16, "field": 9},
+    {"in_channels": 17, "out_channels": 19, "batch": 5},
+    {"in_channels": 32, "out_channels": 32},
+    {"in_channels": 67, "out_channels": 69},
+    {"in_channels": 264, "out_channels": 259},
+    {"in_channels": 35, "batch": 9},
+    {"out_channels": 35, "batch": 9},
+    {"in_channels": 35, "groups": 9},
+    {"out_channels": 35, "groups": 9},
+    {"in_channels": 9, "field": 19},
+    {"out_channels": 11, "field": 21},
+    {"field": 35},
+    {"field": 69},
+    {"field": 261},
+)
+# Each of these sizes meets a dozen layers that differ in their features.
+LARGE_WITH_FEATURES = {
+    Size("in_channels"): 259,
+    Size("out_channels"): 259,
+    Size("field", -1): 133,
+    Size("field", 0): 67,
+    Size("batch"): 19,
+    Size("groups"): 19,
+    Size("kernel", -1): 9,
+}
+VARIED_LAYERS = 12
+# Settings far beyond the small layers', as in atrous, patch and upsampling layers.
+LARGE_SETTINGS = (8, 19, 70)
+
+
+class Probe(NamedTuple):
+    params: ConvParams
+    style: str = "digits"
+
+
+Family = Callable[[Random, int], ConvParams]
+
+
+class Probes:
+    """An iterator of probes. Call `accept` after each one that the kernel did not skip."""
+
+    def __init__(self, operation: str, supports: Supports, seed: int) -> None:
+        self.operation, self.supports, self.random = operation, supports, Random(seed)
+        self.small: list[tuple[ConvParams, Family]] = []
+        self.lightest: list[ConvParams] = []  # of each rank: parents for the largest probes
+        self.large: list[ConvParams] = []
+        self.seen: set[Probe] = set()
+        self.accepted = False
+
+    def accept(self) -> None:
+        self.accepted = True
+
+    def __iter__(self) -> Iterator[Probe]:
+        yield from self._small_layers()
+        if self.small:
+            with_halo = [_lightened(params, 1) for params, _ in self.small]
+            with_halo = [self.supports.nearest(p) for p in with_halo if min(p.kernel) > 1]
+            by_rank = groupby(sorted(with_halo, key=lambda p: (p.rank, work(p))), lambda p: p.rank)
+            self.lightest = [next(layers) for _, layers in by_rank]
+            yield from self._large_layers()
+            yield from self._hard_data()
+            yield from self._empty_layers()
+            yield from self._fast_paths()
+            yield from self._large_with_features()
+            yield from self._large_settings()
+
+    def _offer(self, params: ConvParams | None, style: str = "digits") -> Iterator[Probe]:
+        self.accepted = False
+        probe = params and Probe(self.supports.nearest(params), style)
+        if probe and probe not in self.seen:
+            self.seen.add(probe)
+            yield probe
+
+    def _small_layers(self) -> Iterator[Probe]:
+        for index in range(SMALL_PROBES + MOST_REDRAWS):
+            if len(self.small) >= SMALL_PROBES:
+                return
+            family = FAMILIES[index % len(FAMILIES)]
+            if index < SMALL_PROBES or not self.small:
+                params = family(self.random, self.random.choice(self.supports.ranks))
+            else:  # make up for what was skipped, with relatives of what was not
+                parent, family = self.random.choice(self.small)
+                params = family(self.random, parent.rank)
+                params = _crossed(self.random, parent, params) if index % 3 else params
+            yield from self._offer(params)
+            if self.accepted:
+                self.small.append((self.supports.nearest(params), family))
+
+    def _large_layers(self) -> Iterator[Probe]:
+        growths = [{name: size} for name, sizes in GROWTH.items() for size in sizes]
+        for growth in sorted(growths, key=lambda growth: max(growth.values())):
+            yield from self._grown(growth, every_axis=False)
+        for growth in LARGE_TOGETHER:
+            yield from self._grown(growth, every_axis=True)
+
+    def _grown(self, growth: dict[str, int], every_axis: bool) -> Iterator[Probe]:
+        """One probe with these sizes, from the first few layers that are light enough."""
+        parents = [params for params, _ in self.random.choices(self.small, k=40)] + self.lightest
+        if every_axis:
+            parents = [params for params in parents if params.rank == 2] or parents
+        choices = []
+        for parent in parents:
+            axes = range(parent.rank)[-2:] if every_axis else [self.random.randrange(parent.rank)]
+            sizes = {
+                Size(name, axis): size + (axis if every_axis and name == "field" else 0)
+                for name, size in growth.items()
+                for axis in ([0] if name in COUNTS else axes)
+            }
+            cost = work(parent) * prod(new / size.of(parent) for size, new in sizes.items())
+            # A kernel of one tap has no halo, so it is a poor test of a long field.
+            is_dull = any(size.name == "field" and parent.kernel[size.axis] == 1 for size in sizes)
+            choices.append((max(cost, WORK_PER_PROBE) * (4 if is_dull else 1), parent, sizes))
+        for _, parent, sizes in sorted(choices, key=lambda choice: choice[0])[:4]:
+            grown = parent
+            for size, new in sizes.items():
+                grown = size.set(grown, new) or grown
+            yield from self._offer(grown)
+            if self.accepted:
+                self.large.append(self.supports.nearest(grown))
+                return
+
+    def _fast_paths(self) -> Iterator[Probe]:
+        for params in fast_path_layers({params.rank for params, _ in self.small}):
+            yield from self._offer(params)
+
+    def _large_with_features(self) -> Iterator[Probe]:
+        originals = {self.supports.nearest(_lightened(p, 2)): p for p, _ in self.small}
+        for parent in islice(varied(originals), VARIED_LAYERS):
+            for size, length in LARGE_WITH_FEATURES.items():
+                yield from self._offer(size.set(parent, length))
+                if not self.accepted and size.name.endswith("channels"):
+                    # The kernel may take only round sizes, without having said so.
+                    yield from self._offer(size.set(originals[parent], length + -length % 16))
+
+    def _large_settings(self) -> Iterator[Probe]:
+        for name, neutral in NEUTRAL.items():
+            having = [p for p, _ in self.small if uses(p, name) and p.kernel[-1] > 1]
+            parents = sorted(having, key=work) if neutral is not False else []
+            for parent, value in zip(parents, LARGE_SETTINGS):
+                setting = (value, value) if neutral == (0, 0) else value
+                changes = {name: with_entry(getattr(parent, name), -1, setting)}
+                if name == "stride":  # long enough for a second output
+                    changes["field"] = with_entry(parent.field, -1, parent.field[-1] + value)
+                yield from self._offer(with_room(keywords(parent) | changes))
+
+    def _hard_data(self) -> Iterator[Probe]:
+        by_length = sorted(self.large, key=lambda params: terms(params, self.operation))
+        for params in by_length[::-10] + by_length[-3:]:
+            yield from self._offer(params, "positive")
+        for style in STYLES[1:]:
+            chosen = [params for params, _ in self.random.choices(self.small, k=10)]
+            for params in chosen + self.large[::30]:
+                yield from self._offer(params, style)
+
+    def _empty_layers(self) -> Iterator[Probe]:
+        for parent, _ in self.random.choices(self.small, k=6):
+            axis = self.random.randrange(parent.rank)
+            settings = parent.settings[axis]
+            enough = settings.kernel.length(settings.kernel_size) + sum(settings.output_truncation)
+            no_input = {"field": 0, "input_truncation": (0, 0), "input_padding": (enough, enough)}
+            no_output = {"output_truncation": (0, settings.window_positions)}
+            for name in ("in_channels", "out_channels", "batch"):
+                yield from self._offer(altered(parent, **{name: 0}))
+            for changes in (no_input, no_output | {"output_padding": (0, 0)}):
+                lists = {
+                    name: with_entry(getattr(parent, name), axis, value)
+                    for name, value in changes.items()
+                }
+                yield from self._offer(altered(parent, **lists))
+
+
+def relatives(params: ConvParams, seed: int, count: int) -> Iterator[ConvParams]:
+    """Small layers with other sizes and settings, but no feature that `params` does not have."""
+    random = Random(seed)
+    unused = {name: [NEUTRAL[name]] * params.rank for name in NEUTRAL if not uses(params, name)}
+    for _ in range(count):
+        counts = {name: getattr(params, name) + random.randrange(2) for name in COUNTS[2:]}
+        counts |= {"batch": params.batch, "groups": params.groups}
+        yield with_room(keywords(_any_layer(random, params.rank, 1)) | unused | counts)
+
+
+def _lightened(params: ConvParams, most: int) -> ConvParams:
+    return params.replace(**{name: min(getattr(params, name), most) for name in COUNTS})
+
+
+def _crossed(random: Random, parent: ConvParams, other: ConvParams) -> ConvParams:
+    """`parent` with a few of the settings of `other`."""
+    names = [name for name in keywords(parent) if getattr(parent, name) != getattr(other, name)]
+    taken = random.sample(names, min(len(names), random.randint(1, 3)))
+    return with_room(keywords(parent) | {name: getattr(other, name) for name in taken})
+
+
+def _counts(random: Random, rank: int, chance: float) -> dict[str, Any]:
+    most = 3 if rank > 2 else 4
+    return {
+        "batch": random.choice((2, 2, 3)) if random.random() < chance else 1,
+        "groups": random.choice((2, 2, 3)) if random.random() < chance else 1,
+        "in_channels": random.randint(1, most),
+        "out_channels": random.randint(1, most),
+    }
+
+
+def _any_layer(random: Random, rank: int, chance: float) -> ConvParams:
+    """Every setting that PopLibs has, each switched on with this `chance`."""
+    settings = _counts(random, rank, max(chance, 0.5))
+    settings["field"] = [random.randint(2, (11, 7, 4)[min(rank, 3) - 1]) for _ in range(rank)]
+    settings["kernel"] = [random.randint(1, (5, 4, 3)[min(rank, 3) - 1]) for _ in range(rank)]
+    for name, neutral in NEUTRAL.items():
+        is_on = random.random() < chance
+        settings[name] = [
+            _setting(random, name, rank) if is_on and random.random() < 0.8 else neutral
+            for _ in range(rank)
+        ]
+    return with_room(settings)
+
+
+def _setting(random: Random, name: str, rank: int) -> Any:
+    if name.endswith("flip"):
+        return True
+    if name.endswith(("dilation", "stride")):
+        return random.choice((2, 2, 2, 3, 3, 4, 5) if rank == 1 or name == "stride" else (2, 2, 3))
+    most = 4 if name == "input_padding" and rank < 3 else 3 if rank == 1 else 2
+    return tuple(random.sample(range(most + 1), 2)) if random.random() < 0.8 else (1, 1)
+
+
+def _framework_layer(random: Random, rank: int, transposed: bool, padding: str) -> ConvParams:
+    """A layer that PyTorch, JAX or ONNX can express."""
+
+    def each_axis(*choices: int) -> list[int]:
+        return random.choices(choices, k=rank)
+
+    counts = _counts(random, rank, 0.4)
+    for name in ("in_channels", "out_channels"):
+        counts[name] *= counts["groups"]
+    longest = (13, 9, 5)[min(rank, 3) - 1] // (1 + transposed) + transposed
+    while True:
+        stride = each_axis(1, 2, 2, 3, 4, 5 - transposed) if random.random() < 0.7 else [1] * rank
+        sides = {"even": None, "uneven": range(5), "cropping": range(-2, 3)}.get(padding, ())
+        settings: dict[str, Any] = counts | {
+            "field": each_axis(*range(2, longest + 1)),
+            "kernel": each_axis(1, 2, 3, 3, 4, 5) if rank < 3 else each_axis(1, 2, 3),
+            "stride": stride,
+            "dilation": each_axis(1, 2, 2, 3) if random.random() < 0.45 else 1,
+            "padding": [random.sample(sides, 2) for _ in range(rank)] if sides else padding,
+        }
+        if padding == "even":
+            settings["padding"] = each_axis(0, 1, 1, 2)
+        if transposed and padding in ("even", "valid"):
+            settings["output_padding"] = [random.randrange(step) for step in stride]
+        try:
+            layer = (transposed_convolution if transposed else convolution)(**settings)
+        except ConvLabError:  # the kernel does not fit: draw again
+            continue
+        if not is_empty(layer):
+            return layer
+
+
+def _common_layer(random: Random, rank: int) -> ConvParams:
+    """The square layers that hand-tuned kernels are written for."""
+    taps = random.choice((1, 3, 3, 3, 5, 7) if rank < 3 else (1, 3))
+    many = random.choice((1, 2, 8, 8, 16) if taps**rank <= 9 else (1, 2))
+    groups = random.choice((1, 1, 1, 8)) if many == 1 else 1
+    return convolution(
+        [random.randint(max(taps, 2), taps + (2 if many > 2 else 5))] * rank,
+        taps,
+        in_channels=many * groups,
+        out_channels=many * groups,
+        groups=groups,
+        stride=random.choice((1, 1, 2)),
+        padding=random.choice((0, taps // 2, taps // 2)),
+    )
+
+
+def _forward(padding: str) -> Family:
+    return partial(_framework_layer, transposed=False, padding=padding)
+
+
+def _transposed(padding: str) -> Family:
+    return partial(_framework_layer, transposed=True, padding=padding)
+
+
+FAMILIES: tuple[Family, ...] = (
+    *map(_forward, ("valid", "even", "uneven", "same", "same", "same_lower", "causal", "cropping")),
+    *map(_transposed, ("even", "even", "uneven", "same", "same_lower", "valid")),
+    *(partial(_any_layer, chance=chance) for chance in (0.1, 0.2, 0.2, 0.3, 0.3, 0.4, 0.5)),
+    *(partial(_any_layer, chance=chance) for chance in (0.5, 0.6, 0.7, 0.8, 0.9)),
+    _common_layer,
+    _common_layer,
+)

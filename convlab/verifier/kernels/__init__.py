@@ -1,0 +1,1 @@
+"""Calling a kernel, wherever it lives. Start at `trials.py`."""

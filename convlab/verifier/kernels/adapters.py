@@ -1,0 +1,328 @@
+"""Let kernels with PyTorch's, JAX's or ONNX's signature be called as `kernel(params, a, b)`."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from convlab._support.errors import ConvLabError, one_of
+from convlab.conv.operations import TENSORS, Array
+from convlab.conv.params import ConvParams
+from convlab.conv.transforms import Pair
+from convlab.verifier.cases.layers import PADDING_WORDS, has_padding, net_padding, spans, uses
+from convlab.verifier.cases.layouts import from_channels_last, to_channels_last
+from convlab.verifier.cases.precision import Precision
+from convlab.verifier.cases.supports import listed
+from convlab.verifier.kernels.trials import Adapter, detached
+
+NUMBERS = "numbers"
+_NO_FRAMEWORK_HAS = (
+    *("input_truncation", "input_flip", "kernel_truncation", "kernel_padding", "output_padding"),
+)
+# The keywords that a function may do without, and what leaving each out means on every axis.
+_DEFAULTS = {
+    **dict.fromkeys(("padding", "pads", "output_padding"), 0),
+    **dict.fromkeys(("stride", "strides", "groups", "group", "feature_group_count"), 1),
+    **dict.fromkeys(("dilation", "dilations", "lhs_dilation", "rhs_dilation"), 1),
+}
+
+
+@dataclass(frozen=True)
+class _Framework(Adapter):
+    function: Callable[..., Any]
+    transposed: bool
+    channels_last: bool
+    padding: tuple[str, ...]
+    device: Any = None
+
+    def __call__(self, params: ConvParams, *operands: Array) -> Array:
+        for name in (*_NO_FRAMEWORK_HAS, "stride" if self.transposed else "input_dilation"):
+            is_allowed = name == "input_dilation" and self.dilates_input
+            _skip_if(uses(params, name) and not is_allowed, name.replace("_", " "))
+        is_flipped = {self.transposed}
+        _skip_if(set(params.kernel_flip) - is_flipped, "a kernel flipped the other way")
+        settings = _taken_by(self.function, self.settings(params))
+        *given, wanted = TENSORS[self.operation]
+        tensors = {
+            tensor: self.laid_out(tensor, values)
+            for tensor, values in zip([*given, "bias"], operands)
+        }
+        before = {tensor: values.copy() for tensor, values in tensors.items()}
+        if wanted != "output":  # a gradient does not depend on the value it is taken at
+            zeros = np.zeros(getattr(params, f"{wanted}_shape"), operands[0].dtype)
+            tensors[wanted] = self.laid_out(wanted, zeros)
+        result = self.run(tensors, wanted, settings)
+        for operand, (tensor, values) in zip(operands, before.items()):
+            if not np.array_equal(values, tensors[tensor]):
+                operand[...] = np.nan  # the function had a copy, so pass the damage on
+        return self.restored(params, wanted, np.asarray(result))
+
+    @property
+    def dilates_input(self) -> bool:
+        return False
+
+    def settings(self, params: ConvParams) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def run(self, tensors: dict[str, Array], wanted: str, settings: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def word(self, params: ConvParams, known: Sequence[str]) -> str:
+        """The first of the function's ways to give padding that describes this layer."""
+        for word in self.padding:
+            if word == NUMBERS or (word in known and has_padding(params, word, self.transposed)):
+                return word
+        raise NotImplementedError(f"padding other than {', '.join(self.padding)}")
+
+    def laid_out(self, tensor: str, values: Array) -> Array:
+        if tensor == "weights" and self.transposed:
+            values = values.swapaxes(1, 2)
+        if self.channels_last:
+            values = to_channels_last(tensor, values)
+        if tensor == "weights":
+            values = values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+        return np.ascontiguousarray(values)
+
+    def restored(self, params: ConvParams, tensor: str, values: Array) -> Array:
+        if tensor == "weights":
+            values = values.reshape(params.groups, len(values) // params.groups, *values.shape[1:])
+        if self.channels_last and values.ndim > 2:
+            values = from_channels_last(tensor, values)
+        return values.swapaxes(1, 2) if tensor == "weights" and self.transposed else values
+
+    def strides(self, params: ConvParams) -> tuple[int, ...]:
+        return params.input_dilation if self.transposed else params.stride
+
+    def pads_and_extras(self, params: ConvParams) -> tuple[list[Pair], list[int]]:
+        """`padding` and `output_padding` in numbers, as PyTorch and ONNX mean them."""
+        pads, extras = net_padding(params), [0] * params.rank
+        if self.transposed:
+            for axis, (span, (lower, upper)) in enumerate(zip(spans(params), pads)):
+                is_even = 0 <= upper - lower < params.input_dilation[axis]
+                extras[axis] = upper - lower if is_even else max(upper - span + 1, 0)
+                pads[axis] = span - 1 - lower, span - 1 - upper + extras[axis]
+        _skip_if(any(min(pair) < 0 for pair in pads), "negative padding")
+        _skip_if(any(map(int.__ge__, extras, params.input_dilation)), "output_padding this large")
+        return pads, extras
+
+
+@dataclass(frozen=True)
+class _Torch(_Framework):
+    autograd: bool = True
+
+    def bound(self, operation: str, precision: Precision) -> Adapter:
+        if operation != "forward" and self.autograd and self.device == "numpy":
+            raise ConvLabError(
+                "autograd cannot see through NumPy arrays; choose a device of PyTorch's, or give "
+                "the gradient's own function with autograd=False"
+            )
+        return super().bound(operation, precision)
+
+    def settings(self, params: ConvParams) -> dict[str, Any]:
+        rank = re.search(r"conv(?:_transpose)?(\d)d", getattr(self.function, "__name__", ""))
+        _skip_if(rank and int(rank[1]) != params.rank, f"{params.rank}-D layers")
+        # PyTorch has no words for a transposed layer's padding, and no "same" with a stride.
+        known = ["valid", "causal"] + ["same"] * (not uses(params, "stride"))
+        settings: dict[str, Any] = {"stride": self.strides(params)}
+        settings["padding"] = self.word(params, () if self.transposed else known)
+        if settings["padding"] == NUMBERS:
+            pads, extras = self.pads_and_extras(params)
+            _skip_if(any(lower != upper for lower, upper in pads), "uneven padding")
+            settings["padding"] = tuple(lower for lower, _ in pads)
+            settings |= {"output_padding": tuple(extras)} if self.transposed else {}
+        return settings | {"dilation": params.kernel_dilation, "groups": params.groups}
+
+    def run(self, tensors: dict[str, Array], wanted: str, settings: dict[str, Any]) -> Any:
+        if self.device == "numpy":
+            return self.call(tensors, wanted, settings)
+        torch = import_module("torch")
+        theirs = {
+            name: torch.from_numpy(values.astype(np.float32)).to(
+                self.device, getattr(torch, values.dtype.name)
+            )
+            for name, values in tensors.items()
+        }
+        if wanted != "output" and self.autograd:
+            output = self.call(
+                theirs | {wanted: theirs[wanted].requires_grad_()}, "output", settings
+            )
+            (result,) = torch.autograd.grad(output, theirs[wanted], theirs["output"])
+        else:
+            result = self.call(theirs, wanted, settings)
+        for name, tensor in theirs.items():
+            tensors[name][...] = tensor.detach().cpu().float().numpy()
+        return detached(result)
+
+    def call(self, tensors: dict[str, Any], wanted: str, settings: dict[str, Any]) -> Any:
+        if wanted == "output":
+            bias = [tensors["bias"]] if "bias" in tensors else []
+            return self.function(tensors["input"], tensors["weights"], *bias, **settings)
+        arguments = tensors | {wanted: tuple(tensors[wanted].shape)}
+        return self.function(
+            arguments["input"], arguments["weights"], tensors["output"], **settings
+        )
+
+
+@dataclass(frozen=True)
+class _Jax(_Framework):
+    @property
+    def dilates_input(self) -> bool:
+        return True
+
+    def settings(self, params: ConvParams) -> dict[str, Any]:
+        _skip_if(params.rank > 3, "more than 3 axes")
+        field = "DHW"[3 - params.rank :]
+        data, weights = (
+            (f"N{field}C", f"{field}IO") if self.channels_last else (f"NC{field}", f"OI{field}")
+        )
+        settings: dict[str, Any] = {"dimension_numbers": (data, weights, data)}
+        settings["rhs_dilation"] = params.kernel_dilation
+        if self.transposed:
+            _skip_if(params.groups > 1, "groups in a transposed layer")
+            settings |= {"strides": params.input_dilation, "transpose_kernel": True}
+            # JAX's transposed VALID grows the output when the stride is larger than the kernel.
+            known = ["same"] + ["valid"] * all(
+                map(int.__ge__, spans(params), params.input_dilation)
+            )
+        else:
+            settings |= {"window_strides": params.stride, "lhs_dilation": params.input_dilation}
+            settings["feature_group_count"] = params.groups
+            known = [] if uses(params, "input_dilation") else list(PADDING_WORDS)
+        word = self.word(params, known)
+        return settings | {"padding": net_padding(params) if word == NUMBERS else word.upper()}
+
+    def laid_out(self, tensor: str, values: Array) -> Array:
+        values = super().laid_out(tensor, values)
+        if tensor == "weights" and self.channels_last:
+            return np.ascontiguousarray(np.moveaxis(values, 0, -1))
+        return values
+
+    def restored(self, params: ConvParams, tensor: str, values: Array) -> Array:
+        is_moved = tensor == "weights" and self.channels_last
+        return super().restored(params, tensor, np.moveaxis(values, -1, 0) if is_moved else values)
+
+    def bound(self, operation: str, precision: Precision) -> Adapter:
+        if operation != "forward" and self.device == "numpy":
+            raise ConvLabError("JAX cannot differentiate NumPy code; choose a device of JAX's")
+        return super().bound(operation, precision)
+
+    def run(self, tensors: dict[str, Array], wanted: str, settings: dict[str, Any]) -> Any:
+        def call(values: dict[str, Any]) -> Any:
+            bias = {"bias": values["bias"]} if "bias" in values else {}
+            return self.function(values["input"], values["weights"], **bias, **settings)
+
+        if self.device == "numpy":
+            return call(tensors)
+        jax = import_module("jax")
+        device = jax.devices(self.device)[0] if isinstance(self.device, str) else self.device
+        theirs = jax.device_put(tensors, device)
+        if wanted == "output":
+            return call(theirs)
+        _, pull_back = jax.vjp(lambda value: call(theirs | {wanted: value}), theirs[wanted])
+        return pull_back(theirs["output"])[0]
+
+
+@dataclass(frozen=True)
+class _Onnx(_Framework):
+    def bound(self, operation: str, precision: Precision) -> Adapter:
+        if operation != "forward":
+            raise ConvLabError(
+                f"ONNX has no {operation}; verify the forward pass, with transposed=True for "
+                "ConvTranspose"
+            )
+        return super().bound(operation, precision)
+
+    def settings(self, params: ConvParams) -> dict[str, Any]:
+        words = {"same": "SAME_UPPER", "same_lower": "SAME_LOWER", "valid": "VALID"}
+        settings: dict[str, Any] = {
+            "kernel_shape": list(params.kernel),
+            "strides": list(self.strides(params)),
+            "dilations": list(params.kernel_dilation),
+            "group": params.groups,
+        }
+        word = self.word(params, list(words))
+        if word != NUMBERS:
+            return settings | {"auto_pad": words[word]}
+        pads, extras = self.pads_and_extras(params)
+        settings["pads"] = [pair[side] for side in (0, 1) for pair in pads]
+        return settings | ({"output_padding": extras} if self.transposed else {})
+
+    def run(self, tensors: dict[str, Array], wanted: str, settings: dict[str, Any]) -> Any:
+        return self.function(*tensors.values(), **settings)
+
+
+def torch_kernel(
+    function: Callable[..., Any],
+    *,
+    transposed: bool = False,
+    channels_last: bool = False,
+    padding: str | Sequence[str] = NUMBERS,
+    device: Any = "cpu",
+    autograd: bool = True,
+) -> Adapter:
+    """Adapt a function that is called like `torch.nn.functional.conv2d` or `conv_transpose2d`.
+
+    Gradients come from autograd, or with `autograd=False` the function is called like
+    `torch.nn.grad.conv2d_input` or `conv2d_weight`. The device "numpy" passes NumPy arrays.
+    `padding` lists the forms to give padding in, best first: "numbers", "same", "valid", "causal".
+    """
+    words = _forms(function, padding, ("same", "valid", "causal"))
+    return _Torch(function, transposed, channels_last, words, device, autograd)
+
+
+def jax_kernel(
+    function: Callable[..., Any],
+    *,
+    transposed: bool = False,
+    channels_last: bool = False,
+    padding: str | Sequence[str] = NUMBERS,
+    device: Any = None,
+) -> Adapter:
+    """Adapt a function that is called like `jax.lax.conv_general_dilated` or `conv_transpose`.
+
+    Gradients come from `jax.vjp`. The device "numpy" passes NumPy arrays.
+    """
+    words = _forms(function, padding, PADDING_WORDS)
+    return _Jax(function, transposed, channels_last, words, device)
+
+
+def onnx_kernel(
+    function: Callable[..., Any],
+    *,
+    transposed: bool = False,
+    channels_last: bool = False,
+    padding: str | Sequence[str] = NUMBERS,
+) -> Adapter:
+    """Adapt `function(X, W[, B], **attributes)`, with the attributes of Conv or ConvTranspose."""
+    words = _forms(function, padding, ("same", "same_lower", "valid"))
+    return _Onnx(function, transposed, channels_last, words)
+
+
+def _forms(function: object, padding: str | Sequence[str], words: Sequence[str]) -> tuple[str, ...]:
+    if not callable(function):
+        raise ConvLabError(f"the kernel must be a function, not {function!r:.60}")
+    return listed("padding", padding, partial(one_of, known=(NUMBERS, *words)))
+
+
+def _taken_by(function: Callable[..., Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the keywords that the function lacks, and skip a case that needs one."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # compiled functions do not say
+        return settings
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return settings
+    lacked = [name for name in settings if name in _DEFAULTS and name not in parameters]
+    for name in lacked:
+        _skip_if(any(value != _DEFAULTS[name] for value in np.ravel(settings[name])), name)
+    return {name: value for name, value in settings.items() if name not in lacked}
+
+
+def _skip_if(condition: object, what: str) -> None:
+    if condition:
+        raise NotImplementedError(f"the signature cannot express {what}")

@@ -1,0 +1,1 @@
+"""Controls, and a picture that follows them. Start at `explorer.py`."""

@@ -1,0 +1,27 @@
+"""Widgets that have much to work out, and show what is ready while they do the rest."""
+
+from collections.abc import Callable
+from math import inf
+from time import monotonic
+
+from convlab.views.interaction.explorer import Explorer, Value
+from convlab.views.scene.picture import Picture
+
+FIRST_WAIT = 0.015  # seconds; what is quicker than this, such as a cached result, does not flicker
+LATER_WAIT = 0.25
+
+
+class Gradual(Explorer[Value]):
+    """`compute` calls `meanwhile` between pieces of its work. `value` is only ever the whole."""
+
+    _due = inf  # nobody can see the widget until its first picture is finished
+
+    def refresh(self) -> None:
+        self._due = monotonic() + FIRST_WAIT
+        super().refresh()
+
+    def meanwhile(self, draw: Callable[[], Picture]) -> None:
+        """Show an unfinished picture, if the reader has been waiting. It must say that it is."""
+        if monotonic() >= self._due:
+            self.canvas.show(draw())
+            self._due = monotonic() + LATER_WAIT

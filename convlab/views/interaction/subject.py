@@ -1,0 +1,49 @@
+"""What widgets accept: parameters, a plan or a run."""
+
+import warnings
+from typing import Any
+
+from convlab._support.errors import ConvLabError, ConvLabWarning
+from convlab.conv.frameworks import convolution
+from convlab.conv.operations import Array, check_params, random_operands
+from convlab.conv.params import ConvParams
+from convlab.planner import planning
+from convlab.planner.plan import Plan
+from convlab.planner.target import Target
+from convlab.simulator.run import Run, simulate
+
+Subject = ConvParams | Plan | Run | None
+
+
+def params_of(subject: ConvParams | Plan | Run) -> ConvParams:
+    plan = subject.plan if isinstance(subject, Run) else subject
+    return check_params(plan.params if isinstance(plan, Plan) else plan)
+
+
+def plan_of(subject: Subject) -> Plan:
+    """Parameters are planned for a Mk2. With nothing given, a small layer runs on eight tiles."""
+    if subject is None:
+        params = convolution((8, 8), 3, in_channels=8, out_channels=8, padding=1)
+        target = Target.named("mk2", tiles=8)
+        return planning.plan(params, target, field_split=(2, 2), in_channel_split=2, method="AMP")
+    plan = subject.plan if isinstance(subject, Run) else subject
+    if isinstance(plan, ConvParams):
+        plan = planning.plan(plan)
+    if not isinstance(plan, Plan):
+        raise ConvLabError(f"give parameters, a plan or a run, not a {type(subject).__name__}")
+    if plan.is_empty:
+        raise ConvLabError("this layer has nothing to multiply, so no tile works; try another")
+    return plan
+
+
+def operands_of(subject: Subject, plan: Plan) -> tuple[Array, Array]:
+    if isinstance(subject, Run):
+        return subject.operands
+    return random_operands(plan.params, plan.operation)
+
+
+def quiet_run(plan: Plan, *operands: Any, **faults: Any) -> Run:
+    """A widget shows an overflow in its picture, where a warning would go astray."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvLabWarning)
+        return simulate(plan, *operands, **faults)

@@ -1,0 +1,1 @@
+"""The pieces that several pictures share. Start at `chip.py`."""

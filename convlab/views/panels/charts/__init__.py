@@ -1,0 +1,1 @@
+"""Amounts as bars, lines and dots. Start at `gauges.py`."""

@@ -1,0 +1,1 @@
+"""The parts of a plan or a run. Start at `cuts.py`."""

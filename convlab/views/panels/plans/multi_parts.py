@@ -1,0 +1,120 @@
+"""Parts for several convolutions at once: who has which tiles, and when."""
+
+from collections.abc import Iterator, Sequence
+
+from convlab._support.wording import counted
+from convlab.conv.params import ConvParams
+from convlab.planner.multi.planning import MultiPlan
+from convlab.planner.schedule import steps
+from convlab.views.panels.charts.patches import Patch, Patches, Scale, counting
+from convlab.views.panels.tensors.strips import by
+from convlab.views.scene.palette import SERIES
+from convlab.views.scene.parts import Part, Swatch, Table, Text
+from convlab.views.scene.picture import Picture
+
+MOST_LISTED = 16
+STRONG, PALE = 0.55, 0.14
+# The series that look like a kind of step come last.
+COLOURS = [SERIES[number] for number in (3, 1, 2, 6, 4, 7, 5, 0)]
+
+
+def colour_of(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+def in_brief(params: ConvParams) -> str:
+    groups = f" in {params.groups} groups" * (params.groups > 1)
+    ins, outs = (params.groups * each for each in (params.in_channels, params.out_channels))
+    return f"{by(params.kernel)} on {by(params.field)}, {ins}→{outs}{groups}"
+
+
+def names(plan: MultiPlan) -> dict[str, str | Swatch]:
+    """A legend of the convolutions, until the colours come round again."""
+    count = min(len(plan.plans), len(COLOURS))
+    return {f"conv {number}": Swatch(colour_of(number), STRONG) for number in range(count)}
+
+
+def schedule_legend(plan: MultiPlan) -> dict[str, str | Swatch]:
+    return names(plan) | {
+        "pale: exchanging, copying or reducing": Swatch("muted", PALE),
+        "blank: idle": Swatch("muted", 0),
+    }
+
+
+def schedule(
+    plan: MultiPlan,
+    title: str,
+    *,
+    name: str = "schedule",
+    longest: int = 0,
+    height: float = 180,
+    markers: Sequence[tuple[float, str]] = (),
+) -> Patches:
+    """Cycles run across and tiles run down. The axis reaches `longest`, if that is further."""
+    patches = []
+    for number, step, start in _starts(plan):
+        tiles, cycles = plan.tile_ranges[number], plan.plans[number].step_cycles[step]
+        note = (
+            f"Conv {number} ({in_brief(plan.plans[number].params)}): {step.name}, for an "
+            f"estimated {cycles:,} cycles on {counted(len(tiles), 'tile')}."
+        )
+        place = (start, start + cycles), (tiles.start, tiles.stop)
+        strength, text = (STRONG, f"conv {number}") if step == steps.CONVOLVE else (PALE, "")
+        patches.append(Patch(*place, colour_of(number), strength, note, text))
+    count = plan.target.tiles
+    down = Scale(count, 0, {0.03 * count: "tile 0", 0.96 * count: f"{count - 1:,}"})
+    across = counting(max(plan.cycles, longest), "estimated cycles", 8)
+    return Patches(name, patches, across, down, 820, height, left=48, title=title, markers=markers)
+
+
+def link_convolutions(picture: Picture, *schedules: Patches) -> None:
+    """Pointing at any step of a convolution lights all of it, in every schedule."""
+    members: dict[str, list] = {}
+    for chart in schedules:
+        for index, patch in enumerate(chart.patches):
+            members.setdefault(patch.note.partition(":")[0], []).append(chart[index])
+    for cells in members.values():
+        picture.link(cells)
+
+
+def _starts(plan: MultiPlan) -> Iterator[tuple[int, steps.Step, int]]:
+    """When each step of each convolution starts. Those that run together wait for the slowest."""
+    numbers = range(len(plan.plans))
+    turns = [[number] for number in numbers] if plan.plan_type == "serial" else [list(numbers)]
+    costs, now = [member.step_cycles for member in plan.plans], 0
+    for together in turns:
+        for step in steps.in_order(*plan.plans[0].request.names):
+            taking_part = [number for number in together if step in costs[number]]
+            yield from ((number, step, now) for number in taking_part)
+            now += max((costs[number][step] for number in taking_part), default=0)
+
+
+def members(plan: MultiPlan) -> list[Part]:
+    """A table with a row for each convolution."""
+    macs = max(sum(member.params.macs for member in plan.plans), 1)
+    rows = [
+        [
+            f"conv {number}",
+            in_brief(member.params),
+            f"{member.params.macs / macs:.0%}",
+            f"{len(tiles):,}",
+            f"{tiles.start:,} to {tiles.stop - 1:,}" if tiles else "",
+            member.method,
+            f"{member.cycles:,}",
+            "" if member.fits else "does not fit",
+        ]
+        for number, (member, tiles) in enumerate(zip(plan.plans[:MOST_LISTED], plan.tile_ranges))
+    ]
+    header = [
+        "",
+        "kernel, field, channels",
+        "of the MACs",
+        "tiles used",
+        "numbered",
+        "method",
+        "own cycles",
+        "",
+    ]
+    table = Table(header, rows, "<<>><<>", colours=["error" if row[-1] else "ink" for row in rows])
+    more = len(plan.plans) - len(rows)
+    return [table, Text(f"…and {more:,} more.", 13, "muted")] if more else [table]

@@ -1,0 +1,1 @@
+"""Tensors as rows and grids of cells. Start at `strips.py`."""

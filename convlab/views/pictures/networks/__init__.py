@@ -1,0 +1,1 @@
+"""Pictures of whole networks. Start at `network.py`."""

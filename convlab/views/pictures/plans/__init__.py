@@ -1,0 +1,1 @@
+"""Pictures of what the planner returns. Start at `plan.py`."""

@@ -1,0 +1,74 @@
+"""A plan: how it cuts up the work, which tiles it uses, and where its cycles and bytes go."""
+
+import numpy as np
+
+from convlab.planner import report
+from convlab.planner.plan import Plan
+from convlab.views.panels.charts.gauges import (
+    Banner,
+    Bars,
+    figure,
+    figures,
+    memory_gauge,
+    phase_colour,
+)
+from convlab.views.panels.chip import HALF_PAGE, IDLE, Chip
+from convlab.views.panels.plans.cuts import Cuts
+from convlab.views.scene.parts import Column, Row, Swatch, Text
+from convlab.views.scene.picture import Picture
+
+FADED = {"faded tile: a smaller share": Swatch("series0", 0.2)}
+
+
+def picture(plan: Plan, chip: Chip | None = None) -> Picture:
+    """`chip` may have more tiles than the plan's target, to keep the map still as that changes."""
+    description = f"Plan: {report.headline(plan)}"
+    if plan.is_empty:
+        return Picture(description, Text(f"{description}. It uses no tiles and no cycles.", 15))
+    cuts = Cuts(plan, chip or Chip(plan.target.tiles))
+    choices = report.choices(plan)
+    chosen = [
+        Text(f"{name.capitalize()}: {choices[name]}", 13, "muted", width=HALF_PAGE)
+        for name in ("method", "rewrites")
+    ]
+    memory = memory_gauge(
+        "Temporary bytes on the fullest tile",
+        plan.buffers,
+        plan.target.bytes_per_tile,
+        plan.memory_limit,
+    )
+    result = Picture(
+        description,
+        figures(*_figures(plan)),
+        *([] if plan.fits else [Banner(f"The plan for {report.shortage(plan)}.")]),
+        Row(
+            Column(cuts.strips(), Column(*chosen, gap=0), gap=8),
+            cuts.tile_map("Tiles"),
+            gap=40,
+        ),
+        Row(Column(_phase_bars(plan), title="Estimated cycles"), memory, gap=40),
+        legend={"idle tile": IDLE, **(FADED if np.ptp(cuts.work) else {})},
+        caption=report.bound(plan),
+    )
+    cuts.link(result)
+    return result
+
+
+def _figures(plan: Plan) -> list[Column]:
+    target = plan.target
+    microseconds = plan.cycles / target.clock_ghz / 1000
+    return [
+        figure(f"{plan.cycles:,} cycles", f"{plan.operation}, estimated: {microseconds:,.1f} µs"),
+        figure(f"{plan.tiles_used:,}", f"of {target.tiles:,} {target.name} tiles"),
+        figure(f"{plan.share_of_peak:.1%}", "of peak speed"),
+        figure(plan.bottleneck, "takes longest"),
+        figure(
+            "fits" if plan.fits else "does not fit",
+            f"{plan.temp_bytes / max(plan.memory_limit, 1):,.0%} of the memory limit",
+            "ink" if plan.fits else "error",
+        ),
+    ]
+
+
+def _phase_bars(plan: Plan) -> Bars:
+    return Bars({phase: [(phase_colour(phase), cycles)] for phase, cycles in plan.phases.items()})

@@ -1,0 +1,1 @@
+"""Pictures of what the simulator returns. Start at `run.py`."""

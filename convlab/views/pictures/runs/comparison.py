@@ -1,0 +1,39 @@
+"""A run beside the reference, and where they differ."""
+
+from dataclasses import replace
+
+from convlab.simulator.comparison import Comparison
+from convlab.views.panels.tensors.wrong_values import LEGEND, WrongValues, numbers, verdict
+from convlab.views.scene.parts import Part, Row
+from convlab.views.scene.picture import Picture
+
+SIZE = 280
+
+
+def picture(comparison: Comparison) -> Picture:
+    if not comparison.expected.size:
+        return Picture(repr(comparison), verdict(comparison))
+    mistakes = WrongValues(comparison)
+    tiles, reference = f"From the tiles: {mistakes.name}", "From the reference"
+    planes: list[Part]
+    if mistakes.is_small:
+        got = mistakes.plane(1.5 * SIZE, tiles)
+        expected = replace(got, name="expected", colour="muted", strength=0.08, title=reference)
+        planes = [got, replace(expected, text=numbers(mistakes.expected))]
+    else:
+        planes = [
+            mistakes.image(mistakes.got, SIZE, tiles),
+            mistakes.image(mistakes.expected, SIZE, reference),
+            mistakes.plane(SIZE, "Compared, value by value"),
+        ]
+    result = Picture(
+        repr(comparison),
+        verdict(comparison),
+        Row(*planes, gap=32),
+        *mistakes.overview(),
+        legend=LEGEND,
+        caption="" if comparison.ok else f"No plane has more wrong values than {mistakes.name}.",
+    )
+    for index in range(mistakes.got.size * mistakes.is_small):
+        result.link([("wrong", index), ("expected", index)])
+    return result

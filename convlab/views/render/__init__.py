@@ -1,0 +1,1 @@
+"""Drawing a scene: `canvas.py` in the browser, and `still.py` as PNG, SVG or GIF."""

@@ -1,0 +1,224 @@
+"""Draw a picture with matplotlib, without pyplot and without changing its settings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from io import BytesIO, StringIO
+
+import numpy as np
+import PIL.Image
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import PathCollection, PolyCollection
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.path import Path
+from matplotlib.rcsetup import cycler
+from matplotlib.textpath import text_to_path
+from matplotlib.transforms import Affine2D
+
+from convlab._support.errors import one_of
+from convlab.views.scene.marks import Box, Cells, Label, Plot, Raster, font, text_width
+from convlab.views.scene.palette import DEEP, LIT, SERIES, THEMES
+from convlab.views.scene.parts import Cell
+from convlab.views.scene.picture import Picture
+
+Colours = Mapping[str, str]
+POINTS_PER_INCH = 72  # at this resolution, one of matplotlib's points is one of our pixels
+SHARPNESS = 2  # a PNG's pixels for each of ours
+DASHES = (0, (3, 2))
+
+
+def png(picture: Picture, theme: str = "light") -> bytes:
+    """The picture with a palette, which makes the file about a third of the size."""
+    file = BytesIO()
+    _quantised(_bitmap(picture, theme)).save(file, "png")
+    return file.getvalue()
+
+
+def gif(frames: Sequence[Picture], theme: str = "light", milliseconds: int = 600) -> bytes:
+    bitmaps = [_bitmap(frame, theme) for frame in frames]
+    size = (max(image.width for image in bitmaps), max(image.height for image in bitmaps))
+    pages = []
+    for bitmap in bitmaps:
+        page = PIL.Image.new("RGB", size, THEMES[theme]["paper"])
+        page.paste(bitmap)
+        pages.append(_quantised(page))
+    file = BytesIO()
+    pages[0].save(
+        file, "gif", save_all=True, append_images=pages[1:], duration=milliseconds, loop=0
+    )
+    return file.getvalue()
+
+
+def svg(picture: Picture, theme: str = "light") -> str:
+    with _styled(theme) as colours:
+        return _as_svg(_figure(picture, colours))
+
+
+def chart_svg(plot: Plot) -> str:
+    """One chart alone, in the light theme, for the canvas to embed."""
+    with _styled("light") as colours:
+        figure = _blank(plot.width, plot.height)
+        _plot(figure, Plot(0, 0, plot.width, plot.height, plot.draw, plot.margins), colours)
+        return _as_svg(figure)
+
+
+@contextmanager
+def _styled(theme: str) -> Iterator[Colours]:
+    colours = THEMES[one_of("theme", theme, THEMES)]
+    settings = {
+        **dict.fromkeys(("figure.facecolor", "axes.facecolor"), colours["paper"]),
+        **dict.fromkeys(("text.color", "axes.labelcolor", "patch.edgecolor"), colours["ink"]),
+        **dict.fromkeys(("axes.edgecolor", "xtick.color", "ytick.color"), colours["muted"]),
+        **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
+        "axes.prop_cycle": cycler(color=[colours[name] for name in SERIES]),
+        "axes.axisbelow": True,
+        "grid.color": colours["rule"],
+        "font.size": 13,
+        "lines.linewidth": 2.5,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "convlab",
+    }
+    with style.context(["default", settings]):
+        yield colours
+
+
+def _as_svg(figure: Figure) -> str:
+    file = StringIO()
+    figure.savefig(
+        file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
+    )
+    return file.getvalue()
+
+
+def _bitmap(picture: Picture, theme: str) -> PIL.Image.Image:
+    with _styled(theme) as colours:
+        figure = _figure(picture, colours)
+        figure.set_dpi(POINTS_PER_INCH * SHARPNESS)
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+    return PIL.Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+
+def _quantised(image: PIL.Image.Image) -> PIL.Image.Image:
+    """Keep the commonest colours exactly, so that paper and cells do not shift; fit the rest."""
+    counted = sorted(image.getcolors(image.width * image.height) or [], reverse=True)
+    colours = np.array([colour for _, colour in counted], dtype=np.int32)
+    count = 192 if len(colours) > 5000 else 64  # only a colour photograph needs so many
+    fitted = PIL.Image.fromarray(colours[None].astype(np.uint8)).quantize(count).getpalette()
+    palette = np.concatenate([colours[:64], np.reshape(fitted or [], (-1, 3))[:count]])
+    # A colour that only a legend shows is rare, but would be missed: add the worst served.
+    misses = ((colours - palette[_nearest(colours, palette)]) ** 2).sum(1)
+    harm = misses * np.array([pixels for pixels, _ in counted])
+    worst = np.argsort(-harm, kind="stable")[: min(12, 256 - len(palette))]
+    palette = np.concatenate([palette, colours[worst]])
+    nearest = _nearest(colours, palette)
+    lookup = np.zeros((256, 256, 256), np.uint8)
+    lookup[*colours.T] = nearest
+    result = PIL.Image.fromarray(lookup[*np.moveaxis(np.asarray(image), 2, 0)])
+    result.putpalette(palette.ravel().tolist())
+    return result
+
+
+def _nearest(colours: np.ndarray, palette: np.ndarray) -> np.ndarray:
+    return ((palette**2).sum(1) - 2 * colours @ palette.T).argmin(1)
+
+
+def _blank(width: float, height: float) -> Figure:
+    return Figure((width / POINTS_PER_INCH, height / POINTS_PER_INCH), dpi=POINTS_PER_INCH)
+
+
+def _figure(picture: Picture, colours: Colours) -> Figure:
+    width, height, marks = picture.lay_out(with_caption=True)
+    figure = _blank(np.ceil(width), np.ceil(height))
+    page = figure.add_axes((0, 0, 1, 1))
+    page.set_axis_off()
+    for mark in marks:
+        match mark:
+            case Cells():
+                _cells(page, mark, set(picture.lit), colours)
+            case Label():
+                _label(page, mark, colours)
+            case Box():
+                _box(page, mark, colours)
+            case Raster():
+                extent = (mark.x, mark.x + mark.width, mark.y + mark.height, mark.y)
+                page.imshow(
+                    mark.pixels, "gray", vmin=0, vmax=255, extent=extent, interpolation="none"
+                )
+            case Plot():
+                _plot(figure, mark, colours)
+    page.set(xlim=(0, np.ceil(width)), ylim=(np.ceil(height), 0), aspect="auto")
+    return figure
+
+
+def _label(page: Axes, label: Label, colours: Colours) -> None:
+    page.text(
+        label.x,
+        label.y,
+        label.text,
+        color=colours[label.colour],
+        fontproperties=font(label.size, label.bold, label.code),
+        horizontalalignment={"start": "left", "middle": "center", "end": "right"}[label.anchor],
+        parse_math=False,
+    )
+
+
+def _box(page: Axes, box: Box, colours: Colours) -> None:
+    rectangle = Rectangle((box.x, box.y), box.width, box.height, linewidth=box.line, zorder=3)
+    rectangle.set(
+        facecolor=to_rgba(colours[box.colour], box.strength),
+        edgecolor=colours[box.colour],
+        linestyle=DASHES if box.dashed else "solid",
+    )
+    page.add_artist(rectangle)
+
+
+def _cells(page: Axes, cells: Cells, lit: set[Cell], colours: Colours) -> None:
+    """Two collections for the whole grid: an artist for each cell would be ten times slower."""
+    size = np.array([cells.cell_width, cells.cell_height])
+    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (size - cells.gap) / 2
+    squares, fills, edges, widths, dashes, words, inks = [], [], [], [], [], [], []
+    for index, name in enumerate(cells.colours):
+        if not name:
+            continue
+        centre = (cells.x, cells.y) + (np.array(divmod(index, cells.columns)[::-1]) + 0.5) * size
+        is_lit, hollow = (cells.name, index) in lit, cells.hollow[index]
+        strength = 0 if hollow else max(cells.strengths[index], LIT * is_lit)
+        squares.append(centre + corners)
+        fills.append(to_rgba(colours[name], strength))
+        edges.append(to_rgba(colours["ink"]) if is_lit else to_rgba(colours[name], 0.6))
+        widths.append(min(cells.gap, 1.5 if is_lit else 1))
+        dashes.append(DASHES if hollow else "solid")
+        if cells.texts[index].strip():
+            move = Affine2D().scale(cells.text_size, -cells.text_size).translate(*centre)
+            words.append(_outline(cells.texts[index]).transformed(move))
+            inks.append(colours["muted" if hollow else "paper" if strength > DEEP else "ink"])
+    if squares:
+        shapes = PolyCollection(squares, facecolors=fills, edgecolors=edges)
+        shapes.set(linewidth=widths, linestyle=dashes)
+        page.add_collection(shapes, autolim=False)
+        page.add_collection(PathCollection(words, facecolors=inks, linewidths=0), autolim=False)
+
+
+@lru_cache(maxsize=4096)
+def _outline(text: str) -> Path:
+    """The shape of `text` at size 1, centred on the origin."""
+    vertices, codes = text_to_path.get_text_path(font(1), text, ismath=False)
+    centre = (text_width(text, 1) / 2, 0.36)
+    return Path(np.array(vertices) / text_to_path.FONT_SCALE - centre, codes)
+
+
+def _plot(figure: Figure, plot: Plot, colours: Colours) -> None:
+    left, top, right, bottom = plot.margins
+    width, height = figure.get_size_inches() * POINTS_PER_INCH
+    place = (
+        (plot.x + left) / width,
+        1 - (plot.y + plot.height - bottom) / height,
+        (plot.width - left - right) / width,
+        (plot.height - top - bottom) / height,
+    )
+    plot.draw(figure.add_axes(place), colours)

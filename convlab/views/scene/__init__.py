@@ -1,0 +1,1 @@
+"""What to draw, as plain data. Start at `picture.py`, then `parts.py`."""

@@ -1,0 +1,1 @@
+"""Widgets about what a convolution is. Start at `sliding_window.py`."""

@@ -1,0 +1,103 @@
+"""The forward pass and both gradients, each drawn as the convolution that it is."""
+
+from itertools import repeat
+
+from convlab._support.wording import counted
+from convlab.conv.operations import OPERATIONS, TENSORS, as_forward
+from convlab.conv.params import ConvParams
+from convlab.views.interaction.layer_sliders import LayerExplorer
+from convlab.views.interaction.subject import Subject, params_of
+from convlab.views.panels.spacing import AtLeast
+from convlab.views.panels.tensors.miniature import miniature, remark
+from convlab.views.panels.tensors.strips import ZERO, by
+from convlab.views.panels.tensors.worked import (
+    SYMBOLS,
+    Worked,
+    extents,
+    fits,
+    require_drawable,
+    small_numbers,
+)
+from convlab.views.scene.parts import Column, Part, Row, Text
+from convlab.views.scene.picture import Picture
+
+HEADINGS = {
+    "forward": "Forward",
+    "input_gradient": "Input gradient",
+    "weight_gradient": "Weight gradient",
+}
+COLUMN_WIDTH, HEIGHT = 280, 620
+SMALLEST_CELL = 22
+
+
+class Passes(LayerExplorer):
+    def __init__(self, given: ConvParams) -> None:
+        params = miniature(given, _is_legible, most_channels=1)
+        self._remark = remark(given, params)
+        super().__init__(params, ["size", "kernel", "stride", "padding", "dilation"])
+
+    def draw(self, value: ConvParams) -> Picture:
+        require_drawable(value)
+        cell = max(_room_for_a_cell(value), SMALLEST_CELL)
+        passes, columns, lit = [], [], []
+        for operation in OPERATIONS:
+            first, second = (small_numbers(value, tensor) for tensor in TENSORS[operation][:2])
+            worked = Worked(value, operation, first, second, cell, prefix=f"{operation}-")
+            order = list(worked.sums)
+            cells, words = worked.focus(order[len(order) // 2]) if order else ([], "")
+            passes.append(worked)
+            lit += cells
+            columns.append(_column(operation, worked, words))
+        picture = Picture(
+            f"The three passes of a kernel of {by(value.kernel)} on an input of {by(value.field)}",
+            _lined_up(columns),
+            *[Text(self._remark, 13, "muted")] * bool(self._remark),
+            legend={
+                "x and dx": "input",
+                "w and dw": "kernel",
+                "y and dy": "output",
+                "inserted zero": ZERO,
+            },
+            caption=f"Each pass does the same {counted(value.macs, 'real product')}.",
+            lit=lit,
+        )
+        for worked in passes:
+            worked.link(picture)
+        return picture
+
+
+def _room_for_a_cell(params: ConvParams) -> int:
+    """Each pass has a column, and their three tensors line up in rows."""
+    passes = [extents(as_forward(params, operation)) for operation in OPERATIONS]
+    across = max(columns for tensors in passes for _, _, columns in tensors)
+    down = sum(max(planes * (rows + 0.5) for planes, rows, _ in row) for row in zip(*passes))
+    largest = 38 if params.rank < 2 else 30
+    return int(min(COLUMN_WIDTH / max(across, 1), HEIGHT / max(down, 1), largest))
+
+
+def _is_legible(params: ConvParams) -> bool:
+    can_be_drawn = all(fits(as_forward(params, operation)) for operation in OPERATIONS)
+    return can_be_drawn and _room_for_a_cell(params) >= SMALLEST_CELL
+
+
+def _column(operation: str, worked: Worked, words: str) -> list[Part]:
+    verbs = ("over", "slide", "to get")
+    abreast = 2 if worked.params.rank > 2 else 1
+    drawn = [tensor.part("", abreast) for tensor in worked.tensors]
+    parts = [
+        Column(Text(f"{verb} {symbol}{changes}", width=COLUMN_WIDTH), planes, gap=3)
+        for verb, symbol, changes, planes in zip(verbs, SYMBOLS[operation], worked.changes(), drawn)
+    ]
+    total = Text(words.replace("= ", "=\N{NO-BREAK SPACE}"), 13, "muted", width=COLUMN_WIDTH)
+    return [Text(HEADINGS[operation], 16, bold=True), *parts, total]
+
+
+def _lined_up(columns: list[list[Part]]) -> Row:
+    heights = [max(part.lay_out().height for part in row) for row in zip(*columns)]
+    padded = (map(AtLeast, column, repeat(COLUMN_WIDTH), heights) for column in columns)
+    return Row(*(Column(*parts, gap=10) for parts in padded), gap=30)
+
+
+def passes(params: Subject = None) -> Passes:
+    """The forward pass, input gradient and weight gradient side by side. `value` is the layer."""
+    return Passes(ConvParams(5, 3) if params is None else params_of(params))

@@ -1,0 +1,100 @@
+"""One small kernel, run over a whole photograph."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convlab._support.errors import ConvLabError, one_of
+from convlab.conv import reference
+from convlab.conv.params import ConvParams
+from convlab.views.interaction.controls import choice, slider
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.panels.tensors.worked import number
+from convlab.views.scene.parts import Column, Grid, Row, Text
+from convlab.views.scene.picture import Picture
+from convlab.views.widgets.convolution.images import LONGEST_SIDE, as_pixels, image_part
+from convlab.views.widgets.convolution.photograph import photograph
+
+KERNELS = {
+    "vertical edges": [[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]],
+    "horizontal edges": [[-1, -2, -1], [0, 0, 0], [1, 2, 1]],
+    "blur": [[1, 1, 1], [1, 1, 1], [1, 1, 1]],
+    "sharpen": [[0, -1, 0], [-1, 5, -1], [0, -1, 0]],
+    "outline": [[0, -1, 0], [-1, 4, -1], [0, -1, 0]],
+    "copy": [[0, 0, 0], [0, 1, 0], [0, 0, 0]],
+}
+OWN = "your own"
+WIDEST_KERNEL = 15
+
+
+class PhotoFilter(Explorer[ConvParams]):
+    def __init__(self, kernel: str | ArrayLike, image: ArrayLike) -> None:
+        self.x = as_pixels("the image", image, colour=False)[None, None]
+        name = one_of("kernel", kernel, KERNELS) if isinstance(kernel, str) else OWN
+        own = as_pixels("the kernel", kernel if name == OWN else np.zeros((3, 3)), colour=False)
+        if max(own.shape) > WIDEST_KERNEL:
+            raise ConvLabError(
+                f"the kernel has shape {own.shape}, but at most {WIDEST_KERNEL} weights a side "
+                "can be drawn; use convlab.reference.forward and convlab.views.images"
+            )
+        self._kernels = {name: np.array(rows, float) for name, rows in KERNELS.items()} | {OWN: own}
+        super().__init__(
+            kernel=choice("kernel", name, list(self._kernels)),
+            stride=slider("stride", 1, 1, 8),
+            dilation=slider("dilation", 1, 1, 8),
+        )
+
+    def compute(self) -> ConvParams:
+        kernel = self._kernels[self["kernel"]]
+        steps = {"stride": self["stride"], "kernel_dilation": self["dilation"]}
+        params = ConvParams(self.x.shape[2:], kernel.shape, **steps)
+        self.w = kernel.reshape(params.weights_shape)
+        self.y = reference.forward(params, self.x, self.w)
+        return params
+
+    def select(self, grid: str, rows: range, columns: range) -> None:
+        edited = self._kernels[self["kernel"]].copy()
+        chosen = np.ix_(rows, columns)
+        edited[chosen] = np.where(edited[chosen] >= 2, -2, edited[chosen] + 1)
+        self._kernels[OWN] = edited
+        self.set(kernel=OWN)
+
+    def draw(self, value: ConvParams) -> Picture:
+        kernel, total = self.w[0, 0, 0], round(self.w.sum(), 9)
+        weights = Grid(
+            "w",
+            kernel.shape,
+            "kernel",
+            strength=0.08 + 0.5 * abs(kernel) / (abs(kernel).max() or 1),
+            text=np.vectorize(number)(kernel),
+            notes=[
+                [f"w[{row}, {column}] = {number(weight)}" for column, weight in enumerate(line)]
+                for row, line in enumerate(kernel)
+            ],
+            cell=min(48, 220 // max(kernel.shape)),
+            selectable=True,
+        )
+        advice = Text("Click a weight to change it.", 13, "muted", width=150)
+        zoom, brightest = LONGEST_SIDE / max(value.field), max(self.x.max(), 1)
+        output = self.y[0, 0] / (total or 1) / brightest
+        parts = Row(
+            image_part("Input x", self.x[0, 0] / brightest, False, zoom),
+            Column(weights, advice, gap=4, title="Weights w"),
+            image_part("Output y", output, total == 0, zoom * self["stride"]),
+            gap=32,
+        )
+        effect = ", so flat areas give zero" if total == 0 else ""
+        scaled = ", and the output is drawn divided by that" if total not in (0, 1) else ""
+        caption = f"The weights add up to {number(total)}{effect}{scaled}."
+        return Picture(
+            f"A photograph filtered by a kernel: {self['kernel']}", parts, caption=caption
+        )
+
+
+def photo_filter(
+    kernel: str | ArrayLike = "vertical edges", image: ArrayLike | None = None
+) -> PhotoFilter:
+    """Filter a grey image, by default `photograph()`, with a named kernel or a 2-D array.
+
+    `value` is the layer, and `x`, `w` and `y` are its tensors.
+    """
+    return PhotoFilter(kernel, photograph() if image is None else image)

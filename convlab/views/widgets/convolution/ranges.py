@@ -1,0 +1,202 @@
+"""Select outputs, and see the inputs and taps that they need."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+from convlab._support.errors import ConvLabError
+from convlab.conv.params import ConvParams
+from convlab.views.interaction.controls import span
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.interaction.subject import Subject, params_of
+from convlab.views.panels.tensors.strips import (
+    UNUSED,
+    ZERO,
+    Place,
+    Strip,
+    checked_axis,
+    element,
+    meetings,
+    numbering,
+    operand_strips,
+    places,
+    plane,
+    require_short,
+    subscript,
+)
+from convlab.views.scene.parts import Cell, Column, Frame, Grid, Part, Row, Swatch
+from convlab.views.scene.picture import Picture
+
+TENSORS = {"x": ("input", "Input x"), "w": ("kernel", "Kernel w"), "y": ("output", "Output y")}
+WIDEST_PLANE = 20  # larger fields are drawn one axis at a time
+
+
+class Ranges(NamedTuple):
+    """A range for each axis."""
+
+    inputs: tuple[range, ...]
+    taps: tuple[range, ...]
+    outputs: tuple[range, ...]
+
+
+class RangeFinder(Explorer[Ranges]):
+    def __init__(self, params: ConvParams, outputs: list[range]) -> None:
+        self.params = params
+        self._partners = cache(self._find_partners)  # every repaint asks the same questions
+        axes = range(params.rank)
+        self._strips = [operand_strips(params, require_short(params, axis)) for axis in axes]
+        self._meetings = [meetings(axis) for axis in params.axes]
+        is_plane = params.rank == 2 and all(
+            len(strip) <= WIDEST_PLANE for axis in self._strips for strip in axis
+        )
+        self._views = {"": [0, 1]} if is_plane else {str(axis or ""): [axis] for axis in axes}
+        labels = {1: ["outputs"], 2: ["rows", "columns"]}.get(params.rank) or [
+            f"axis {axis}" for axis in axes
+        ]
+        super().__init__(
+            **{
+                f"outputs_{axis}": span(label, (chosen[0], chosen[-1]), 0, size - 1)
+                for axis, (label, chosen, size) in enumerate(
+                    zip(labels, outputs, params.output_field)
+                )
+            }
+        )
+
+    def compute(self) -> Ranges:
+        outputs = [range(first, last + 1) for first, last in map(self.__getitem__, self.controls)]
+        return Ranges(
+            tuple(self.params.input_range(axis, chosen) for axis, chosen in enumerate(outputs)),
+            tuple(self.params.kernel_range(axis, chosen) for axis, chosen in enumerate(outputs)),
+            tuple(outputs),
+        )
+
+    def select(self, grid: str, rows: range, columns: range) -> None:
+        axes = self._views[grid.removeprefix("y")]
+        for axis, chosen in zip(axes, (rows, columns)[-len(axes) :]):
+            self.set(**{f"outputs_{axis}": (chosen[0], chosen[-1])})
+
+    def draw(self, value: Ranges) -> Picture:
+        parts: list[Part] = []
+        links: list[list[Cell]] = []
+        for suffix, axes in self._views.items():
+            grids = [self._grid(which, suffix, axes, value) for which in range(3)]
+            parts.append(Row(*grids, gap=32) if len(axes) == 2 else Column(*grids, gap=8))
+            links += self._links(grids, axes)
+        x, w, y = (_slices(symbol, ranges) for symbol, ranges in zip("xwy", value))
+        needs = f"{x} and {w}" if all(value.inputs) else "nothing: it reads only zeros"
+        picture = Picture(
+            f"The inputs and taps that {y} needs",
+            *parts,
+            legend={
+                "input read": "input",
+                "tap used": "kernel",
+                "output selected": "output",
+                "not needed": UNUSED,
+                "inserted zero": ZERO,
+                "range": Swatch("ink", 0),
+            },
+            caption=f"{y} needs {needs}. Drag over the output to select another part.",
+        )
+        for cells in links:
+            picture.link(cells)
+        return picture
+
+    def _grid(self, which: int, suffix: str, axes: list[int], value: Ranges) -> Grid:
+        symbol, (colour, title) = list(TENSORS.items())[which]
+        strips = [self._strips[axis][which] for axis in axes]
+        used = [
+            {
+                meeting[which]
+                for meeting in self._meetings[axis]
+                if meeting[2] in value.outputs[axis]
+            }
+            for axis in axes
+        ]
+        if symbol == "y":
+            used = [set(value.outputs[axis]) for axis in axes]
+        elif not all(value.inputs):
+            used = [set() for _ in axes]
+
+        def needed(place: Place) -> bool:
+            return all(slot.index in indices for slot, indices in zip(place, used))
+
+        widths = [len(strip) for strip in self._strips[axes[-1]]]
+        across = min(38, 780 / sum(widths) if len(axes) == 2 else 900 / max(widths))
+        grid = plane(
+            symbol + suffix,
+            strips,
+            lambda place: colour if needed(place) else "muted",
+            strength=lambda place: 0.45 if needed(place) else UNUSED.strength,
+            notes=lambda place: self._note(which, axes, element(place) or ()),
+            title=title + (f", axis {axes[0]}" if len(self._views) > 1 else ""),
+            cell=across if len(axes) == 2 else max(across, 28),
+            cell_width=across,
+            selectable=symbol == "y",
+        )
+        if len(axes) == 2:
+            grid.row_labels, grid.column_labels = map(_indices, strips)
+        else:
+            grid = replace(grid, **numbering([slot.index for slot in strips[0]], across))
+        if all(used):
+            spans = [_span(strip, value[which][axis]) for strip, axis in zip(strips, axes)]
+            grid.frames = [Frame(spans[0] if len(axes) == 2 else range(1), spans[-1])]
+        return grid
+
+    def _note(self, which: int, axes: list[int], index: tuple[int, ...]) -> str:
+        name = subscript("xwy"[which], index)
+        symbol, verb = ("x", "reads") if which == 2 else ("y", "reaches")
+        found = tuple(self._partners(which, axis, at) for axis, at in zip(axes, index))
+        return f"{name} {verb} {_slices(symbol, found) if all(found) else 'nothing'}."
+
+    def _find_partners(self, which: int, axis: int, index: int) -> range:
+        if which == 2:
+            return self.params.input_range(axis, outputs=index)
+        return self.params.output_range(axis, **{("inputs", "taps")[which]: index})
+
+    def _links(self, grids: list[Grid], axes: list[int]) -> list[list[Cell]]:
+        cells = [
+            {
+                element(place): (grid.name, index)
+                for index, place in enumerate(places([self._strips[axis][which] for axis in axes]))
+            }
+            for which, grid in enumerate(grids)
+        ]
+        products = product(*(self._meetings[axis] for axis in axes))
+        return [
+            [found[index] for found, index in zip(cells, zip(*meeting))] for meeting in products
+        ]
+
+
+def _indices(strip: Strip) -> list[object]:
+    return ["" if slot.index is None else slot.index for slot in strip]
+
+
+def _span(strip: Strip, indices: range) -> range:
+    """The positions that a range of indices covers."""
+    positions = [
+        slot.position for slot in strip if slot.index is not None and slot.index in indices
+    ]
+    return range(positions[0], positions[-1] + 1) if positions else range(0)
+
+
+def _slices(symbol: str, ranges: tuple[range, ...]) -> str:
+    return subscript(symbol, [f"{chosen.start}:{chosen.stop}" for chosen in ranges])
+
+
+def ranges(params: Subject = None, *outputs: range) -> RangeFinder:
+    """Select outputs, starting from one range for each axis, and see what they need.
+
+    `value` has `inputs`, `taps` and `outputs`, each with a range for every axis.
+    """
+    params = ConvParams(12, 3, input_padding=1) if params is None else params_of(params)
+    checked_axis(params, 0)
+    chosen = list(outputs) or [range(min(size, max(size // 8, 2))) for size in params.output_field]
+    if len(chosen) != params.rank or not all(isinstance(span, range) and span for span in chosen):
+        raise ConvLabError(
+            f"cannot select {chosen} from an output of {params.output_field}; "
+            "give one range for each axis, none of them empty"
+        )
+    for axis, selection in enumerate(chosen):
+        params.input_range(axis, selection)  # refuses a range that leaves the output
+    return RangeFinder(params, chosen)

@@ -1,0 +1,109 @@
+"""The kernel slides over the input, one output at a time."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convlab._support.validation import whole_number
+from convlab.conv import reference
+from convlab.conv.operations import checked
+from convlab.conv.params import ConvParams
+from convlab.views.interaction.controls import Player
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.interaction.subject import Subject, params_of
+from convlab.views.panels.tensors.miniature import miniature, remark
+from convlab.views.panels.tensors.strips import ZERO, by
+from convlab.views.panels.tensors.worked import (
+    Worked,
+    extents,
+    fits,
+    require_drawable,
+    small_numbers,
+)
+from convlab.views.scene.parts import Column, Part, Row, Swatch, Text
+from convlab.views.scene.picture import Picture
+
+WIDTH, HEIGHT = 780, 480  # that the cells may take up
+SMALLEST_CELL, LARGEST_CELL = 24, 44
+
+
+class SlidingWindow(Explorer[ConvParams]):
+    def __init__(
+        self, given: ConvParams, x: ArrayLike | None, w: ArrayLike | None, step: int
+    ) -> None:
+        self._given = given
+        is_made_up = x is None and w is None
+        self._params = params = miniature(given, _is_legible) if is_made_up else given
+        require_drawable(params)
+        self.x = small_numbers(params, "input") if x is None else checked(params, "input", x)
+        self.w = small_numbers(params, "weights") if w is None else checked(params, "weights", w)
+        self.y = reference.forward(params, self.x, self.w)
+        steps = len(self._worked().sums)
+        super().__init__(step=Player("step", steps, min(step, max(steps - 1, 0))))
+
+    def compute(self) -> ConvParams:
+        return self._params
+
+    def draw(self, value: ConvParams) -> Picture:
+        worked = self._worked()
+        order = list(worked.sums)
+        lit, caption = worked.focus(order[self["step"]]) if order else ([], "There is no output.")
+        for place in order[self["step"] + 1 :]:  # the window has not been there yet
+            grid, at = worked.result.locate(place)
+            np.asarray(grid.text)[at] = ""
+        inputs, weights, outputs = worked.changes()
+        titles = (f"Input x{inputs}", f"Weights w{weights}", f"Output y{outputs}")
+        tensors = [
+            tensor.part(title, columns)
+            for tensor, title, columns in zip(worked.tensors, titles, _abreast(value))
+        ]
+        parts: list[Part] = [Row(*tensors, gap=36) if value.rank == 2 else Column(*tensors, gap=8)]
+        if value != self._given:
+            parts.append(Text(remark(self._given, value), 13, "muted"))
+        legend: dict[str, str | Swatch] = {"input": "input", "weight": "kernel", "output": "output"}
+        if any(np.any(grid.hollow) for tensor in worked.tensors for grid in tensor.grids.values()):
+            legend["inserted zero"] = ZERO
+        description = f"A kernel of {by(value.kernel)} sliding over an input of {by(value.field)}"
+        picture = Picture(description, *parts, legend=legend, caption=caption, lit=lit)
+        worked.link(picture)
+        return picture
+
+    def _worked(self) -> Worked:
+        cell = max(_room_for_a_cell(self._params), SMALLEST_CELL)
+        return Worked(self._params, "forward", self.x, self.w, cell)
+
+
+def _abreast(params: ConvParams) -> list[int]:
+    """How many planes of each tensor go side by side: a volume's slices, or a filter's channels."""
+    if params.rank > 2:
+        return [planes for planes, _, _ in extents(params)]
+    return [1, params.in_channels, 1]
+
+
+def _room_for_a_cell(params: ConvParams) -> int:
+    """The tensors of a 2-D layer are side by side, and those of others one above another."""
+    widths, heights = [], []
+    for (planes, rows, columns), abreast in zip(extents(params), _abreast(params)):
+        widths.append(abreast * columns)
+        heights.append(planes / max(abreast, 1) * (rows + 0.5 * (planes > 1)))  # with headings
+    across, down = (sum(widths), max(heights)) if params.rank == 2 else (max(widths), sum(heights))
+    return int(min(WIDTH / max(across, 1), HEIGHT / max(down, 1), LARGEST_CELL))
+
+
+def _is_legible(params: ConvParams) -> bool:
+    return fits(params) and _room_for_a_cell(params) >= SMALLEST_CELL
+
+
+def sliding_window(
+    params: Subject = None,
+    x: ArrayLike | None = None,
+    w: ArrayLike | None = None,
+    *,
+    step: int = 0,
+) -> SlidingWindow:
+    """Play through a convolution. Hover on any number to see its partners and its sum.
+
+    Without `x` and `w`, small numbers are made up, and a large layer is shown in miniature.
+    `value` is the layer on show, and `x`, `w` and `y` are its tensors.
+    """
+    params = ConvParams((5, 5), 3) if params is None else params_of(params)
+    return SlidingWindow(params, x, w, whole_number("step", step))

@@ -1,0 +1,253 @@
+"""Every stage that input, kernel and output go through, with a control for each side and axis."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import ipywidgets as widgets
+import numpy as np
+
+from convlab._support.errors import one_of
+from convlab.conv.geometry import Line
+from convlab.conv.params import ConvParams
+from convlab.conv.transforms import AxisSettings, Transform
+from convlab.views.interaction.controls import slider, toggle
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.interaction.subject import Subject, params_of
+from convlab.views.panels.tensors.strips import (
+    UNUSED,
+    ZERO,
+    Place,
+    by,
+    checked_axis,
+    element,
+    places,
+    plane,
+    strip,
+    subscript,
+)
+from convlab.views.scene.parts import Cell, Column, Part, Row, Text
+from convlab.views.scene.picture import Picture
+
+LARGEST_CELL = 34
+SIDES = ("lower", "upper")
+SETTINGS = {  # of each tensor, in the order in which they act
+    "input": ("field", *(f"input_{name}" for name in Transform._fields)),
+    "kernel": ("kernel", *(f"kernel_{name}" for name in Transform._fields)),
+    "output": ("output_truncation", "stride", "output_padding"),
+}
+NOUNS = {"input": "x", "kernel": "w", "output": "window"}
+
+
+class AxisState(NamedTuple):
+    name: str
+    line: Line
+    length: int
+
+
+def stages(settings: AxisSettings, tensor: str) -> list[AxisState]:
+    """One axis of a tensor, as given and after each of its transforms."""
+    if tensor == "output":
+        return _output_stages(settings)
+    size, how = getattr(settings, f"{tensor}_size"), getattr(settings, tensor)
+    nothing = Transform((0, 0), 1, (0, 0), False)
+    partly = [Transform(*(how[:done] + nothing[done:])) for done in range(5)]
+    names = ("given", "truncate", "dilate", "pad", "flip")
+    return [
+        AxisState(name, step.line(size), step.length(size)) for name, step in zip(names, partly)
+    ]
+
+
+def _output_stages(settings: AxisSettings) -> list[AxisState]:
+    """Here the elements are the places where the window fits."""
+    count, output = settings.window_positions, settings.geometry().output
+    kept = Transform(settings.output_truncation, 1, (0, 0), False).line(count)
+    return [
+        AxisState("windows", Line.plain(count), count),
+        AxisState("truncate", kept, kept.count),
+        AxisState("stride", Line(count, output.positions, range(output.count)), output.count),
+        AxisState("pad", Line(count, output.positions, output.indices), output.size),
+    ]
+
+
+class Transforms(Explorer[ConvParams]):
+    """Controls are named like `input_padding_lower_0`: a setting, its side, and its axis."""
+
+    def __init__(self, params: ConvParams, tensors: list[str]) -> None:
+        self._given, self._tensors = params, tensors
+        self._groups = [
+            {tensor: _controls(params, tensor, axis) for tensor in tensors}
+            for axis in range(params.rank)
+        ]
+        groups = (group for axis in self._groups for group in axis.values())
+        super().__init__(**{name: control for group in groups for name, control in group.items()})
+
+    def arrange(self, controls: dict[str, widgets.Widget]) -> list[widgets.Widget]:
+        pages = [_page(groups) for groups in self._groups]
+        hints = (" (down)", " (across)") if len(pages) == 2 else ("",) * len(pages)
+        titles = [f"axis {axis}{hint}" for axis, hint in enumerate(hints)]
+        return (
+            pages
+            if len(pages) == 1
+            else [widgets.Tab(pages, titles=titles, layout={"width": "100%"})]
+        )
+
+    def compute(self) -> ConvParams:
+        def setting(name: str, axis: int) -> Any:
+            if f"{name}_{axis}" in self.controls:
+                return self[f"{name}_{axis}"]
+            return [self[f"{name}_{side}_{axis}"] for side in SIDES]
+
+        names = (name for tensor in self._tensors for name in SETTINGS[tensor])
+        axes = range(self._given.rank)
+        return self._given.replace(
+            **{name: [setting(name, axis) for axis in axes] for name in names}
+        )
+
+    def draw(self, value: ConvParams) -> Picture:
+        same: dict[object, list[Cell]] = {}
+        parts: list[Part] = []
+        for axes in [[0, 1]] if value.rank == 2 else [[axis] for axis in range(value.rank)]:
+            most, cell = _scale(value, self._tensors, axes)
+            stories = [_story(value, tensor, axes, most, cell, same) for tensor in self._tensors]
+            parts += stories if len(axes) == 2 else [Row(*stories, gap=18)]
+        inputs = by([axis.input.length(axis.input_size) for axis in value.settings])
+        taps = by([axis.kernel.length(axis.kernel_size) for axis in value.settings])
+        windows = by([axis.window_positions for axis in value.settings])
+        sizes = {
+            "input": _change("input", by(value.field), inputs),
+            "kernel": _change("kernel", by(value.kernel), taps),
+            "output": f"The output goes from {windows} windows to {by(value.output_field)}.",
+        }
+        picture = Picture(
+            f"The stages of the {', '.join(self._tensors)} of {value}",
+            *parts,
+            legend={
+                **{tensor: tensor for tensor in self._tensors},
+                "dropped next": UNUSED,
+                "inserted zero": ZERO,
+            },
+            caption=" ".join(sizes[tensor] for tensor in self._tensors),
+        )
+        for cells in same.values():
+            picture.link(cells)
+        return picture
+
+
+def _change(tensor: str, before: str, after: str) -> str:
+    change = f"stays {after}" if before == after else f"goes from {before} to {after}"
+    return f"The size of the {tensor} {change}."
+
+
+def _controls(params: ConvParams, tensor: str, axis: int) -> dict[str, widgets.Widget]:
+    controls = {}
+    for name in SETTINGS[tensor]:
+        value, kind = getattr(params, name)[axis], name.rpartition("_")[2]
+        if kind in ("truncation", "padding"):
+            verb = "pad" if kind == "padding" else "truncate"
+            for side, amount in zip(SIDES, value):
+                controls[f"{name}_{side}_{axis}"] = slider(f"{verb} {side}", amount, 0, 4)
+        elif kind == "flip":
+            controls[f"{name}_{axis}"] = toggle("flip", value)
+        else:
+            label, highest = {"field": ("size", 9), "kernel": ("size", 5)}.get(kind, (kind, 4))
+            controls[f"{name}_{axis}"] = slider(label, value, 1, highest)
+    for control in controls.values():
+        control.style.description_width = "" if isinstance(control, widgets.Checkbox) else "108px"
+    return controls
+
+
+def _page(groups: dict[str, dict[str, widgets.Widget]]) -> widgets.Widget:
+    """A column of controls for each tensor. A lone tensor's controls flow across instead."""
+    if len(groups) == 1:
+        boxes = [control for group in groups.values() for control in group.values()]
+    else:
+        boxes = [
+            widgets.VBox([widgets.HTML(f"<b>{tensor.title()}</b>"), *group.values()])
+            for tensor, group in groups.items()
+        ]
+    return widgets.Box(boxes, layout={"flex_flow": "row wrap", "grid_gap": "0 14px"})
+
+
+def _scale(params: ConvParams, tensors: list[str], axes: list[int]) -> tuple[int, float]:
+    """The most cells to draw along an axis, and the size at which all the stages fit the page."""
+    digits = len(str(params.field[axes[0]]))
+    most = 11 if len(axes) == 2 else 15 if len(tensors) > 1 or digits > 3 else 27
+    widths = [
+        [min(stage.length, most) for stage in stages(params.settings[axes[-1]], tensor)]
+        for tensor in tensors
+    ]
+    if len(axes) == 2:  # a tensor's stages go across the page
+        return most, min(32, 720 // max(*map(sum, widths), 1))
+    room = (910 - 80 * len(tensors)) // max(sum(map(max, widths)), 1)
+    # Rather than lose their numbers, tensors go on to another line.
+    return most, max(min(room, LARGEST_CELL), 8 * digits + 4, 20)
+
+
+def _story(
+    params: ConvParams,
+    tensor: str,
+    axes: list[int],
+    most: int,
+    cell: float,
+    same: dict[object, list[Cell]],
+) -> Part:
+    """A tensor's stages along one or two axes. `same` gathers the cells of each element."""
+    steps = list(zip(*(stages(params.settings[axis], tensor) for axis in axes)))
+    strips = [[strip(stage.line, stage.length, most) for stage in step] for step in steps]
+    sizes = [stage.length for stage in steps[0]]
+    grids = []
+    for count, (step, drawn) in enumerate(zip(steps, strips)):
+        following = steps[min(count + 1, len(steps) - 1)]
+        name = f"{tensor}-{step[0].name}" + (f"-{axes[0]}" if params.rank > 2 else "")
+        grid = plane(name, drawn, cell=cell, **_looks(tensor, sizes, following))
+        for index, place in enumerate(places(drawn)):
+            if element(place) is not None:
+                same.setdefault((tensor, axes[0], element(place)), []).append((name, index))
+        grids.append(grid)
+    title = tensor.title() + (f", axis {axes[0]}" if params.rank > 2 else "")
+    if len(axes) == 2:
+        headings = [f"{step[0].name}: {by([stage.length for stage in step])}" for step in steps]
+        parts = [
+            Column(Text(words, 13, "muted"), grid, gap=2) for words, grid in zip(headings, grids)
+        ]
+        return Row(*parts, gap=22, title=title)
+    for step, grid in zip(steps, grids):
+        grid.row_labels, grid.label_width = [step[0].name], 62
+        if cell > LARGEST_CELL:  # long numbers need width, not height
+            grid.cell, grid.cell_width = 24, cell
+    return Column(*grids, gap=6, title=title)
+
+
+def _looks(tensor: str, sizes: list[int], following: tuple[AxisState, ...]) -> dict[str, Any]:
+    """Elements are numbered and shaded in order, so that the eye can follow them."""
+
+    def order(place: Place) -> int:
+        return int(np.ravel_multi_index(element(place) or (), sizes))
+
+    def stays(place: Place) -> bool:
+        return all(slot.index in stage.line.indices for slot, stage in zip(place, following))
+
+    def note(place: Place) -> str:
+        where = ", ".join(str(slot.position) for slot in place)
+        fate = "" if stays(place) else " The next stage drops it."
+        return f"{subscript(NOUNS[tensor], element(place))} is at position {where}.{fate}"
+
+    return {
+        "colour": lambda place: tensor if stays(place) else "muted",
+        "strength": lambda place: (
+            0.15 + 0.4 * order(place) / prod(sizes) if stays(place) else UNUSED.strength
+        ),
+        "text": lambda place: str(order(place)) if len(sizes) == 1 or prod(sizes) <= 100 else "",
+        "notes": note,
+    }
+
+
+def transforms(params: Subject = None, tensor: str | None = None) -> Transforms:
+    """Each stage of a layer's transforms, for all tensors or for "input", "kernel" or "output".
+
+    `value` is the layer with the controls' settings.
+    """
+    default = ConvParams(6, 3, input_padding=1, stride=2)
+    params = default if params is None else params_of(params)
+    checked_axis(params, 0)
+    return Transforms(params, [one_of("tensor", tensor, SETTINGS)] if tensor else list(SETTINGS))

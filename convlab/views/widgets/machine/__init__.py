@@ -1,0 +1,1 @@
+"""Widgets about tiles, layouts and runs. Start at `tile_count.py`."""

@@ -1,0 +1,148 @@
+"""Step through a run, and follow one tile's memory and traffic."""
+
+from functools import cache
+
+import numpy as np
+
+from convlab._support.validation import whole_number
+from convlab.conv.operations import Array
+from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
+from convlab.planner.schedule import steps
+from convlab.simulator.layouts import ownership
+from convlab.simulator.layouts.placement import check_tile
+from convlab.simulator.layouts.tiling import Tiling
+from convlab.simulator.run import Run
+from convlab.views.interaction.controls import Player, slider
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.interaction.subject import Subject, operands_of, plan_of, quiet_run
+from convlab.views.panels.charts.gauges import memory_gauge
+from convlab.views.panels.chip import Chip, shades
+from convlab.views.panels.plans.cuts import Cuts
+from convlab.views.panels.plans.timeline import LEGEND, Span, Timeline, spans
+from convlab.views.scene.parts import Column, Grid, Row, Swatch, Table
+from convlab.views.scene.picture import Picture
+from convlab.views.widgets.machine._footprint import FETCHED, LACKING, Footprints
+
+
+class RunStepper(Explorer[Run]):
+    def __init__(self, run: Run, step: int, tile: int) -> None:
+        self._run, self._stages = run, spans(run.trace)
+        self._chip = Chip(run.plan.target.tiles, height=200)
+        self._describe = cache(Cuts(run.plan, self._chip).describe)  # every repaint asks of all
+        self._footprints = Footprints(run.plan)
+        self._tiling = Tiling(run.plan)
+        self._owners = [ownership.operand_owners(self._tiling, role) for role in (INPUT, WEIGHTS)]
+        super().__init__(
+            step=Player("step", len(self._stages), min(step, len(self._stages) - 1), 1500),
+            tile=slider("tile", tile, 0, self._chip.tiles - 1),
+        )
+
+    def select(self, grid: str, rows: range, columns: range) -> None:
+        if grid == self._chip.name:
+            self.set(tile=self._chip.tile_at(rows[0], columns[0]))
+        else:
+            self.set(step=int(grid.removeprefix("step ")))
+
+    def compute(self) -> Run:
+        return self._run
+
+    def draw(self, value: Run) -> Picture:
+        number, tile = self["step"], self["tile"]
+        span = self._stages[number]
+        partners, relation = self._partners(span, tile)
+        timeline = Timeline(self._stages, 64, number, selectable=True)
+        tensors = Row(*self._footprints.parts(tile, **self._progress(number)), gap=18)
+        return Picture(
+            f"Step {number}, {span.name}, on tile {tile}",
+            Column(timeline, title=f"Step {number}: {span.name}"),
+            Row(
+                Column(self._tile_map(span, tile), self._traffic(span, tile)),
+                Column(tensors, self._memory(span, tile)),
+                gap=36,
+            ),
+            legend={
+                **LEGEND,
+                f"tile {tile}": Swatch("ink", 1),
+                "stored on it": Swatch("input", 0.75),
+                "fetched": FETCHED,
+                "still to come": LACKING,
+            },
+            caption=f"{self._describe(tile)} {relation}".strip(),
+            lit=self._chip.cells(partners),
+        )
+
+    def _tile_map(self, span: Span, tile: int) -> Grid:
+        is_followed = np.arange(self._chip.tiles) == tile
+        return self._chip.grid(
+            "Click a tile to follow it",
+            np.select([is_followed, span.busy > 0], ["ink", span.kind], "muted"),
+            np.where(is_followed, 1, shades(span.busy, 0.28)),
+            self._describe,
+            selectable=True,
+            frames=[self._chip.frame(tile)],
+        )
+
+    def _traffic(self, span: Span, tile: int) -> Table:
+        trace, busy = self._run.trace, span.busy[tile]
+        sent, received = trace.sent[:, tile], trace.received[:, tile]
+        total = trace.cycles[:, tile].sum()
+        rows = {
+            "bytes sent": (sent[span.rows].sum(), sent.sum()),
+            "bytes received": (received[span.rows].sum(), received.sum()),
+            "cycles busy (estimated)": (busy, total),
+            "cycles waiting (estimated)": (span.length - busy, self._run.cycles - total),
+        }
+        return Table(
+            [f"Tile {tile}", "this step", "whole run"],
+            [[name, f"{now:,}", f"{ever:,}"] for name, (now, ever) in rows.items()],
+            "<>>",
+        )
+
+    def _memory(self, span: Span, tile: int) -> Column:
+        trace, capacity = self._run.trace, self._run.plan.target.bytes_per_tile
+        fullest = span.rows[int(trace.live[span.rows, tile].argmax())]
+        buffers = {"resident tensors": int(trace.resident[tile]), **trace.buffers(fullest, tile)}
+        return memory_gauge(f"Bytes on tile {tile} in this step", buffers, capacity, capacity)
+
+    def _progress(self, number: int) -> dict[str, bool]:
+        every = self._run.trace.steps
+        done = {every[span.rows[0]] for span in self._stages[: number + 1]}
+        to_do = {every[span.rows[0]].phase for span in self._stages[number + 1 :]}
+        summed = steps.CONVOLVE in done
+        return {
+            "fetched": summed or steps.SEND in done,
+            "summed": summed,
+            "finished": summed and to_do <= {"cast", "update"},
+        }
+
+    def _partners(self, span: Span, tile: int) -> tuple[Array, str]:
+        """The other tiles that this one deals with in this step, and in what way."""
+        event, tiling = self._run.trace.events[span.rows[0]], self._tiling
+        tiles, words = np.array([tile]), ""
+        if tile >= self._run.plan.tiles_used:
+            return tiles[:0], words
+        if event.step.phase == "exchange":
+            roles = [INPUT] if event.step == steps.BROADCAST else [INPUT, WEIGHTS]
+            if event.step == steps.SEND and self._run.plan.partition.out_serial > 1:
+                roles = [WEIGHTS]
+            sources = [self._sources(role, event.serial_step or 0, tile) for role in roles]
+            tiles, words = np.concatenate(sources), "It fetches from the outlined tiles."
+        elif event.step.phase == "reduce":
+            # Tiles that add to the same outputs differ only in their slot.
+            places = tiling.grid.ravel() - tiling.slot * tiling.grid.shape[-1]
+            tiles = np.flatnonzero(places == places[tile])
+            words = "The outlined tiles made partial sums of the same outputs."
+        others = np.setdiff1d(tiles, [tile])
+        return others, words if len(others) else ""
+
+    def _sources(self, role: int, serial_step: int, tile: int) -> Array:
+        box = self._tiling.box(role, serial_step)
+        block = tuple(slice(extent.start[tile], extent.stop[tile]) for extent in box)
+        return self._owners[role][block].ravel()
+
+
+def machine(run: Subject = None, step: int = 0, tile: int = 0) -> RunStepper:
+    """Play through the steps of a run, or of a plan on random operands. `value` is the run."""
+    plan = plan_of(run)
+    shown = run if isinstance(run, Run) else quiet_run(plan, *operands_of(run, plan))
+    return RunStepper(shown, whole_number("step", step), check_tile(plan, tile))

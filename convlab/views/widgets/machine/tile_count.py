@@ -1,0 +1,53 @@
+"""Plan the same layer for more and fewer tiles."""
+
+from dataclasses import replace
+
+from convlab._support.validation import whole_number
+from convlab.conv.frameworks import convolution
+from convlab.planner.plan import Plan
+from convlab.planner.planning import best_plan
+from convlab.views.interaction.controls import steps
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.interaction.subject import Subject, plan_of
+from convlab.views.panels.chip import Chip
+from convlab.views.pictures.plans import plan as plan_picture
+from convlab.views.scene.picture import Picture
+
+RESNET_LAYER = convolution(
+    (56, 56), 3, in_channels=64, out_channels=64, batch=4, padding="same", dtype="half"
+)
+
+
+class TileCount(Explorer[Plan]):
+    def __init__(self, plan: Plan, tiles: int) -> None:
+        self._given = plan
+        most = max(plan.target.tiles, tiles)
+        self._chip = Chip(most)
+        counts = {tiles, plan.target.tiles, *(2**power for power in range(most.bit_length()))}
+        control = steps("tiles", tiles, {f"{count:,}": count for count in sorted(counts)})
+        control.layout.width = "480px"
+        super().__init__(tiles=control)
+
+    def compute(self) -> Plan:
+        target = self._given.target.replace(tiles=self["tiles"])
+        return best_plan(replace(self._given.request, target=target))
+
+    def draw(self, value: Plan) -> Picture:
+        picture, given = plan_picture.picture(value, self._chip), self._given
+        if value.target != given.target:
+            few, many = sorted((value, given), key=lambda plan: plan.target.tiles)
+            picture.caption = (
+                f"Going from {few.target.tiles:,} to {many.target.tiles:,} tiles is "
+                f"{many.target.tiles / few.target.tiles:,.1f} times the hardware, and an estimated "
+                f"{few.cycles / many.cycles:,.1f} times the speed."
+            )
+        return picture
+
+
+def tile_count(layer: Subject = None, tiles: int | None = None) -> TileCount:
+    """Replan parameters, or a plan with its options, as a slider sets the number of tiles.
+
+    The default is a layer of ResNet-50 on a Mk2. `value` is the plan on show.
+    """
+    plan = plan_of(RESNET_LAYER if layer is None else layer)
+    return TileCount(plan, plan.target.tiles if tiles is None else whole_number("tiles", tiles, 1))

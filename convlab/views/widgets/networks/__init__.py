@@ -1,0 +1,1 @@
+"""Widgets about whole networks, and training. Start at `bottlenecks.py`."""

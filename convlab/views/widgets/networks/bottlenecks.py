@@ -1,0 +1,206 @@
+"""Where a network's cycles go, layer by layer."""
+
+from dataclasses import replace
+from typing import Any
+
+from convlab._support.errors import ConvLabError
+from convlab._support.wording import counted
+from convlab.networks.network import Layer
+from convlab.networks.planning import LayerPlan, NetworkPlan, plan_network
+from convlab.networks.reading.sources import read_network
+from convlab.planner.target import Target
+from convlab.views.interaction.controls import choice, slider, steps
+from convlab.views.interaction.gradual import Gradual
+from convlab.views.panels.charts.gauges import SOLID, Banner, figure, figures, phase_colour
+from convlab.views.panels.charts.patches import Patch, Patches, Scale, counting
+from convlab.views.panels.plans.multi_parts import in_brief
+from convlab.views.panels.plans.network_rows import short_name
+from convlab.views.scene.parts import Column, Part, Row, Swatch, Text
+from convlab.views.scene.picture import Picture
+
+MOST_COLUMNS = 120
+OVERHEADS = {  # the phases other than compute, under their words in the legend
+    "exchange": ("exchange",),
+    "reduce": ("reduce",),
+    "rearrange": ("rearrange", "transpose"),
+    "serial, cast or update": ("serial", "cast", "update"),
+}
+USES = {  # what cycles are spent on, from the bottom of a column up: a colour and a strength
+    "multiplying at peak": ("compute", SOLID),
+    "other compute": ("compute", 0.3),
+    **{words: (phase_colour(phases[0]), SOLID) for words, phases in OVERHEADS.items()},
+}
+
+
+class Bottlenecks(Gradual[NetworkPlan]):
+    def __init__(self, given: NetworkPlan) -> None:
+        self._given, self._plans = given, {(given.training, 1): given}
+        cycles = [layer.cycles for layer in given.layers]
+        super().__init__(
+            training=choice("work", given.training, {"inference": False, "training": True}),
+            batch=steps("batch times", 1, (1, 2, 4, 8, 16)),
+            layer=slider("layer", cycles.index(max(cycles)), 0, len(cycles) - 1),
+        )
+
+    def compute(self) -> NetworkPlan:
+        setting = self["training"], self["batch"]
+        if setting not in self._plans:
+            self._plans[setting] = self._planned(*setting)
+        self.layer = self._plans[setting].layers[self["layer"]]
+        return self._plans[setting]
+
+    def _planned(self, training: bool, batch: int) -> NetworkPlan:
+        """The chosen layer goes first, and then the slowest, which set the chart's scale."""
+        given = self._given
+        layers = [_with_batch_times(layer, batch) for layer in given.layers]
+        network = replace(given.network, layers=layers)
+        planned = [LayerPlan(layer, {}) for layer in layers]
+
+        def so_far() -> NetworkPlan:
+            return NetworkPlan(network, given.target, training, tuple(planned))
+
+        for number in self._by_interest(given):
+            alone = replace(network, layers=[layers[number]])
+            (planned[number],) = plan_network(alone, given.target, training=training).layers
+            self.meanwhile(lambda: self.draw(so_far()))
+        return so_far()
+
+    def _by_interest(self, plan: NetworkPlan) -> list[int]:
+        layers, chosen = plan.layers, self["layer"]
+        return sorted(range(len(layers)), key=lambda n: (n != chosen, -layers[n].cycles))
+
+    def select(self, grid: str, rows: range, columns: range) -> None:
+        self.set(layer=self._owners[int(grid.split()[-1])])
+
+    def draw(self, value: NetworkPlan) -> Picture:
+        chart = self._columns(value)
+        too_large = sum(map(_is_too_large, value.layers))
+        warning = f"{too_large:,} of the layers, marked in red, cannot be planned within memory."
+        return Picture(
+            value.title,
+            _headline(value),
+            *([Banner(warning)] if too_large else []),
+            chart,
+            _details(value.layers[self["layer"]], value),
+            legend={use: Swatch(*look) for use, look in USES.items()},
+            caption="Point at a column to see which layer it is. Click on it to take it apart.",
+        )
+
+    def _columns(self, plan: NetworkPlan) -> Patches:
+        layers, chosen = plan.layers, self["layer"]
+        numbers, patches = sorted(self._by_interest(plan)[:MOST_COLUMNS]), []
+        tallest = max(layer.cycles for layer in layers)
+        self._owners = []
+        for column, number in enumerate(numbers):
+            own = _stack(layers[number], (column + 0.12, column + 0.88), tallest)
+            patches += own
+            self._owners += [number] * len(own)
+        every = 1 if len(numbers) <= 20 else 5 if len(numbers) <= 80 else 10
+        ticks = {column + 0.5: str(number) for column, number in list(enumerate(numbers))[::every]}
+        label = (
+            "layer" if len(numbers) == len(layers) else f"{len(numbers)} of the layers: the slowest"
+        )
+        return Patches(
+            "layers",
+            patches,
+            Scale(0, len(numbers), ticks, label),
+            counting(1.12 * tallest, "estimated cycles", 4),
+            810,
+            200,
+            left=76,
+            pointer=(numbers.index(chosen) + 0.5, layers[chosen].cycles + 0.04 * tallest),
+            ruled=True,
+            selectable=not any(map(_is_waiting, layers)),  # the patches' numbers will change
+        )
+
+
+def _is_waiting(layer: LayerPlan) -> bool:
+    return not layer.plans and not layer.problem
+
+
+def _is_too_large(layer: LayerPlan) -> bool:
+    return not layer.fits and not _is_waiting(layer)
+
+
+def _headline(plan: NetworkPlan) -> Row:
+    if waiting := sum(map(_is_waiting, plan.layers)):
+        done = f"{len(plan.layers) - waiting:,} of {len(plan.layers):,} layers so far"
+        return figures(figure("Planning…", done, "muted"))
+    return figures(
+        figure(f"{plan.cycles:,} cycles", "estimated, for these layers alone"),
+        figure(f"{plan.cycles / plan.target.clock_ghz / 1e6:,.2f} ms", "at the chip's clock"),
+        figure(f"{plan.share_of_peak:.0%}", "of peak"),
+    )
+
+
+def _with_batch_times(planned: LayerPlan, factor: int) -> Layer:
+    """The layer keeps the options that it was planned with, except for which pass it was."""
+    layer, forward = planned.layer, planned.plans.get("forward")
+    options = {**forward.options} if forward else {**layer.options}
+    options.pop("pass", None)
+    params = layer.params.replace(batch=layer.params.batch * factor)
+    return replace(layer, params=params, options=options)
+
+
+def _uses(layer: LayerPlan) -> dict[str, int]:
+    phases = layer.phases
+    at_peak = min(round(layer.share_of_peak * layer.cycles), phases["compute"])
+    overheads = (sum(phases[phase] for phase in some) for some in OVERHEADS.values())
+    return dict(zip(USES, [at_peak, phases["compute"] - at_peak, *overheads]))
+
+
+def _stack(layer: LayerPlan, across: tuple[float, float], tallest: int) -> list[Patch]:
+    name = f"{short_name(layer.layer.name)} ({in_brief(layer.layer.params)})"
+    patches, height = [], 0
+    for use, cycles in _uses(layer).items():
+        if cycles:
+            note = f"{name}: {use} takes {cycles:,} of an estimated {layer.cycles:,} cycles."
+            patches.append(Patch(across, (height, height + cycles), *USES[use], note))
+        height += cycles
+    if _is_too_large(layer):
+        note = f"{name}: {layer.problem or 'does not fit in memory'}."
+        patches.append(Patch(across, (height, height + 0.04 * max(tallest, 1)), "error", 1, note))
+    return patches
+
+
+def _details(layer: LayerPlan, plan: NetworkPlan) -> Part:
+    params = layer.layer.params
+    lines = [f"{in_brief(params)}: {params.macs:,} MACs"]
+    lines += [
+        f"{operation.replace('_', ' ')}: {own.method} on {counted(own.tiles_used, 'tile')}"
+        for operation, own in layer.plans.items()
+    ]
+    if layer.problem:
+        lines.append(layer.problem)
+    elif not any(map(_is_waiting, plan.layers)):
+        lines.append(
+            f"{layer.cycles / max(plan.cycles, 1):.1%} of the network's cycles, and "
+            f"{params.macs / max(plan.network.macs, 1):.1%} of its MACs"
+        )
+    facts = Column(Text("\n".join(lines), width=430), title=f"▼ {short_name(layer.layer.name)}")
+    return Row(_bars(layer), facts, gap=16)
+
+
+def _bars(layer: LayerPlan) -> Patches:
+    uses = _uses(layer)
+    patches = [
+        Patch((0, cycles), (row + 0.15, row + 0.85), *USES[use], f"An estimated {cycles:,} cycles.")
+        for row, (use, cycles) in enumerate(uses.items())
+        if cycles
+    ]
+    shares = (f"{use} {cycles / max(layer.cycles, 1):.0%}" for use, cycles in uses.items())
+    down = Scale(len(uses), 0, {row + 0.5: words for row, words in enumerate(shares)})
+    return Patches("uses", patches, Scale(0, max(1, *uses.values()), {}), down, 230, 120, left=190)
+
+
+def bottlenecks(network: Any = None, target: Target | str = "mk2") -> Bottlenecks:
+    """Explore a network's plan, or plan anything that `plan_network` takes on `target`.
+
+    The default is ResNet-50 in half. `value` is the network's plan, and `layer` the chosen layer's.
+    """
+    if network is None:
+        network = read_network("resnet50", dtype="half")
+    plan = network if isinstance(network, NetworkPlan) else plan_network(network, target)
+    if not plan.layers:
+        raise ConvLabError("the network has no layers to draw; give it at least one")
+    return Bottlenecks(plan)

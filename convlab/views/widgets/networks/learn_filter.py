@@ -1,0 +1,166 @@
+"""Learn a hidden filter by gradient descent, with every convolution run on simulated tiles."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convlab._support.errors import ConvLabError, one_of
+from convlab._support.validation import whole_number
+from convlab.conv import reference
+from convlab.conv.operations import Array
+from convlab.conv.params import ConvParams
+from convlab.planner.target import Target
+from convlab.simulator.training import TrainingStep, training_step
+from convlab.views.interaction.controls import Player, choice, steps
+from convlab.views.interaction.gradual import Gradual
+from convlab.views.panels.charts.dots import Dots, Logarithmic, Series
+from convlab.views.panels.charts.gauges import figure, figures
+from convlab.views.panels.charts.patches import counting
+from convlab.views.scene.parts import Column, Grid, Image, Row
+from convlab.views.scene.picture import Picture
+from convlab.views.widgets.convolution.images import as_pixels
+from convlab.views.widgets.convolution.photo_filter import KERNELS
+from convlab.views.widgets.convolution.photograph import photograph
+from convlab.views.widgets.precision._precision import amount, power
+
+LAST_STEP = 30
+WIDEST_KERNEL = 5
+RATES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 1.5, 2.2)
+TARGET = Target.named("mk2", tiles=16)
+DECADES = range(-10, 3, 2)  # on the chart, below and above the first loss
+
+
+class LearnFilter(Gradual[TrainingStep]):
+    def __init__(self, hidden: Array, step: int) -> None:
+        self._hidden, self._photo = hidden, photograph()
+        small = self._photo[::4, ::4]
+        self._inputs = {
+            "noise": np.random.default_rng(0).standard_normal(small.shape),
+            "photograph": (small - small.mean()) / small.std(),
+        }
+        self._side = 156 if max(hidden.shape) <= 3 else 210  # of a kernel, and its photograph
+        wanted = self._filtered(hidden)
+        self._greys = np.quantile(wanted, [0.01, 0.99])
+        self._wanted_image = self._image(wanted)
+        self._histories: dict[tuple, list[TrainingStep]] = {}
+        super().__init__(
+            step=Player("step", LAST_STEP + 1, step, milliseconds=300),
+            rate=steps("learning rate", 0.2, RATES),
+            data=choice("train on", "noise", list(self._inputs)),
+            dtype=choice("numbers", "float", ("float", "half")),
+        )
+
+    def compute(self) -> TrainingStep:
+        x = self._inputs[self["data"]][None, None]
+        params = ConvParams(x.shape[2:], self._hidden.shape, input_type=self["dtype"])
+        wanted = reference.forward(params, x, self._hidden.reshape(params.weights_shape))
+        history = self._histories.setdefault((self["data"], self["rate"], self["dtype"]), [])
+        with np.errstate(over="ignore", invalid="ignore"):  # too high a rate is there to be tried
+            while len(history) <= self["step"]:
+                if history:
+                    self.meanwhile(lambda: self.draw(self._recall(history, wanted)))
+                history.append(
+                    training_step(
+                        params,
+                        x,
+                        history[-1].weights if history else np.zeros(params.weights_shape),
+                        lambda y: (y - wanted) / y.size,
+                        learning_rate=self["rate"],
+                        target=TARGET,
+                    )
+                )
+            return self._recall(history[: self["step"] + 1], wanted)
+
+    def _recall(self, so_far: list[TrainingStep], wanted: Array) -> TrainingStep:
+        self.losses = [float(np.mean((each.output - wanted) ** 2) / 2) for each in so_far]
+        self.weights = so_far[-1].runs["forward"].operands[1].reshape(self._hidden.shape)
+        return so_far[-1]
+
+    def draw(self, value: TrainingStep) -> Picture:
+        step, losses = len(self.losses) - 1, self.losses
+        is_sound, image = losses[-1] <= losses[0], self._image(self._filtered(self.weights))
+        hidden, learned = self._grid("hidden", self._hidden), self._grid("learned", self.weights)
+        picture = Picture(
+            "A filter that is being learned on simulated tiles",
+            figures(
+                figure(amount(losses[-1], 2), "loss", "ink" if is_sound else "error"),
+                figure(
+                    f"{step * value.cycles:,} cycles", f"estimated so far, on {TARGET.tiles} tiles"
+                ),
+            ),
+            Row(
+                Column(hidden, self._wanted_image, gap=8, title="Hidden filter"),
+                Column(learned, image, gap=8, title=f"Learned by step {step}"),
+                _chart(losses, 742 - 2 * self._side, self._side + 130),
+                gap=28,
+            ),
+            caption=self._progress(is_sound),
+        )
+        for place in np.ndindex(self._hidden.shape):
+            picture.link([hidden[place[0], place[1]], learned[place[0], place[1]]])
+        return picture
+
+    def _progress(self, is_sound: bool) -> str:
+        if len(self.losses) <= self["step"]:
+            return f"Training up to step {self['step']}…"
+        if not is_sound:
+            return "The rate is too high: each step overshoots."
+        if self["step"] == 0:
+            return "The weights start at zero. Press ▶ to train them."
+        furthest = abs(self.weights - self._hidden).max()
+        return f"The worst weight is off by {amount(furthest, 2)}."
+
+    def _grid(self, name: str, kernel: Array) -> Grid:
+        def short(weight: float) -> str:
+            return amount(round(weight, 2), 3 if abs(weight) < 1e9 else 1)
+
+        def note(hidden: float, learned: float) -> str:
+            return f"This weight is {amount(hidden)}, and has been learned as {amount(learned)}."
+
+        return Grid(
+            name,
+            kernel.shape,
+            "kernel",
+            strength=0.08 + 0.5 * np.minimum(abs(kernel) / abs(self._hidden).max(), 1),
+            text=[list(map(short, row)) for row in kernel.tolist()],
+            notes=[list(map(note, *rows)) for rows in zip(self._hidden, self.weights)],
+            cell=self._side / max(kernel.shape),
+        )
+
+    def _filtered(self, kernel: Array) -> Array:
+        params, x = ConvParams(self._photo.shape, kernel.shape), self._photo[None, None]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return reference.forward(params, x, kernel[None, None, None])[0, 0]
+
+    def _image(self, filtered: Array) -> Image:
+        """In the greys that suit the hidden filter."""
+        darkest, lightest = self._greys
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Image((filtered - darkest) / (lightest - darkest), self._side)
+
+
+def _chart(losses: list[float], width: int, height: int) -> Dots:
+    exponents = [round(np.log10(losses[0])) + decade for decade in DECADES]
+    ticks = {10.0**exponent: power(10, exponent) if exponent else "1" for exponent in exponents}
+    up = Logarithmic(min(ticks), max(ticks), ticks)
+    points = list(enumerate(np.nan_to_num(losses, nan=np.inf).tolist()))
+    notes = [f"At step {step} the loss is {amount(loss, 3)}." for step, loss in enumerate(losses)]
+    across = counting(LAST_STEP, "step")._replace(start=-0.7, stop=LAST_STEP + 0.7)
+    line, title = Series(points, "accent", notes, join=""), "Loss: half the mean squared error"
+    return Dots("loss", [], across, up, width, height, [line], points[-1], left=48, title=title)
+
+
+def learn_filter(kernel: str | ArrayLike = "vertical edges", step: int = 10) -> LearnFilter:
+    """Recover `kernel`, named as for `photo_filter` or a 2-D array, from its inputs and outputs.
+
+    `weights` is what has been learned, `losses` the curve so far, and `value` the next step.
+    """
+    named = KERNELS[one_of("kernel", kernel, KERNELS)] if isinstance(kernel, str) else kernel
+    hidden = as_pixels("the kernel", named, colour=False)
+    if max(hidden.shape) > WIDEST_KERNEL or not 1e-6 <= abs(hidden).max() <= 1e6:
+        raise ConvLabError(
+            f"the kernel has shape {hidden.shape} and a largest weight of {abs(hidden).max():g}; "
+            f"give at most {WIDEST_KERNEL} weights a side, the largest from 0.000001 to 1,000,000"
+        )
+    if whole_number("step", step) > LAST_STEP:
+        raise ConvLabError(f"step is {step}, but training stops at {LAST_STEP}; give a smaller one")
+    return LearnFilter(hidden, int(step))

@@ -1,0 +1,1 @@
+"""Widgets about the planner's choices. Start at `methods.py`."""

@@ -1,0 +1,185 @@
+"""Split a layer among tiles by hand, with the planner's best to aim at."""
+
+from math import prod
+
+from convlab._support.errors import ConvLabError
+from convlab.conv.frameworks import convolution
+from convlab.planner import report
+from convlab.planner.explanations import Difference
+from convlab.planner.plan import Plan
+from convlab.planner.planning import best_plan
+from convlab.planner.request.request import Request
+from convlab.planner.schedule.partition import Partition
+from convlab.planner.schedule.splits import useful_splits
+from convlab.planner.search.space import Dimension, dimensions
+from convlab.views.interaction.controls import steps, toggle
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.panels.charts.gauges import figure
+from convlab.views.panels.chip import HALF_PAGE, IDLE, Chip
+from convlab.views.panels.plans.cuts import Cuts
+from convlab.views.panels.plans.race import Lane, Race, times
+from convlab.views.panels.spacing import AtLeast
+from convlab.views.scene.parts import Column, Row, Text
+from convlab.views.scene.picture import Picture
+from convlab.views.widgets.planner._request import (
+    Given,
+    GivenTarget,
+    dim_names,
+    free_request,
+    planned,
+    without_data,
+)
+
+MOST_STEPS = 64
+_ADVICE = {
+    "compute": "The busiest tile's share is too large, or its passes are too short.",
+    "exchange": "Tiles fetch too much: splitting out channels copies the input, and splitting "
+    "the batch or field copies the weights.",
+    "reduce": "Splitting in channels or the kernel leaves partial sums to send and add.",
+    "serial": "Every serial step has to be sliced out and stored.",
+}
+
+
+class ByHand(Explorer[Plan]):
+    """The method and rewrites stay as they are in `start`. Only the splits move."""
+
+    def __init__(self, request: Request, start: Plan, is_from_scratch: bool) -> None:
+        self._request, self.best = request, best_plan(request)
+        self._constraints = start.constraints()
+        self._chip = Chip(request.target.tiles, height=232)
+        self._axes = dim_names(len(start.partition.field))
+        self._fixed = self._named(start.partition)
+        dims: dict[str, Dimension] = dict(zip(self._fixed, dimensions(start.scheme)))
+        dims |= {"in_serial": dims["in_channels"], "out_serial": dims["out_channels"]}
+        del dims[_key(f"kernel {self._axes[-1]}")]  # no method can split the innermost
+        forced = (name for name, dim in dims.items() if dim.rule and self._fixed[name] > 1)
+        self._forced, sliders = [name.replace("_", " ") for name in forced], {}
+        for name, dim in dims.items():
+            if dim.size == 1 or dim.rule:
+                continue
+            is_serial, now = name.endswith("serial"), 1 if is_from_scratch else self._fixed[name]
+            splits = useful_splits(dim.size, MOST_STEPS if is_serial else request.target.tiles)
+            label = name.replace("_", " ").replace(" serial", ", serially")
+            sliders[name] = steps(f"{label} ÷", now, sorted({now, *map(int, splits)}))
+            sliders[name].style.description_width = "112px"
+        super().__init__(**sliders, reveal=toggle("show the planner's splits"))
+
+    def _named(self, splits: Partition) -> dict[str, int]:
+        """In the order of the planner's own dimensions, and then the serial splits."""
+        named = {
+            "groups": splits.groups,
+            "batch": splits.batch,
+            **dict(zip(self._axes, splits.field)),
+            **{f"kernel {axis}": split for axis, split in zip(self._axes, splits.kernel)},
+            "in channels": splits.in_channels,
+            "out channels": splits.out_channels,
+            "in serial": splits.in_serial,
+            "out serial": splits.out_serial,
+        }
+        return {_key(name): int(split) for name, split in named.items()}
+
+    def compute(self) -> Plan:
+        now = {
+            name: self[name] if name in self.controls else at for name, at in self._fixed.items()
+        }
+        *parallel, in_serial, out_serial = now.values()
+        if prod(parallel) > self._request.target.tiles:
+            factors = " × ".join(str(split) for split in parallel if split > 1)
+            raise ConvLabError(
+                f"they need {factors} = {prod(parallel):,} tiles, and there are "
+                f"{self._request.target.tiles:,}; lower one of the splits"
+            )
+        groups, batch, *spatial, ins, outs = parallel
+        return planned(
+            self._request,
+            plan_constraints=self._constraints,
+            group_split=groups,
+            batch_split=batch,
+            field_split=spatial[: len(self._axes)],
+            kernel_split=spatial[len(self._axes) :],
+            in_channel_split=ins,
+            out_channel_split=outs,
+            in_serial_split=in_serial,
+            out_serial_split=out_serial,
+        )
+
+    def draw(self, value: Plan) -> Picture:
+        cuts = Cuts(value, self._chip)
+        lanes = [Lane("yours", value, stands_out=True), Lane("planner's", self.best)]
+        race = Race(lanes, self.best.cycles)
+        choices = report.choices(self.best)
+        told = f"The planner uses {choices['method']}. Rewrites: {choices['rewrites']}."
+        told += "".join(f" {value.method} fixes the split of {name}." for name in self._forced)
+        told += f" Splits: {choices['splits']}." if self["reveal"] else ""
+        result = Picture(
+            "Your splits against the planner's",
+            Row(*self._figures(value), gap=36),
+            Row(AtLeast(cuts.strips(), HALF_PAGE), cuts.tile_map("Tiles"), gap=40),
+            Column(
+                race,
+                Text(told, 13, "ink" if self["reveal"] else "muted"),
+                gap=6,
+                title="Estimated cycles",
+            ),
+            legend={**race.legend, "idle tile; a pale one has less work": IDLE},
+            caption=self._advice(value),
+        )
+        cuts.link(result)
+        return result
+
+    def _figures(self, plan: Plan) -> list[AtLeast]:
+        gap = plan.cycles / self.best.cycles - 1
+        if gap >= 1:
+            standing = figure(times(plan.cycles, self.best.cycles), "the planner's cycles")
+        elif gap:
+            words = f"{'slower' if gap > 0 else 'faster'} than the planner"
+            standing = figure(f"{abs(gap):.1%}", words)
+        else:
+            standing = figure("a tie ★", "with the planner")
+        memory = f"{'fits in' if plan.fits else 'over'} the limit of {plan.memory_limit:,}"
+        entries = [
+            standing,
+            figure(f"{plan.cycles:,}", "estimated cycles"),
+            figure(f"{plan.tiles_used:,}", f"of {plan.target.tiles:,} tiles"),
+            figure(f"{plan.temp_bytes:,} bytes", memory, "ink" if plan.fits else "error"),
+        ]
+        return [AtLeast(entry, 165) for entry in entries]
+
+    def _advice(self, plan: Plan) -> str:
+        if not self.best.fits:
+            return "Nothing fits, so the planner's is only the smallest plan. Use more tiles."
+        if not plan.fits:
+            return (
+                f"This does not fit, so it does not count. The largest buffer is the "
+                f"{next(iter(plan.buffers))}: split further, across tiles or serially."
+            )
+        if plan.cycles <= self.best.cycles:
+            return (
+                "You have matched the planner. Under its cost model, nothing that fits is faster."
+            )
+        phase = str(Difference(self.best, plan).deciding_phase)
+        idle = plan.target.tiles - plan.tiles_used
+        if phase == "compute" and plan.tiles_used < 0.8 * self.best.tiles_used:
+            return (
+                f"You lose most in compute: {idle:,} of the {plan.target.tiles:,} tiles are idle."
+            )
+        return f"You lose most in {phase}. {_ADVICE.get(phase, '')}".strip()
+
+
+def _key(name: str) -> str:
+    return name.replace(" ", "_")
+
+
+def by_hand(layer: Given = None, target: GivenTarget = None) -> ByHand:
+    """Choose the splits yourself. `value` is your plan, and `best` is the planner's.
+
+    Parameters start unsplit, with the planner's method and rewrites. A plan starts as it is.
+    """
+    example = convolution(
+        (28, 28), 3, in_channels=64, out_channels=64, batch=2, padding=1, dtype="half"
+    )
+    layer = without_data(layer)
+    request = free_request(layer, target, example, tiles=64)
+    if isinstance(layer, Plan) and layer.target == request.target:
+        return ByHand(request, layer, is_from_scratch=False)
+    return ByHand(request, best_plan(request), is_from_scratch=True)

@@ -1,0 +1,89 @@
+"""Tighten the memory limit, and watch the best plan move along the frontier."""
+
+from dataclasses import replace
+
+from convlab.conv.frameworks import convolution
+from convlab.planner import report
+from convlab.planner.explanations import frontier
+from convlab.planner.plan import Plan
+from convlab.planner.planning import best_plan
+from convlab.planner.request.request import Request
+from convlab.views.interaction.controls import steps
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.panels.charts.gauges import figure, memory_gauge
+from convlab.views.panels.chip import HALF_PAGE
+from convlab.views.panels.plans.race import Lane, Race, times
+from convlab.views.panels.spacing import AtLeast
+from convlab.views.pictures.plans.curve import chart
+from convlab.views.scene.parts import Column, Row, Swatch, Text
+from convlab.views.scene.picture import Picture
+from convlab.views.widgets.planner._request import Given, GivenTarget, free_request, with_keywords
+
+
+class MemoryLimit(Explorer[Plan]):
+    """Each stop of the slider is the memory of a plan on the frontier, so it needs no search."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, best = request, best_plan(request)
+        self.frontier = frontier(best)
+        found = {plan.temp_bytes: plan for plan in (*self.frontier, best)}
+        smallest, whole = found[min(found)], request.target.bytes_per_tile
+        # Nothing fits the first stop. A limit cannot be more than the tile has.
+        self._plans = {min(smallest.temp_bytes * 3 // 4, whole): smallest}
+        self._plans |= {size: found[size] for size in sorted(found) if size <= whole}
+        start = best.temp_bytes if best.temp_bytes in self._plans else min(self._plans)
+        limit = steps("limit in bytes", start, {f"{size:,}": size for size in self._plans})
+        limit.layout.width = "560px"
+        super().__init__(limit=limit)
+
+    def compute(self) -> Plan:
+        proportion = (self["limit"] + 0.5) / self._request.target.bytes_per_tile
+        request = with_keywords(self._request, available_memory_proportion=proportion)
+        plan = self._plans[self["limit"]]
+        return Plan(replace(plan.scheme, request=request), plan.partition)
+
+    def draw(self, value: Plan) -> Picture:
+        fastest, limit = self.frontier[-1], self["limit"]
+        race = Race(
+            [Lane("this limit", value, stands_out=True), Lane("no limit", fastest)], fastest.cycles
+        )
+        choices = report.choices(value)
+        memory = Column(
+            memory_gauge("Temporary bytes", value.buffers, value.target.bytes_per_tile, limit),
+            *(
+                Text(f"{name.capitalize()}: {text}", 13, width=HALF_PAGE)
+                for name, text in choices.items()
+            ),
+            gap=4,
+        )
+        entries = [
+            figure(times(value.cycles, fastest.cycles), "the fastest plan's cycles"),
+            figure(f"{value.temp_bytes / fastest.temp_bytes:.0%}", "of its memory"),
+            figure(f"{value.partition.steps:,}", f"serial step{'s' * (value.partition.steps > 1)}"),
+            figure(value.method, "method")
+            if value.fits
+            else figure("nothing fits", "this is the smallest plan", "error"),
+        ]
+        return Picture(
+            "The best plan under a memory limit",
+            Row(*(AtLeast(entry, 165) for entry in entries), gap=36),
+            Row(chart(replace(self.frontier, plan=value), 378, 210, limit), memory, gap=22),
+            Column(race, title="Estimated cycles"),
+            legend={
+                "framed: this plan": Swatch("ink", 0),
+                "over the limit": Swatch("error", 0.1),
+                **race.legend,
+            },
+            caption=report.bound(value)
+            if value.fits
+            else f"The plan for {report.shortage(value)}.",
+        )
+
+
+def memory_limit(layer: Given = None, target: GivenTarget = None) -> MemoryLimit:
+    """Trade memory for cycles, for parameters or for the layer of a plan.
+
+    `value` is the best plan under the limit, and `frontier` holds the plans on the curve.
+    """
+    example = convolution((28, 28), 3, in_channels=128, out_channels=128, batch=2, dtype="half")
+    return MemoryLimit(free_request(layer, target, example, tiles=16))

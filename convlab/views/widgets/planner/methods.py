@@ -1,0 +1,114 @@
+"""The five ways in which a tile can multiply, racing on one layer."""
+
+from convlab._support.errors import ConvLabError
+from convlab.conv.frameworks import convolution
+from convlab.planner.methods import METHODS
+from convlab.planner.plan import Plan
+from convlab.planner.request.request import Request
+from convlab.planner.search.search import Goal, Search
+from convlab.views.interaction.controls import choice, steps
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.panels.plans import waste
+from convlab.views.panels.plans.race import Lane, Race
+from convlab.views.panels.spacing import AtLeast
+from convlab.views.scene.parts import Column, Row, Text
+from convlab.views.scene.picture import Picture
+from convlab.views.widgets.planner._request import Given, GivenTarget, free_request, with_keywords
+
+CARD_WIDTH = 168
+ORDER = ("AMP", "SLIC", "HMAC", "VMAC", "OUTER_PRODUCT")
+COUNTS = (1, 2, 3, 4, 8, 16, 17, 32, 64, 128, 256)
+_SLIDERS = {  # a setting of ConvParams: its label and its stops
+    "in_channels": ("in per group", COUNTS),
+    "out_channels": ("out per group", COUNTS),
+    "groups": ("groups", (1, 4, 16, 64, 256)),
+    "field": ("field", (1, 4, 7, 14, 32, 64)),
+    "kernel": ("kernel", (1, 2, 3, 4, 5, 7)),
+}
+
+
+class Methods(Explorer[Plan]):
+    """A slider for the field or kernel sets every axis, once it has moved."""
+
+    plans: dict[str, Plan]
+
+    def __init__(self, request: Request) -> None:
+        self._request, params = request, request.params
+        settings = {name: getattr(params, name) for name in _SLIDERS}
+        self._starts = {
+            name: setting[-1] if isinstance(setting, tuple) else setting
+            for name, setting in settings.items()
+            if setting
+        }
+        sliders = {
+            name: steps(_SLIDERS[name][0], start, sorted({start, *_SLIDERS[name][1]}))
+            for name, start in self._starts.items()
+        }
+        types = sorted({"half", "float", params.input_type})
+        super().__init__(**sliders, dtype=choice("type", params.input_type, types))
+
+    def compute(self) -> Plan:
+        params = self._request.params
+        moved = {name: self[name] for name, start in self._starts.items() if self[name] != start}
+        moved |= {name: [moved[name]] * params.rank for name in {"field", "kernel"} & set(moved)}
+        if self["dtype"] != params.input_type:
+            moved |= {"input_type": self["dtype"], "output_type": self["dtype"]}
+        params = params.replace(**moved)
+        if not params.macs:
+            raise ConvLabError("the kernel does not fit in the field; make the field larger")
+        names = dict.fromkeys((*ORDER, *METHODS))
+        self._lanes = [
+            _lane(
+                name,
+                with_keywords(self._request, params, method=name, disable_transformations=True),
+            )
+            for name in names
+        ]
+        self.plans = {lane.name: lane.plan for lane in self._lanes if lane.plan}
+        return min(self.plans.values(), key=lambda plan: (not plan.fits, plan.cycles))
+
+    def draw(self, value: Plan) -> Picture:
+        lanes = [
+            lane._replace(remark="fastest", stands_out=True) if lane.plan is value else lane
+            for lane in self._lanes
+        ]
+        race = Race(lanes, value.cycles)
+        among = "" if all(plan.fits for plan in self.plans.values()) else ", of those that fit"
+        verdict = f"{value.method} is fastest here{among}." if value.fits else "Nothing fits."
+        tiles = f"{value.target.tiles:,} {value.target.name} tiles"
+        return Picture(
+            "The weights that each method loads for one pass, and its estimated cycles",
+            Row(*map(_card, lanes), gap=15),
+            Column(race, title=f"Estimated cycles on {tiles}, with no optional rewrite"),
+            legend=waste.LEGEND | race.legend,
+            caption=f"{verdict} A grid is one pass's weights, and each row makes one output.",
+        )
+
+
+def _lane(name: str, request: Request) -> Lane:
+    search = Search(request, request.target.tiles, Goal())
+    try:
+        found = search.run()
+    except ConvLabError:
+        return Lane(name, None, search.obstacles.reasons().removeprefix(f"method {name} "))
+    return Lane(name, Plan(found.scheme, found.partition))
+
+
+def _card(lane: Lane) -> AtLeast:
+    if lane.plan is None:
+        body: Column | Text = Text("cannot run this layer", 13, "muted")
+    else:
+        body = waste.pass_card(lane.name, lane.plan, CARD_WIDTH)
+    heading = Text(
+        lane.name + " ★" * lane.stands_out, 16, "ink" if lane.plan else "muted", bold=True
+    )
+    return AtLeast(Column(heading, body, gap=2), CARD_WIDTH, 190)
+
+
+def methods(layer: Given = None, target: GivenTarget = None) -> Methods:
+    """The best plan by each method, for parameters or for the layer of a plan.
+
+    `value` is the fastest of them, and `plans` holds them all by the method's name.
+    """
+    example = convolution((32, 32), 3, in_channels=32, out_channels=32, dtype="half")
+    return Methods(free_request(layer, target, example, tiles=16))

@@ -1,0 +1,117 @@
+"""Switch rewrites on and off, and see what they save in compute and cost in rearranging."""
+
+from typing import Any
+
+import ipywidgets as widgets
+
+from convlab.conv.frameworks import convolution
+from convlab.planner import report
+from convlab.planner.explanations import Difference
+from convlab.planner.plan import Plan
+from convlab.planner.planning import best_plan
+from convlab.planner.request.request import Request
+from convlab.planner.schedule.scheme import Form
+from convlab.views.interaction.controls import steps, toggle
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.panels.plans import waste
+from convlab.views.panels.plans.before_and_after import before_and_after
+from convlab.views.panels.plans.race import Lane, Race
+from convlab.views.panels.spacing import AtLeast
+from convlab.views.scene.parts import Column, Text
+from convlab.views.scene.picture import Picture
+from convlab.views.widgets.planner._request import (
+    Given,
+    GivenTarget,
+    dim_names,
+    free_request,
+    planned,
+    without_data,
+)
+
+FACTORS = (1, 2, 4, 8, 16)
+_ON_DIMS = {"expand": ("im2col on", "expandDims"), "dense": ("dense on", "outChanFlattenDims")}
+
+
+class Rewriting(Explorer[Plan]):
+    def __init__(self, request: Request, start: dict[str, Any]) -> None:
+        """`start` is the `transform` of some plan constraints."""
+        self._request, self._best = request, best_plan(request)
+        self._plain = self._on_amp(False, [], [], 1)
+        problem = Form.of(request).problem
+        names = dim_names(len(problem.axes))
+        self._dims = [dim for dim, axis in enumerate(problem.axes) if max(x.size for x in axis) > 1]
+        controls: dict[str, widgets.Widget] = {
+            "swap": toggle("swap operands", start.get("swapOperands", False))
+        }
+        for kind, (words, key) in _ON_DIMS.items():
+            for dim in self._dims:
+                controls[f"{kind}_{dim}"] = toggle(
+                    f"{words} {names[dim]}", dim in start.get(key, ())
+                )
+        if problem.groups > 1:
+            (factor,) = start.get("combineConvGroupsFactor", [1])
+            controls["merge"] = steps("merge groups", factor, FACTORS)
+        super().__init__(**controls)
+
+    def compute(self) -> Plan:
+        expand, dense = ([dim for dim in self._dims if self[f"{kind}_{dim}"]] for kind in _ON_DIMS)
+        factor = self["merge"] if "merge" in self.controls else 1
+        return self._on_amp(self["swap"], expand, dense, factor)
+
+    def _on_amp(self, swap: bool, expand: list[int], dense: list[int], factor: int) -> Plan:
+        return planned(
+            self._request,
+            method="AMP",
+            swap_operands=swap,
+            expand_dims=expand,
+            out_chan_flatten_dims=dense,
+            combine_groups=[factor],
+        )
+
+    def draw(self, value: Plan) -> Picture:
+        def memory(plan: Plan) -> str:
+            return f"{plan.temp_bytes / 1000:,.0f} kB a tile"
+
+        lanes = [
+            Lane("before", self._plain, memory(self._plain)),
+            Lane("after", value, memory(value), stands_out=True),
+            Lane(
+                "planner's best" if self._best.fits else "smallest plan",
+                self._best,
+                memory(self._best),
+            ),
+        ]
+        race = Race(lanes, self._plain.cycles)
+        tiles = f"{value.target.tiles:,} {value.target.name} tiles"
+        operation = value.operation.replace("_", " ").replace("forward", "forward pass")
+        return Picture(
+            "A layer before and after its rewrites",
+            AtLeast(before_and_after(self._plain, value), height=230),
+            Column(race, title=f"Estimated cycles of the {operation} on {tiles}"),
+            Text(
+                f"Rewrites, with the automatic ones: {report.choices(value)['rewrites']}",
+                13,
+                "muted",
+            ),
+            legend=waste.LEGEND | race.legend,
+            caption=self._verdict(value),
+        )
+
+    def _verdict(self, plan: Plan) -> str:
+        if plan.rewrites == self._plain.rewrites:
+            return "Nothing is rewritten yet. Try a control above."
+        tie = " No plan is faster." if plan.fits and plan.cycles == self._best.cycles else ""
+        return f"After the rewrites it is {Difference(self._plain, plan).summary()}.{tie}"
+
+
+def rewriting(layer: Given = None, target: GivenTarget = None) -> Rewriting:
+    """AMP with the rewrites of your choice, against AMP with none. `value` is your plan.
+
+    `layer` is parameters, or a plan whose rewrites to start from.
+    """
+    example = convolution((64, 64), 5, out_channels=64, dtype="half")
+    layer = without_data(layer)
+    request = free_request(layer, target, example, tiles=16)
+    return Rewriting(
+        request, layer.constraints()["0"]["transform"] if isinstance(layer, Plan) else {}
+    )

@@ -1,0 +1,102 @@
+"""The same convolutions one after another and side by side, on one scale."""
+
+import warnings
+from functools import cache
+
+from convlab._support.errors import ConvLabWarning
+from convlab.conv.params import ConvParams
+from convlab.planner.multi.planning import MultiPlan, plan_multi
+from convlab.planner.target import Target
+from convlab.views.interaction.controls import steps
+from convlab.views.interaction.gradual import Gradual
+from convlab.views.panels.charts.gauges import Banner
+from convlab.views.panels.charts.patches import Patches
+from convlab.views.panels.plans import multi_parts
+from convlab.views.panels.spacing import AtLeast
+from convlab.views.scene.parts import Text
+from convlab.views.scene.picture import Picture
+from convlab.views.widgets.planner._several import Layers, layers_and_target
+
+
+class SerialOrParallel(Gradual[MultiPlan]):
+    def __init__(self, layers: list[ConvParams], target: Target) -> None:
+        self._layers, self._target = layers, target
+        self._plan, self._size = cache(self._planned), (0, 0)
+        counts = sorted({32, 64, 128, 256, 512, 1472, target.tiles})
+        super().__init__(
+            tiles=steps("tiles", target.tiles, {f"{count:,}": count for count in counts}),
+            batch=steps("batch times", 1, (1, 2, 4, 8, 16, 32)),
+            cycle_back_off=steps("cycle back-off", 0.1, (0, 0.05, 0.1, 0.2, 0.4, 0.8)),
+            per_conv_reserved_tiles=steps("reserved tiles", 50, (2, 10, 50, 100, 200, 350)),
+        )
+
+    def compute(self) -> MultiPlan:
+        size = self["tiles"], self["batch"]
+        options = {name: self[name] for name in ("cycle_back_off", "per_conv_reserved_tiles")}
+        is_new = self._size != size
+        self._size, self.serial = size, self._plan(*size, plan_type="serial")
+        if is_new:
+            self.meanwhile(self._serial_alone)
+        self.parallel = self._plan(*size, **options)
+        return min(self.serial, self.parallel, key=lambda plan: plan.cycles)
+
+    def _planned(self, tiles: int, batch: int, **options: object) -> MultiPlan:
+        layers = [layer.replace(batch=layer.batch * batch) for layer in self._layers]
+        with warnings.catch_warnings(action="ignore", category=ConvLabWarning):  # it is drawn
+            return plan_multi(layers, self._target.replace(tiles=tiles), None, "forward", **options)
+
+    def _serial_alone(self) -> Picture:
+        chart = _schedule("Serial", self.serial, self.serial.cycles)
+        chart.across = chart.across._replace(label="")
+        return Picture(
+            f"{len(self._layers)} convolutions in series",
+            chart,
+            AtLeast(Text("Parallel: planning…", bold=True), height=chart.lay_out().height + 20),
+            legend=multi_parts.schedule_legend(self.serial),
+            caption="The parallel plan takes longer to find.",
+        )
+
+    def draw(self, value: MultiPlan) -> Picture:
+        plans = {"Serial": self.serial, "Parallel": self.parallel}
+        longest = max(plan.cycles for plan in plans.values())
+        charts = [
+            _schedule(name, plan, longest) for name, plan in plans.items() if not plan.fallback
+        ]
+        for chart in charts[:-1]:
+            chart.across = chart.across._replace(label="")
+        troubles = [f"There is no parallel plan: {self.parallel.fallback}."] * (len(charts) < 2)
+        troubles += ["Even in series, they do not fit in memory."] * (not self.serial.fits)
+        picture = Picture(
+            f"{len(self._layers)} convolutions in series and in parallel",
+            *charts,
+            *map(Banner, troubles),
+            legend=multi_parts.schedule_legend(value),
+            caption=self._verdict(value, longest),
+        )
+        multi_parts.link_convolutions(picture, *charts)
+        return picture
+
+    def _verdict(self, faster: MultiPlan, longest: int) -> str:
+        if self.parallel.fallback:
+            return "Point at a block to see what it is."
+        if faster.cycles == longest:
+            return "The two take equally long here."
+        return (
+            f"{faster.plan_type.capitalize()} is {longest / faster.cycles:.2f} times as fast here. "
+            "Point at a block to find it in both."
+        )
+
+
+def _schedule(name: str, plan: MultiPlan, longest: int) -> Patches:
+    title = f"{name}: an estimated {plan.cycles:,} cycles"
+    return multi_parts.schedule(plan, title, name=name.lower(), longest=longest, height=150)
+
+
+def serial_or_parallel(
+    layers: Layers = None, target: Target | str | None = None
+) -> SerialOrParallel:
+    """Plan the forward pass of 2 to 8 layers both ways; by default an Inception block on a Mk2.
+
+    `serial` and `parallel` are the two multi-plans, and `value` is the faster one.
+    """
+    return SerialOrParallel(*layers_and_target(layers, target, Target.named("mk2")))

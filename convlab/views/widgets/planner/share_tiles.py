@@ -1,0 +1,89 @@
+"""Share the tiles among several convolutions by hand, against the planner."""
+
+import warnings
+
+from convlab._support.errors import ConvLabError, ConvLabWarning
+from convlab.conv.params import ConvParams
+from convlab.planner.multi.by_hand import plan_on_shares
+from convlab.planner.multi.planning import MultiPlan, plan_multi
+from convlab.planner.multi.shares import tile_pair_shares
+from convlab.planner.target import Target
+from convlab.views.interaction.controls import slider
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.panels.charts.gauges import figure, figures
+from convlab.views.panels.plans import multi_parts
+from convlab.views.scene.picture import Picture
+from convlab.views.widgets.planner._several import Layers, layers_and_target
+
+
+class ShareTiles(Explorer[MultiPlan]):
+    """The largest convolution has no slider: it takes the tiles that the others leave."""
+
+    def __init__(self, layers: list[ConvParams], target: Target) -> None:
+        self._layers, self._target, self._tiles = layers, target, target.tiles // 2 * 2
+        if self._tiles < 2 * len(layers):
+            raise ConvLabError(
+                f"{len(layers)} convolutions need a pair of tiles each, and the target has "
+                f"{target.tiles} tiles; give it at least {2 * len(layers)}"
+            )
+        self._largest = max(range(len(layers)), key=lambda number: layers[number].macs)
+        with warnings.catch_warnings(action="ignore", category=ConvLabWarning):
+            self.serial = plan_multi(layers, target, plan_type="serial")
+            self.planned = plan_multi(layers, target)
+        sliders = {
+            f"conv_{number}": slider(f"conv {number}", share, 2, self._tiles - 2 * len(layers) + 2)
+            for number, share in enumerate(tile_pair_shares([1] * len(layers), self._tiles))
+            if number != self._largest
+        }
+        for control in sliders.values():
+            control.step = 2
+        super().__init__(**sliders)
+
+    def compute(self) -> MultiPlan:
+        shares = [control.value for control in self.controls.values()]
+        if sum(shares) > self._tiles - 2:
+            raise ConvLabError(
+                f"the sliders take {sum(shares):,} of the {self._tiles:,} tiles, but conv "
+                f"{self._largest} needs at least 2; take some back"
+            )
+        shares.insert(self._largest, self._tiles - sum(shares))
+        plan = plan_on_shares(self._layers, self._target, shares)
+        self.shares = shares
+        return plan
+
+    def draw(self, value: MultiPlan) -> Picture:
+        rivals = {"the planner's shares": self.planned.cycles, "in series": self.serial.cycles}
+        if self.planned.fallback:
+            del rivals["the planner's shares"]
+        best = min(rivals.values())
+        chart = multi_parts.schedule(
+            value, "", longest=max(rivals.values()), markers=[(best, "the time to beat")]
+        )
+        is_ahead = value.cycles < best and value.fits
+        slowest = max(range(len(value.plans)), key=lambda number: value.plans[number].cycles)
+        picture = Picture(
+            f"{len(self._layers)} convolutions on shares of {self._target.tiles:,} tiles",
+            figures(
+                figure(
+                    f"{value.cycles:,} cycles",
+                    "estimated, on your shares",
+                    "output" if is_ahead else "ink",
+                ),
+                *(figure(f"{cycles:,}", name, "muted") for name, cycles in rivals.items()),
+            ),
+            *multi_parts.members(value),
+            chart,
+            legend=multi_parts.schedule_legend(value),
+            caption=f"{'You are ahead! ' * is_ahead}Conv {slowest} is the slowest. The sliders "
+            f"leave {self.shares[self._largest]:,} tiles for conv {self._largest}, the largest.",
+        )
+        multi_parts.link_convolutions(picture, chart)
+        return picture
+
+
+def share_tiles(layers: Layers = None, target: Target | str | None = None) -> ShareTiles:
+    """Choose how many tiles each of 2 to 8 layers gets; by default an Inception block on 256.
+
+    `value` is your multi-plan and `shares` your tile counts. `planned` and `serial` are its rivals.
+    """
+    return ShareTiles(*layers_and_target(layers, target, Target.named("mk2", tiles=256)))

@@ -1,0 +1,1 @@
+"""Widgets about number formats and rounding. Start at `number_formats.py`."""

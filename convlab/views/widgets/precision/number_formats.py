@@ -1,0 +1,160 @@
+"""One number, bit by bit, in each format that tiles store."""
+
+from math import isfinite, log2
+from typing import Any
+
+import ipywidgets
+import ml_dtypes
+import numpy as np
+
+from convlab._support.errors import ConvLabError
+from convlab.conv.formats import FORMATS
+from convlab.views.interaction.controls import slider
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.panels.charts.patches import Patch, Patches, Scale
+from convlab.views.scene.parts import Grid, Row, Swatch, Table
+from convlab.views.scene.picture import Picture
+from convlab.views.widgets.precision._precision import amount, finite_numbers, percent, power
+
+DTYPES: dict[str, Any] = {
+    "float": np.float32,
+    "half": np.float16,
+    "F143": ml_dtypes.float8_e4m3fnuz,
+    "F152": ml_dtypes.float8_e5m2fnuz,
+}
+FIELDS = {"sign": "muted", "exponent": "accent", "fraction": "series0"}
+NORMAL, SUBNORMAL = ("series6", 0.7), ("series6", 0.2)
+POINT = 9  # the column at which every format's fraction starts, so that like bits line up
+REACH = 28  # the chart of ranges shows this many powers of two on each side of 1
+
+
+class NumberFormats(Explorer[dict[str, float]]):
+    def __init__(self, number: float) -> None:
+        box = ipywidgets.FloatText(number, description="number", layout={"width": "250px"})
+        box.style.description_width = "initial"
+        super().__init__(number=box, doublings=slider("doublings", 0, -24, 24))
+
+    @property
+    def _exact(self) -> float:
+        return self["number"] * 2.0 ** self["doublings"]
+
+    def compute(self) -> dict[str, float]:
+        if not isfinite(self._exact):
+            raise ConvLabError(f"the number is {amount(self._exact)}; type a finite one")
+        return {name: float(FORMATS[name].round(self._exact)) for name in DTYPES}
+
+    def select(self, grid: str, rows: range, columns: range) -> None:
+        name = list(DTYPES)[rows.start]
+        places = _columns(name)
+        flips = sum(1 << (places[-1] - column) for column in columns if column in places)
+        code = np.array(_code(name, self.value[name]) ^ flips, f"u{len(places) // 8}")
+        if isfinite(flipped := float(code.view(DTYPES[name]))):
+            self.set(number=flipped, doublings=0)
+
+    def draw(self, value: dict[str, float]) -> Picture:
+        exact = self._exact
+        rows = [[amount(stored, 9), _verdict(stored, exact)] for stored in value.values()]
+        colours = ["error" if row[1].endswith("flow") else "ink" for row in rows]
+        table = Table(["stored", "error"], rows, colours=colours)
+        return Picture(
+            f"{amount(exact)} in each number format",
+            Row(_bits(value), table, gap=16, align=1, title=f"How {amount(exact, 8)} is stored"),
+            Row(_ranges(exact), _limits(), gap=4, title="What each format can hold"),
+            legend={f"{field} bit": Swatch(colour, 0.45) for field, colour in FIELDS.items()}
+            | {"all bits in use": Swatch(*NORMAL), "subnormal: fewer bits": Swatch(*SUBNORMAL)},
+            caption="Hover on a bit to see what it is worth, or click on it to flip it.",
+        )
+
+
+def _verdict(stored: float, exact: float) -> str:
+    if stored == exact:
+        return "exact"
+    return percent(abs(stored / exact - 1)) if stored else "underflow"
+
+
+def _columns(name: str) -> range:
+    stop = POINT + FORMATS[name].fraction_bits
+    return range(stop - 8 * np.dtype(DTYPES[name]).itemsize, stop)
+
+
+def _code(name: str, stored: float) -> int:
+    return int(np.array(stored, DTYPES[name]).view(f"u{len(_columns(name)) // 8}"))
+
+
+def _bits(value: dict[str, float]) -> Grid:
+    colours, texts, notes = np.full((3, len(value), 32), "", object)
+    for row, (name, stored) in enumerate(value.items()):
+        places = _columns(name)
+        texts[row, places] = list(f"{_code(name, stored):0{len(places)}b}")
+        exponent = int("".join(texts[row, places.start + 1 : POINT]), 2)
+        for column in places:
+            field = "fraction" if column >= POINT else "exponent" if column > places[0] else "sign"
+            colours[row, column] = FIELDS[field]
+            notes[row, column] = f"{name}: {_meaning(name, field, exponent, column, stored)}"
+    strengths = np.where(texts == "1", 0.45, 0.08)
+    look: dict[str, Any] = {"cell": 23, "cell_width": 18, "label_width": 44, "selectable": True}
+    return Grid(
+        "bits",
+        colours.shape,
+        colours,
+        strength=strengths,
+        text=texts,
+        notes=notes,
+        row_labels=list(value),
+        **look,
+    )
+
+
+def _meaning(name: str, field: str, exponent: int, column: int, stored: float) -> str:
+    if not isfinite(stored):
+        return f"this pattern is set aside to mean {amount(stored)}."
+    bias = 1 - FORMATS[name].lowest_exponent
+    scale = max(exponent, 1) - bias
+    if field == "sign":
+        return "the sign is 0 for a positive number and 1 for a negative one."
+    if field == "fraction":
+        worth = scale - (column - POINT + 1)
+        return f"at this exponent, this bit is worth {power(2, worth)} = {amount(2.0**worth)}."
+    product = f"{amount(abs(stored) / 2.0**scale, 8)} × {power(2, scale)}"
+    if exponent == 0:
+        return (
+            f"an exponent of 0 marks a subnormal number, with no leading 1. Its size is {product}."
+        )
+    return f"the exponent is {exponent}, less a bias of {bias}. The number's size is {product}."
+
+
+def _limits() -> Table:
+    forms = (FORMATS[name] for name in DTYPES)
+    rows = [[amount(form.largest, 5), percent(form.roundoff)] for form in forms]
+    return Table(["largest", "worst error"], rows)
+
+
+def _ranges(exact: float) -> Patches:
+    patches = []
+    for row, name in enumerate(DTYPES):
+        form, up = FORMATS[name], (row + 0.12, row + 0.88)
+        least, normal, most = log2(form.smallest), form.lowest_exponent, log2(form.largest)
+        note = (
+            f"{name} holds sizes from {amount(2.0**normal, 3)} to {amount(form.largest, 5)} to "
+            f"within {percent(form.roundoff)}. Subnormal numbers go on down to "
+            f"{amount(form.smallest, 3)}, with fewer and fewer bits."
+        )
+        if normal > -REACH:
+            patches.append(Patch((least, normal), up, *SUBNORMAL, note))
+        patches.append(Patch((normal, most), up, *NORMAL, note))
+    ticks: dict[float, str] = {log2(10.0**n): power(10, n) if n else "1" for n in range(-8, 9, 2)}
+    return Patches(
+        "range",
+        patches,
+        Scale(-REACH, REACH, ticks),
+        Scale(len(DTYPES), 0, {row + 0.5: name for row, name in enumerate(DTYPES)}),
+        590,
+        92,
+        left=47,
+        markers=[(log2(abs(exact)) if exact else -REACH, amount(abs(exact), 4))],
+    )
+
+
+def number_formats(number: float = 0.1) -> NumberFormats:
+    """See a number's bits in float, half and both FP8 formats. `value` is what each one stores."""
+    return NumberFormats(float(finite_numbers("number", number, most=1)[0]))

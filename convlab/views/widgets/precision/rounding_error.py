@@ -1,0 +1,210 @@
+"""The error of one layer on simulated tiles, against its formats, its split and its rounding."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convlab._support.errors import ConvLabError, ConvLabWarning
+from convlab._support.wording import counted
+from convlab.conv import reference
+from convlab.conv.frameworks import matmul
+from convlab.conv.operations import Array, checked, random_operands
+from convlab.conv.params import ConvParams
+from convlab.planner.plan import Plan
+from convlab.planner.planning import plan
+from convlab.planner.target import Target
+from convlab.simulator.run import Run, simulate
+from convlab.views.interaction.controls import choice, steps
+from convlab.views.interaction.gradual import Gradual
+from convlab.views.interaction.subject import Subject, params_of
+from convlab.views.panels.charts.dots import Dots, Logarithmic, Series, ratios
+from convlab.views.scene.parts import Column, Row, Table, Text
+from convlab.views.scene.picture import Picture
+from convlab.views.widgets.precision._precision import COLOURS, ROUNDINGS, percent, relative_error
+
+MOST_MACS = 2**28  # a change of data or rounding simulates the layer up to 28 times
+SPLITS = (1, 2, 4, 8, 16, 32, 64)
+TARGET = Target.named("c600")  # the chip that multiplies FP8
+LEAST_DRAWN = 1e-4
+OWN = "your own"
+
+
+class Recipe(NamedTuple):
+    operands: str
+    sums: str
+
+    @property
+    def colour(self) -> str:
+        return COLOURS[self.sums if self.operands == "half" else self.operands]
+
+
+class Error(NamedTuple):
+    storing: float
+    summing: float
+    total: float
+
+
+RECIPES = {
+    "F152": Recipe("F152", "half"),
+    "F143": Recipe("F143", "half"),
+    "half": Recipe("half", "half"),
+    "half, float sums": Recipe("half", "float"),
+}
+
+
+class RoundingError(Gradual[Run]):
+    def __init__(self, params: ConvParams, own: tuple[Array, Array] | None) -> None:
+        x, w = random_operands(params, integers=None)
+        self._data = {OWN: own} if own else {}
+        self._data |= {"both signs": (x, w), "all positive": (abs(x) / 4, abs(w) / 4)}
+        self._params, self._plans = params, _plans(params)
+        self._error = cache(self._measure)
+        self._references: dict[tuple[str, str], tuple[Array, Array]] = {}
+        splits = sorted({split for _, split in self._plans})
+        super().__init__(
+            formats=choice("operands", "half", list(RECIPES)),
+            data=choice("data", next(iter(self._data)), list(self._data)),
+            rounding=choice("rounding", "nearest", ROUNDINGS),
+            split=steps("input channel split", splits[0], splits),
+        )
+
+    def compute(self) -> Run:
+        name, split, setting = self["formats"], self["split"], (self["data"], self["rounding"])
+        if (name, split) not in self._plans:
+            raise ConvLabError(
+                f"{self._params.in_channels:,} input channels are too few to split {split} ways "
+                f"in {name}; choose a smaller split"
+            )
+        self._shown: dict[tuple[str, int], Error] = {}
+        for key in sorted(self._plans, key=lambda key: key[1] != split):
+            if key[1] != split:  # so the table is complete
+                self.meanwhile(self._picture)
+            self._shown[key] = self._error(*key, *setting)
+        self.errors = {key: self._shown[key].total for key in self._plans}
+        return self._run(name, split, *setting)
+
+    def _run(self, name: str, split: int, data: str, rounding: str) -> Run:
+        stored = RECIPES[name].operands
+        with warnings.catch_warnings(action="ignore", category=ConvLabWarning):
+            return simulate(
+                self._plans[name, split],
+                *self._data[data],
+                formats=None if stored == "half" else (stored, stored),
+                stochastic_seed=0 if rounding == "stochastic" else None,
+            )
+
+    def _measure(self, name: str, split: int, data: str, rounding: str) -> Error:
+        run = self._run(name, split, data, rounding)
+        key = data, RECIPES[name].operands  # no split or rounding of sums changes the references
+        if key not in self._references:
+            with np.errstate(invalid="ignore"):
+                exact = reference.forward(self._params, *self._data[data])
+                self._references[key] = exact, reference.forward(self._params, *run.operands)
+        exact, as_stored = self._references[key]
+        pairs = ((as_stored, exact), (run.output, as_stored), (run.output, exact))
+        return Error(*(relative_error(*pair) for pair in pairs))
+
+    def draw(self, value: Run) -> Picture:
+        return self._picture()
+
+    def _picture(self) -> Picture:
+        chosen, waiting = (self["formats"], self["split"]), len(self._plans) - len(self._shown)
+        shown = {name: error for (name, split), error in self._shown.items() if split == chosen[1]}
+        table = Table(
+            ["", "storing", "summing", "both"],
+            [[name, *map(percent, error)] for name, error in shown.items()],
+            "<>>>",
+            title=f"Error with each sum on {counted(chosen[1], 'tile')}",
+            colours=["ink" if name == chosen[0] else "muted" for name in shown],
+        )
+        key = Text(
+            "Storing: from rounding the operands.\nSumming: from rounding the partial sums and the "
+            "result. Sums are kept in half, unless it says float.",
+            13,
+            "muted",
+            width=340,
+        )
+        return Picture(
+            "The error of a simulated layer, for each format and split",
+            Row(_chart(self._shown, chosen), Column(table, key), gap=20),
+            caption=_verdict(RECIPES[chosen[0]], self._shown[chosen])
+            + f" Simulating {counted(waiting, 'more run')}…" * bool(waiting),
+        )
+
+
+def _verdict(recipe: Recipe, error: Error) -> str:
+    if not np.isfinite(error.storing):
+        return f"The operands overflow {recipe.operands}; they need a scale, or a wider format."
+    if not np.isfinite(error.summing):
+        return "The sums overflow half; scale the operands down."
+    if not error.total:
+        return "Nothing had to be rounded, so the result is exact."
+    if error.storing > error.summing:
+        return f"Most of the error comes from storing the operands in {recipe.operands}."
+    return f"Most of the error comes from summing in {recipe.sums} and storing the result in half."
+
+
+def _plans(params: ConvParams) -> dict[tuple[str, int], Plan]:
+    """For each recipe and split that can be had. Nothing else may cut a sum short."""
+    pinned: dict[str, Any] = {"method": "AMP", "swap_operands": False, "in_serial_split": 1}
+    pinned["kernel_split"] = [1] * max(params.rank, 2)
+    plans = {}
+    for name, recipe in RECIPES.items():
+        kind = "half" if recipe.operands == "half" else "quarter"
+        layer = params.replace(input_type=kind, output_type="half")
+        for split in SPLITS:
+            quietly = warnings.catch_warnings(action="ignore", category=ConvLabWarning)
+            with quietly, suppress(ConvLabError):
+                plans[name, split] = plan(
+                    layer, TARGET, partials_type=recipe.sums, in_channel_split=split, **pinned
+                )
+    return plans
+
+
+def _chart(errors: Mapping[tuple[str, int], Error], chosen: tuple[str, int]) -> Dots:
+    def point(name: str, split: int) -> tuple[float, float]:
+        return split, np.nan_to_num(errors[name, split].total, nan=np.inf)
+
+    lines = []
+    for name, recipe in RECIPES.items():
+        if splits := sorted(split for other, split in errors if other == name):
+            notes = [
+                f"{name}, with each sum on {counted(split, 'tile')}: "
+                f"{percent(errors[name, split].total)}."
+                for split in splits
+            ]
+            points = [point(name, split) for split in splits]
+            lines.append(Series(points, recipe.colour, notes, name=name))
+    highest = max([0.1, *(error.total for error in errors.values() if np.isfinite(error.total))])
+    up = ratios(
+        LEAST_DRAWN, 1.6 * highest, lambda share: f"{100 * share:g}%", "error of the output"
+    )
+    ticks: dict[float, str] = {split: str(split) for split in SPLITS}
+    across = Logarithmic(0.75, 80, ticks, "tiles that share each sum")
+    return Dots("errors", [], across, up, 350, 250, lines, point(*chosen), left=52)
+
+
+def rounding_error(
+    layer: Subject = None, x: ArrayLike | None = None, w: ArrayLike | None = None
+) -> RoundingError:
+    """Simulate a layer's forward pass on a C600 in four precisions, with sums split 1 to 64 ways.
+
+    The default layer adds up 8,192 products for each output. `value` is the chosen run, and
+    `errors` maps (operands, split) to the error against float64, as a share of the output.
+    """
+    params = matmul(8, 8192, 8) if layer is None else params_of(layer)
+    if not 0 < params.macs <= MOST_MACS:
+        raise ConvLabError(
+            f"the layer has {params.macs:,} MACs, and this widget takes from 1 to {MOST_MACS:,}; "
+            "a smaller batch or field leaves the length of each sum as it is"
+        )
+    if x is None and w is None:
+        return RoundingError(params, None)
+    if x is None or w is None:
+        raise ConvLabError("give both x and w, or neither")
+    return RoundingError(params, (checked(params, "input", x), checked(params, "weights", w)))

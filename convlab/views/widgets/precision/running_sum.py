@@ -1,0 +1,151 @@
+"""A long sum that is rounded after every addition."""
+
+from math import floor, frexp, ldexp
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from convlab._support.errors import one_of
+from convlab.conv.formats import FORMATS, Format
+from convlab.conv.operations import Array
+from convlab.views.interaction.controls import choice, steps
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.panels.charts.dots import Dots, Series
+from convlab.views.panels.charts.gauges import figure, figures
+from convlab.views.panels.charts.patches import Patch, Scale, counting
+from convlab.views.scene.parts import Swatch
+from convlab.views.scene.picture import Picture
+from convlab.views.widgets.precision._precision import (
+    COLOURS,
+    ROUNDINGS,
+    amount,
+    finite_numbers,
+    percent,
+    relative_error,
+)
+
+MOST_TERMS = 20_000
+MOST_COLUMNS = 60
+STRENGTH = 0.6
+NOTICEABLE = 0.01  # an error
+FACTORS = (0.001, 0.01, 0.1, 1, 3, 10, 30, 100)
+
+
+class RunningSum(Explorer[float]):
+    def __init__(self, terms: Array, kept_in: str) -> None:
+        self._given = terms
+        super().__init__(
+            format=choice("sum kept in", kept_in, list(COLOURS)),
+            rounding=choice("rounding", "nearest", ROUNDINGS),
+            factor=steps("terms times", 1, FACTORS),
+            pieces=steps("pieces", 1, (1, 2, 4, 8, 16, 32, 64, 128, 256)),
+        )
+
+    def compute(self) -> float:
+        self.terms = self._given * self["factor"]
+        generator = np.random.default_rng(0) if self["rounding"] == "stochastic" else None
+        self._own = _sums_in_pieces(self.terms, self["pieces"], FORMATS[self["format"]], generator)
+        with np.errstate(invalid="ignore"):
+            earlier = np.cumsum(np.r_[0, self._own[:-1, -1]])
+            self.totals = (earlier[:, None] + self._own).ravel()[: len(self.terms)]
+        return float(self.totals[-1])
+
+    def draw(self, value: float) -> Picture:
+        name, exact = self["format"], np.cumsum(self.terms)
+        lost = (np.diff(self.totals[np.isfinite(self.totals)], prepend=0) == 0).nonzero()[0]
+        lost = lost[self.terms[lost] != 0]
+        error = relative_error(value, exact[-1])
+        headline = figures(
+            figure(amount(value), f"the sum in {name}", "ink" if error < NOTICEABLE else "error"),
+            figure(amount(exact[-1]), "the exact sum"),
+            figure(percent(error), "error"),
+            figure(f"{len(lost):,} of {len(exact):,}", "terms changed nothing"),
+        )
+        legend = {f"in {name}": Swatch(COLOURS[name], STRENGTH), "dotted: exact": Swatch("ink", 1)}
+        if not np.isfinite(value):
+            legend["overflowed"] = Swatch("error", 0.15)
+        return Picture(
+            f"A running sum of {len(exact):,} terms in {name}",
+            headline,
+            _chart(exact, self.totals, name),
+            legend=legend,
+            caption=self._story(FORMATS[name], lost, error),
+        )
+
+    def _story(self, form: Format, lost: Array, error: float) -> str:
+        if len(broken := np.flatnonzero(~np.isfinite(self.totals))):
+            return (
+                f"At term {broken[0] + 1:,} the sum passes {amount(form.largest)}, the largest "
+                f"{form.name}. It becomes {amount(self.totals[broken[0]])}, and never recovers."
+            )
+        if self["rounding"] == "stochastic":
+            return "Each sum is rounded up or down by chance, so that on average nothing is lost."
+        if len(lost):
+            before, term = self._own.flat[lost[0]], self.terms[lost[0]]
+            return (
+                f"Term {lost[0] + 1:,} is the first to be lost: {amount(before)} + {amount(term)} "
+                f"rounds back to {amount(before)} in {form.name}."
+            )
+        if error >= NOTICEABLE:
+            return f"No term is lost, but each sum is rounded to {form.name}, and that adds up."
+        if self["pieces"] > 1:
+            return f"No term is lost. Each piece is summed in {form.name}, and the pieces exactly."
+        return "No term is lost."
+
+
+def _sums_in_pieces(
+    terms: Array, pieces: int, form: Format, generator: np.random.Generator | None
+) -> Array:
+    """Each piece's own running total, as (pieces, terms in a piece)."""
+    rows = np.pad(terms, (0, -len(terms) % pieces)).reshape(pieces, -1)
+    return np.array([_running_totals(row, form, generator) for row in rows])
+
+
+def _running_totals(terms: Array, form: Format, generator: np.random.Generator | None) -> Array:
+    """`form.round` after every addition, spelt out: on one number, NumPy is far slower."""
+    chances = generator.random(len(terms)).tolist() if generator else None
+    smallest, largest = form.smallest, form.largest
+    totals, total = np.empty(len(terms)), 0.0
+    for index, term in enumerate(terms.tolist()):
+        total += term
+        if abs(total) < 2 * largest:
+            gap = max(ldexp(1, frexp(total)[1] - 1 - form.fraction_bits), smallest)
+            total = gap * (floor(total / gap + chances[index]) if chances else round(total / gap))
+        if abs(total) > largest:
+            totals[index:] = form.round(total)
+            break
+        totals[index] = total
+    return totals
+
+
+def _chart(exact: Array, totals: Array, name: str) -> Dots:
+    """A column for the total after each of some of the terms, under a line for the exact total."""
+    heights = np.r_[0, 0 if exact.any() else 1, exact, totals[np.isfinite(totals)]]
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(heights.min(), heights.max())
+    up = Scale(ticks[0], ticks[-1], {tick: amount(tick, 5) for tick in ticks}, "running total")
+    counts = np.unique(np.linspace(0, len(exact), MOST_COLUMNS + 1).round().astype(int)).tolist()
+    half_width, columns = 0.4 * len(exact) / (len(counts) - 1), []
+    for count in counts[1:]:
+        total, sides = totals[count - 1], (count - half_width, count + half_width)
+        note = (
+            f"After term {count:,} the total is {amount(total)} in {name}, "
+            f"and should be {amount(exact[count - 1])}."
+        )
+        columns.append(
+            Patch(sides, (0, total), COLOURS[name], STRENGTH, note)
+            if np.isfinite(total)
+            else Patch(sides, (up.start, up.stop), "error", 0.15, note)
+        )
+    across = counting(len(exact), "terms added")._replace(stop=len(exact) + half_width)
+    line = Series([(0, 0), *((count, exact[count - 1]) for count in counts[1:])], "ink")
+    return Dots("totals", columns, across, up, 740, 220, [line], left=84)
+
+
+def running_sum(terms: ArrayLike | None = None, kept_in: str = "half") -> RunningSum:
+    """Add up `terms`, by default 3,000 ones, in a narrow format.
+
+    `value` is the sum, and `totals` holds the running total after each of the `terms`.
+    """
+    given = np.ones(3000) if terms is None else finite_numbers("terms", terms, MOST_TERMS)
+    return RunningSum(given, one_of("number format", kept_in, COLOURS))
