@@ -2,17 +2,22 @@
 
 import ast
 import re
+from collections import Counter
+from pathlib import Path
 
 import nbformat
+import papermill
 import pytest
 
 from convlab.workbook.exercises import exercises_of
-from tests.chapters import CHAPTERS, cells_of
+from tests.chapters import CHAPTERS, cells_of, is_parameters, parameters_of
 
 pytestmark = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
 
 MOST_LINES = 6
 MOST_LINES_OF_A_FUNCTION = 12  # a blank with its docstring, or a definition worth reading whole
+MOST_LINES_OF_A_MODEL = 20  # from chapter 14 on, a chapter builds its subject in its own cells
+MOST_PARAMETERS = 8
 
 
 def outputs_of(path):
@@ -43,17 +48,81 @@ def test_no_output_escapes_comparison(path):
 
 
 def test_cells_are_short_and_hold_no_plotting_code(path):
+    longest = MOST_LINES_OF_A_MODEL if int(path.name[:2]) >= 14 else MOST_LINES_OF_A_FUNCTION
     for cell in cells_of(path, "code"):
         lines = [line for line in cell.source.splitlines() if line.strip()]
-        defines = any(line.startswith("def ") for line in lines)
-        assert 1 <= len(lines) <= (MOST_LINES_OF_A_FUNCTION if defines else MOST_LINES), cell.source
+        defines = any(line.startswith(("def ", "class ")) for line in lines)
+        most = MOST_PARAMETERS if is_parameters(cell) else longest if defines else MOST_LINES
+        assert 1 <= len(lines) <= most, cell.source
         assert not re.search(r"matplotlib|\bplt\.", cell.source)
 
 
-def test_opens_with_a_question_and_asserts_its_claims(path):
+def test_opens_with_a_question_and_what_the_reader_will_learn(path):
     opening = cells_of(path, "markdown")[0].source
-    assert opening.startswith("# ") and "?" in opening
-    assert any(re.search(r"^\s*assert ", cell.source, re.M) for cell in cells_of(path, "code"))
+    assert opening.startswith(f"# {path.name[:2]} · ") and "?" in opening
+    assert re.search(r"After this chapter you can:\**\n\n- .+\n- ", opening)
+
+
+def test_ends_with_a_summary_and_further_reading(path):
+    prose = "\n".join(cell.source for cell in cells_of(path, "markdown"))
+    assert re.findall(r"^## (.+)", prose, re.M)[-2:] == ["Summary", "Further reading"]
+
+
+def test_links_lead_somewhere(path):
+    prose = "\n".join(cell.source for cell in cells_of(path, "markdown"))
+    for link in re.findall(r"\]\((?!https?:)([^)#]+\.(?:ipynb|md))", prose):
+        assert (path.parent / link).exists(), link
+
+
+def test_has_parameters_that_papermill_can_read_and_the_chapter_uses(path):
+    parameters = parameters_of(path)
+    assert parameters and list(papermill.inspect_notebook(str(path))) == list(parameters)
+    read = {
+        node.id
+        for cell in cells_of(path, "code")
+        for node in ast.walk(ast.parse(cell.source))
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+    }
+    assert parameters.keys() <= read
+
+
+def test_its_claims_are_tested(path):
+    assert (Path(__file__).parents[1] / "claims" / f"chapter_{path.name[:2]}.py").exists()
+
+
+def test_every_assert_says_what_it_means(path):
+    for cell in cells_of(path, "code"):
+        for node in ast.walk(ast.parse(cell.source)):
+            assert not isinstance(node, ast.Assert) or node.msg, f"add a message:\n{cell.source}"
+
+
+def names_set_by(node):
+    """The notebook's variables that this code sets, leaving out those that only count a loop."""
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        return {node.name}
+    if isinstance(node, ast.Name):
+        return {node.id} - {"_"} if isinstance(node.ctx, ast.Store) else set()
+    counter = node.target if isinstance(node, ast.For | ast.comprehension) else None
+    parts = (part for part in ast.iter_child_nodes(node) if part is not counter)
+    return set().union(*map(names_set_by, parts))
+
+
+def test_no_name_is_used_for_two_things(path):
+    trees = [ast.parse(cell.source) for cell in cells_of(path, "code")]
+    counters = {
+        name
+        for tree in trees
+        for loop in tree.body
+        if isinstance(loop, ast.For)
+        for name in names_set_by(loop.target)
+    }
+    uses = Counter([*counters, *(name for tree in trees for name in names_set_by(tree))])
+    assert [name for name, count in uses.items() if count > 1] == []
+
+
+def test_uses_public_names_only(path):
+    for cell in cells_of(path, "code"):
+        assert not re.search(r"(from|import) convlab\.|\bcl\.[\w.]*\b_", cell.source), cell.source
 
 
 def test_asks_for_a_prediction_and_checks_three_exercises(path):
