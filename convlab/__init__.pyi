@@ -17,6 +17,10 @@ from convlab.conv.operations import forward_operands as forward_operands
 from convlab.conv.operations import forward_result as forward_result
 from convlab.conv.operations import random_operands as random_operands
 from convlab.conv.params import ConvParams as ConvParams
+from convlab.conv.quantization import Quantization as Quantization
+from convlab.networks.accounts.energy import EnergyPrices as EnergyPrices
+from convlab.networks.accounts.energy import energy as energy
+from convlab.networks.accounts.roofline import roofline as roofline
 from convlab.networks.network import Layer as Layer
 from convlab.networks.network import Network as Network
 from convlab.networks.planning import NetworkPlan as NetworkPlan
@@ -37,6 +41,7 @@ from convlab.simulator.comparison import compare as compare
 from convlab.simulator.layouts.layout import Layout as Layout
 from convlab.simulator.layouts.layout import Tiled as Tiled
 from convlab.simulator.matmul import simulate_matmul as simulate_matmul
+from convlab.simulator.plain import simulate_plainly as simulate_plainly
 from convlab.simulator.run import Run as Run
 from convlab.simulator.run import simulate as simulate
 from convlab.simulator.training import training_step as training_step

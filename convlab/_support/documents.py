@@ -3,7 +3,8 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +19,28 @@ DEEPEST_NESTING = 32
 
 def read_document(path: Path) -> Any:
     """The lists, dicts and values in a JSON, JSON Lines or YAML file."""
-    text = read_text(path)
-    if path.suffix.lower().startswith(".json") and sum(map(text.count, ",{")) > MOST_VALUES:
+    text, suffix = read_text(path), path.suffix.lower()
+    if suffix not in (".json", ".jsonl"):
+        return read_yaml(text)
+    if sum(map(text.count, ",{")) > MOST_VALUES:
         raise ConvLabError(f"the JSON is over the limit of {MOST_VALUES:,} values; split it")
-    try:
-        if path.suffix.lower() == ".jsonl":
-            return [_json(line, number) for number, line in enumerate(text.split("\n"), 1)
-                    if line.strip()]  # fmt: skip
-        if path.suffix.lower() == ".json":
+    with _parsing():
+        if suffix == ".json":
             return _json(text)
+        lines = enumerate(text.split("\n"), 1)
+        return [_json(line, number) for number, line in lines if line.strip()]
+
+
+def read_yaml(text: str) -> Any:
+    with _parsing():
         _require_modest(text)
         return yaml.load(text, _Loader)
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
     except ConvLabError:
         raise
     except (yaml.YAMLError, ValueError) as error:
@@ -52,7 +64,8 @@ def _json(text: str, first_line: int = 1) -> Any:
         raise ConvLabError("the JSON is nested too deeply; flatten it") from None
 
 
-class _Loader(yaml.CSafeLoader):
+# The C loader is ten times as quick, but a browser has none.
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """PyYAML keeps the last of two equal keys without a word; this refuses them."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:

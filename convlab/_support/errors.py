@@ -11,6 +11,10 @@ class ConvLabError(ValueError):
     """A refusal. Its message gives the cause, the numbers and a remedy."""
 
 
+class UnknownKey(ConvLabError):
+    """A key that is misspelt, as opposed to a bad value."""
+
+
 class ConvLabWarning(UserWarning):
     """Work that went ahead, but not quite as it was asked for."""
 
@@ -40,4 +44,4 @@ def refusals_at(place: object) -> Iterator[None]:
     try:
         yield
     except ConvLabError as error:
-        raise ConvLabError(f"{place}: {error}") from None
+        raise type(error)(f"{place}: {error}") from None

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
-from convlab._support.errors import ConvLabError, suggestion
+from convlab._support.errors import ConvLabError, UnknownKey, suggestion
 
 
 def whole_number(name: str, value: object, minimum: int = 0) -> int:
@@ -72,7 +72,7 @@ class Schema(BaseModel):
             known = [field.alias or name for name, field in cls.model_fields.items()]
             for key in data:
                 if key not in known:
-                    raise ConvLabError(f"unknown key {key!r}; {suggestion(key, known)}")
+                    raise UnknownKey(f"unknown key {key!r}; {suggestion(key, known)}")
         return data
 
 
@@ -87,7 +87,9 @@ def validate(schema: type[Model], data: object, what: str) -> Model:
         return schema.model_validate(data)
     except ValidationError as error:
         problems = "; ".join(_describe(problem) for problem in error.errors()[:5])
-        raise ConvLabError(f"{what}: {problems}") from None
+        causes = (problem.get("ctx", {}).get("error") for problem in error.errors())
+        is_misspelt = any(isinstance(cause, UnknownKey) for cause in causes)
+        raise (UnknownKey if is_misspelt else ConvLabError)(f"{what}: {problems}") from None
 
 
 def _describe(problem: ErrorDetails) -> str:
