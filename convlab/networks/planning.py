@@ -9,13 +9,13 @@ from dataclasses import asdict, dataclass, replace
 from functools import cache
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError, ConvLabWarning, one_of
 from convlab._support.files import as_csv, write_file
 from convlab._support.validation import flag
-from convlab._support.wording import counted, some
+from convlab._support.wording import counted, readable_bytes, some
 from convlab.conv.formats import BYTES
 from convlab.conv.operations import random_operands, shapes
 from convlab.networks.network import Layer, Network
@@ -27,12 +27,16 @@ from convlab.planner.target import Target, as_target
 from convlab.simulator.comparison import compare
 from convlab.simulator.run import simulate
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 NETWORK_PLAN_VERSION = 1
 # The operations to plan, with their own options. These passes add the cost of transposing the
 # weights for the backward pass, and of updating them.
 INFERENCE: dict[str, dict[str, str]] = {"forward": {}}
 TRAINING = {operation: {"pass": name} for operation, name in TRAINING_PASSES.items()}
 SCOPE = "Totals cover convolutions and matrix products only."
+NO_LAYERS = "No convolution or matrix product was found, so nothing was planned or checked."
 
 
 @dataclass(frozen=True)
@@ -116,11 +120,26 @@ class NetworkPlan(Drawable):
 
     @property
     def fits(self) -> bool:
-        return all(layer.fits for layer in self.layers)
+        """Whether each layer's temporary memory is within the limit. With no layers, it is not."""
+        return bool(self.layers) and all(layer.fits for layer in self.layers)
+
+    @property
+    def weight_bytes(self) -> int:
+        """Of all layers together. Where a model has weights, a product without any adds none."""
+        layers = [each for each in self.network if each.weights is not None] or self.network
+        return sum(
+            prod(each.params.weights_shape) * BYTES[each.params.input_type] for each in layers
+        )
+
+    @property
+    def weights_fit(self) -> bool:
+        return self.weight_bytes <= self.target.tiles * self.target.bytes_per_tile
 
     @property
     def problems(self) -> list[str]:
         """Layers that could not be planned, or did not pass `check`, each with the reason."""
+        if not self.layers:
+            return [NO_LAYERS]
         return [f"{each.layer.name}: {each.problem}" for each in self.layers if each.problem]
 
     def check(self, seed: int = 0) -> "NetworkPlan":
@@ -143,7 +162,7 @@ class NetworkPlan(Drawable):
         # The simulator warns of each tile that overflows; here that is one column of a table.
         with warnings.catch_warnings(action="ignore", category=ConvLabWarning):
             layers = tuple(checked(layer) if layer.plans else layer for layer in self.layers)
-        return replace(self, layers=layers, is_checked=True)
+        return replace(self, layers=layers, is_checked=bool(layers))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -153,13 +172,21 @@ class NetworkPlan(Drawable):
             "share_of_peak": self.share_of_peak,
             "temp_bytes": self.temp_bytes,
             "fits": self.fits,
+            "weight_bytes": self.weight_bytes,
+            "weights_fit": self.weights_fit,
             "checked": self.is_checked,
             "do_not_fit": [each.layer.name for each in self.layers if not each.fits],
-            "notes": [SCOPE, *self.network.notes],
+            "notes": [*self.caveats(), SCOPE, *self.network.notes],
             "layers": [
                 each.row() | {"params": each.layer.params.to_dict()} for each in self.layers
             ],
         }
+
+    def to_frame(self) -> "DataFrame":
+        """A pandas table with a row for each layer, and the columns that `save` writes."""
+        from pandas import DataFrame
+
+        return DataFrame([layer.row() for layer in self.layers])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one row for each layer as .csv, or everything as .json."""
@@ -173,10 +200,29 @@ class NetworkPlan(Drawable):
             columns = dict.fromkeys(column for row in rows for column in row)
             write_file(path, as_csv(list(columns), rows))
 
+    def caveats(self) -> list[str]:
+        """What a reader must know before any total: what it leaves out, or that it cannot run."""
+        sentences = [] if self.layers else [NO_LAYERS]
+        if not self.weights_fit:
+            room = readable_bytes(self.target.tiles * self.target.bytes_per_tile)
+            sentences.append(
+                f"The weights alone, {readable_bytes(self.weight_bytes)}, overflow the chip's "
+                f"{room}, so the network does not fit as a whole."
+            )
+        if unplanned := [each.layer.name for each in self.layers if not each.plans]:
+            sentences.append(f"Not planned, and in no total: {some(unplanned)}.")
+        unchecked = [each for each in self.layers if each.plans and each.simulated_cycles is None]
+        if self.is_checked and unchecked:
+            sentences.append(f"Not checked: {some(each.layer.name for each in unchecked)}.")
+        return sentences
+
     def summary(self) -> str:
         """The totals, and what went wrong, in a few sentences."""
+        if not self.layers:
+            return NO_LAYERS
         planned = [layer for layer in self.layers if layer.plans]
         sentences = [
+            *self.caveats(),
             f"{counted(len(planned), 'layer')}: an estimated {self.cycles:,} cycles, at "
             f"{self.share_of_peak:.1%} of peak.",
             SCOPE,

@@ -106,3 +106,33 @@ def test_plain_parameters_are_layers_too():
     assert cl.plan_network(first, chip).cycles == cl.plan(first, chip).cycles
     with pytest.raises(cl.ConvLabError, match="layer2 is a str; give a list of ConvParams"):
         cl.plan_network([first, "head"])
+
+
+def test_a_network_without_layers_neither_fits_nor_passes():
+    planned = cl.plan_network([], TARGET).check()
+    assert not planned.fits and planned.problems and not planned.to_dict()["checked"]
+    assert planned.summary().startswith("No convolution or matrix product was found")
+    assert "nothing was planned" in words(planned)
+
+
+def test_what_was_not_checked_comes_first():
+    limit = cl.set_memory_limit(1000)
+    try:
+        planned = cl.plan_network(LAYERS[1:], TARGET).check()
+    finally:
+        cl.set_memory_limit(limit)
+    assert planned.summary().startswith("Not checked: dense.") and planned.problems
+
+
+def test_weights_that_overflow_the_chip_are_said_first_although_each_layer_fits():
+    layers = [cl.matmul(1, 512, 512)] * 5
+    planned = cl.plan_network(layers, TARGET)
+    assert planned.fits and planned.summary().startswith("The weights alone, 5.0 MiB, overflow")
+    assert "overflow the chip's 4.9 MiB" in words(planned)
+    assert "overflow" not in cl.plan_network(layers[:4], TARGET).summary()
+
+
+def test_a_plan_opens_in_pandas():
+    planned = cl.plan_network(LAYERS, TARGET)
+    frame = planned.to_frame()
+    assert list(frame["name"]) == [NAME, "dense"] and frame["cycles"].sum() == planned.cycles
