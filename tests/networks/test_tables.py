@@ -210,3 +210,27 @@ def test_scale_sims_own_tables():
         layers = [layer.params for layer in cl.read_network(path)]
         read = [[*p.field, *p.kernel, p.in_channels, p.out_channels, p.stride[0]] for p in layers]
         assert read == expected
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv"])
+def test_a_table_cut_anywhere_inside_a_row_is_refused(tmp_path, ending):
+    path = tmp_path / f"cut.{ending}"
+    layers = [*cl.read_network("resnet18")[:2], cl.Layer("the last one", cl.matmul(1, 512, 10))]
+    cl.write_network(layers, path)
+    whole = path.read_bytes()
+    for length in range(whole.index(b"\n") + 2, len(whole)):
+        if b"\r" not in whole[length - 2 : length + 1]:
+            path.write_bytes(whole[:length])
+            with pytest.raises(cl.ConvLabError, match="ends in the middle of a row"):
+                cl.read_network(path)
+
+
+def test_a_typed_table_needs_no_last_line_break_unless_its_last_row_is_short(tmp_path):
+    path, start = tmp_path / "typed.csv", "name,field,kernel,in_channels,out_channels,stride\n"
+    for rows in ["a,8,3,1,1,2\nb,8,3,1,1,", "a,8,3,1,1\nb,8,3,1,1", "a,8,3,1,1,2\nb,8,3,1,1\n"]:
+        path.write_text(start + rows)
+        assert len(cl.read_network(path)) == 2
+    for rows in ["a,8,3,1,1,2\nb,8,3,1,1", "a,8,3,1,1,2\nconv"]:
+        path.write_text(start + rows)
+        with pytest.raises(cl.ConvLabError, match="line 3: the file ends in the middle of a row"):
+            cl.read_network(path)

@@ -7,21 +7,54 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from convlab._support.documents import as_yaml, read_document
+from convlab._support.documents import as_yaml, read_document, read_yaml
 from convlab._support.errors import ConvLabError, one_of, refusals_at
-from convlab._support.files import require_version
+from convlab._support.files import read_text, require_version
 from convlab._support.validation import whole_number
 from convlab._support.wording import some
 from convlab.conv.frameworks import convolution
 from convlab.conv.params import ConvParams
 from convlab.networks.network import Layer, Network, require_layer_count
+from convlab.networks.reading.workloads import timeloop, zigzag
 
 LIST_VERSION = 1
 FRAMEWORK_WORDS = tuple(signature(convolution).parameters)
+# The files that lie beside a workload, each by a key that gives it away.
+NOT_WORKLOADS = {
+    "architecture": "a Timeloop architecture",
+    "arch": "a Timeloop architecture",
+    "compound_components": "a list of Timeloop's components",
+    "mapper": "the settings of Timeloop's mapper",
+    "mapping": "a Timeloop mapping",
+    "mapspace": "a Timeloop mapspace",
+    "constraints": "a list of Timeloop's constraints",
+    "operational_array": "a ZigZag accelerator",
+    "spatial_mapping": "a ZigZag mapping",
+    "memory_operand_links": "a ZigZag mapping",
+}
 
 
 def read(path: Path) -> Network:
-    entries, ignored = _entries(read_document(path))
+    try:
+        return _read(path)
+    except ConvLabError:
+        text = read_text(path)
+        key = re.search(rf"(?m)^(?:  |- )?({'|'.join(NOT_WORKLOADS)}):", text)
+        if key is None or re.search(r"\b(problem|equation|kernel\w*):", text):
+            raise
+        raise ConvLabError(
+            f"this is {NOT_WORKLOADS[key[1]]}, which holds no layers; give the workload's file, "
+            "and describe a chip with convlab.Target"
+        ) from None
+
+
+def _read(path: Path) -> Network:
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    document = read_yaml(timeloop.with_includes(path)) if is_yaml else read_document(path)
+    for tool in (timeloop, zigzag):
+        if tool.describes(document):
+            return tool.read(path.stem, document)
+    entries, ignored = _entries(document)
     require_layer_count(len(entries))
     layers = []
     for number, entry in enumerate(entries, 1):

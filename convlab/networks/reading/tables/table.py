@@ -56,6 +56,7 @@ def read_rows(path: Path) -> tuple[list[Row], list[str]]:
         else:
             _require_split(row)
             rows.append(row)
+    _require_finished(text, row if row.line > header_line else None, rows)
     require_layer_count(len(rows))
     notes = [*header.notes]
     if skipped:
@@ -141,6 +142,31 @@ def _require_split(row: Row) -> None:
                 f"{place}: the whole row is in one cell; separate it with {row.separator!r}, "
                 "like the header"
             )
+
+
+def _require_finished(text: str, last: Row | None, rows: Sequence[Row]) -> None:
+    """A file that was cut short stops inside a row, and would lose the rest without a word."""
+    lines = text.rstrip().splitlines()
+    is_in_quotes = lines[-1].startswith('"') and lines[-1].count('"') == 1
+    has_line_break = "\n" in (tail := text[len(text.rstrip("\x1a\r\n \t,;")) :]) or "\r" in tail
+    if is_in_quotes or (last and not has_line_break and _is_cut(last, rows)):
+        raise ConvLabError(
+            f"line {len(lines)}: the file ends in the middle of a row, so it may have been "
+            "cut short; get the whole file or, if this is all of it, end the row with a line break"
+        )
+
+
+def _is_cut(last: Row, rows: Sequence[Row]) -> bool:
+    """Whether a row that no line break ends has less in it than its table leads one to expect."""
+    if last not in rows:  # it passed for a remark, but one word alone is the start of a name
+        words = " ".join(last.cells).split()
+        is_ours = VERSION in last.header.positions and len(last.cells) < len(last.header.headings)
+        is_name = len(words) == 1 or (is_ours and len(words) < 4)
+        return is_name and not re.match(r"(?i)[#=-]|(grand |sub)?totals?\b|sum\b", words[0])
+    if VERSION in last.header.positions:  # convlab ends every row with this cell
+        return not last.text(VERSION)
+    others = (len(row.cells) for row in rows[:-1] if row.header is last.header)
+    return len(last.cells) < min([max(last.header.positions.values()) + 1, *others])
 
 
 def _scale_sim_notes(rows: Sequence[Row], layers: Sequence[Layer]) -> Iterator[str]:
