@@ -1,14 +1,28 @@
 """Translate between PopLibs' JSON keys and the keywords of `ConvParams`."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+from pydantic import BeforeValidator, Field
 from pydantic.alias_generators import to_camel
 
 from convlab._support.errors import ConvLabError
-from convlab._support.validation import Count, Flag, Positive, Schema, validate
+from convlab._support.validation import Count, Flag, Positive, Schema, validate, whole_number
+from convlab.conv.formats import Format
 
 TensorType = Literal["float", "half", "quarter"]
+
+
+def _quarter_format(word: object) -> str:
+    """PopLibs' tools write quart143, and its library F143."""
+    digits = str(word).lower().removeprefix("quarter").removeprefix("quart").removeprefix("f")
+    if digits not in ("143", "152"):
+        raise ConvLabError(f"must be F143 or F152 (quart143 or quart152), not {word!r}")
+    return f"F{digits}"
+
+
+QuarterFormat = Annotated[str, BeforeValidator(_quarter_format)]
+Scale = Annotated[int, Field(le=31), BeforeValidator(lambda value: whole_number("", value, -32))]
 
 
 class _Ends(Schema):
@@ -40,6 +54,12 @@ class _Parameters(Schema):
     input_transform: _OperandTransform = _OperandTransform()
     kernel_transform: _OperandTransform = _OperandTransform()
     output_transform: _OutputTransform = _OutputTransform()
+    fp8_format_fwd: QuarterFormat = "F143"
+    fp8_format_weights: QuarterFormat = "F143"
+    fp8_format_bwd: QuarterFormat = "F143"
+    fp8_scale_fwd: Scale = 0
+    fp8_scale_weights: Scale = 0
+    fp8_scale_bwd: Scale = 0
 
 
 _COUNTS = {
@@ -61,6 +81,8 @@ _PER_SIDE = [
     for tensor in ("input", "kernel", "output")
     for setting in ("truncation", "padding")
 ]
+# How the FP8 keys end, for the input, the weights and the output's gradient.
+_FP8_ENDINGS = ("Fwd", "Weights", "Bwd")
 
 
 def read(description: Mapping[str, Any] | str) -> dict[str, Any]:
@@ -84,6 +106,13 @@ def read(description: Mapping[str, Any] | str) -> dict[str, Any]:
     keywords["output_type"] = parsed.output_type or parsed.data_type
     if keywords["input_type"] is None:
         raise ConvLabError("convolution parameters: dataType (or inputType) is missing; add it")
+    given = parsed.model_dump(by_alias=True)
+    formats = tuple(
+        Format.named(given[f"fp8Format{ending}"], scale=given[f"fp8Scale{ending}"])
+        for ending in _FP8_ENDINGS
+    )
+    if keywords["input_type"] == "quarter" and set(formats) != {Format.named("quarter")}:
+        keywords["formats"] = formats
     return keywords
 
 
@@ -100,6 +129,8 @@ def write(keywords: Mapping[str, Any]) -> dict[str, Any]:
         transform[f"{setting}Upper"] = [upper for _, upper in keywords[f"{tensor}_{setting}"]]
     for ours, (tensor, key, _) in _PER_AXIS.items():
         description[f"{tensor}Transform"][key] = list(keywords[ours])
+    for ending, form in zip(_FP8_ENDINGS, keywords.get("formats") or ()):
+        description |= {f"fp8Format{ending}": form.name, f"fp8Scale{ending}": form.scale}
     return description
 
 

@@ -131,7 +131,8 @@ class Plan(Drawable):
     @property
     def memory_limit(self) -> int:
         """The bytes that `fits` is judged against: the proportion asked for, or the whole tile."""
-        return int(min(self.request.memory_limit, self.target.bytes_per_tile))
+        whole = self.target.bytes_per_tile
+        return int(min(self.request.memory_limit or whole, whole))
 
     @property
     def fits(self) -> bool:

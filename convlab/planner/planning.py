@@ -9,7 +9,7 @@ from convlab.conv.operations import OPERATIONS, check_params
 from convlab.conv.params import ConvParams
 from convlab.planner import report
 from convlab.planner.plan import Plan
-from convlab.planner.request.options import GivenOptions, Options, read_options
+from convlab.planner.request.options import GivenOptions, Options, read_options, warn_of_zero_memory
 from convlab.planner.request.request import Request
 from convlab.planner.rewriting.rewrites import FREE
 from convlab.planner.schedule.partition import Partition
@@ -33,8 +33,11 @@ def plan(
 
     `options` has PopLibs' keys. Keywords give options and constraints in Python spelling, such
     as `partials_type="half"`, `method="AMP"` or `field_split=(4, 4)`.
+    `available_memory_proportion="least"` asks for the plan with the least temporary memory.
     """
-    return with_warnings(best_plan(make_request(params, target, options, operation, **keywords)))
+    request = make_request(params, target, options, operation, **keywords)
+    warn_of_zero_memory(request.options)
+    return with_warnings(best_plan(request))
 
 
 def clear_plan_cache() -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from math import isfinite
+from math import inf
 from numbers import Real
 from typing import Any
 
@@ -11,6 +11,16 @@ from convlab._support.errors import ConvLabError, one_of
 from convlab._support.validation import whole_number
 
 MOST_TILES = 100_000
+# By how a field's name ends. Far beyond any chip, but such that counts of cycles stay exact.
+LIMITS = {
+    "tiles": MOST_TILES,
+    "per_tile": 2**62,
+    "per_cycle": 2**62,
+    "workers": 2**16,
+    "units": 2**16,
+    "": 10**12,
+}
+SLOWEST_RATE = 1e-9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,18 +51,11 @@ class Target:
     reduce_bytes_per_cycle: float = 3.72  # adding up partial sums
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            may_be_zero = field.name.endswith(("_units", "_cycles", "_element"))
-            if field.type is int:
-                value = whole_number(field.name, value, minimum=0 if may_be_zero else 1)
-            elif field.type is float:
-                value = _amount(field.name, value, may_be_zero)
-            elif not isinstance(value, str):
-                raise ConvLabError(f"a target's name must be text, not {value!r}")
+        if not isinstance(self.name, str):
+            raise ConvLabError(f"a target's name must be text, not {self.name!r}")
+        for field in fields(self)[1:]:
+            value = _checked(field.name, getattr(self, field.name), is_whole=field.type is int)
             object.__setattr__(self, field.name, value)
-        if self.tiles > MOST_TILES:
-            raise ConvLabError(f"tiles is {self.tiles:,}, over the limit of {MOST_TILES:,}")
 
     @classmethod
     def named(cls, chip: str | None = None, /, **overrides: Any) -> "Target":
@@ -90,14 +93,22 @@ def as_target(target: Target | str | Mapping[str, Any]) -> Target:
     return target if isinstance(target, Target) else Target.named(target)
 
 
-def _amount(name: str, value: Any, may_be_zero: bool) -> float:
+def _checked(name: str, value: Any, is_whole: bool) -> float:
+    may_be_zero = name.endswith(("_units", "_cycles", "_element"))
+    if is_whole:
+        value = whole_number(name, value, minimum=0 if may_be_zero else 1)
     with suppress(ValueError):
         value = float(value) if isinstance(value, str) else value
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < inf
     if not is_number or value < 0 or (value == 0 and not may_be_zero):
         least = "zero or more" if may_be_zero else "above zero"
         raise ConvLabError(f"{name} must be a number, {least}, not {value!r}")
-    return float(value)
+    most = next(most for ending, most in LIMITS.items() if name.endswith(ending))
+    if value > most:
+        raise ConvLabError(f"{name} is {value:,}, over the limit of {most:,}")
+    if not may_be_zero and value < SLOWEST_RATE:
+        raise ConvLabError(f"{name} is {value}, under the limit of {SLOWEST_RATE}")
+    return value if is_whole else float(value)
 
 
 TARGETS = {

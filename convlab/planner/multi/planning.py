@@ -16,7 +16,7 @@ from convlab.planner.arithmetic import Amount
 from convlab.planner.cost.estimate import Estimate
 from convlab.planner.plan import Plan
 from convlab.planner.planning import best_plan, make_request, with_warnings
-from convlab.planner.request.options import GivenOptions, read_options
+from convlab.planner.request.options import GivenOptions, read_options, warn_of_zero_memory
 from convlab.planner.request.request import Request
 from convlab.planner.schedule.steps import Step
 from convlab.planner.search.search import Goal, Search
@@ -96,6 +96,8 @@ def plan_multi(
     if not pairs or any(len(pair) != 2 for pair in pairs):
         raise ConvLabError("give a list of convolutions, each as params or (params, options)")
     requests = [make_request(params, target, own, operation) for params, own in pairs]
+    for request in requests:
+        warn_of_zero_memory(request.options)
     fallback = None
     if settings.plan_type == "parallel":
         try:
@@ -172,9 +174,10 @@ def _parallel(requests: list[Request], settings: MultiOptions) -> MultiPlan:
 
 def _fitting(request: Request, tiles: int, goal: Goal) -> Plan:
     found = Search(request, tiles, goal).run()
-    if found.overflow:
+    plan = Plan(found.scheme, found.partition)
+    if found.overflow and not plan.fits:
         raise ConvLabError(f"a convolution does not fit in memory on the {tiles} tiles left for it")
-    return Plan(found.scheme, found.partition)
+    return plan
 
 
 def _with_serial_splits(request: Request, leader: Plan) -> Request:

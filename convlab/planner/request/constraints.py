@@ -8,20 +8,35 @@ from convlab._support.errors import ConvLabError
 from convlab._support.validation import Count, Flag, Positive, Schema, is_list
 
 
-def _no_repeats(dims: tuple[int, ...]) -> tuple[int, ...]:
-    if len(set(dims)) < len(dims):
-        raise ConvLabError(f"must name each dim once, not {list(dims)}")
-    return dims
+def _or_empty(value: Any, empty: Any) -> Any:
+    """PopLibs writes both an empty list and an empty dict as empty text."""
+    return empty if isinstance(value, str) and not value else value
 
 
-Dims = Annotated[tuple[Count, ...], AfterValidator(_no_repeats)]
+def _as_list(value: Any) -> Any:
+    return value if is_list(value) else [value]
+
+
+Dims = Annotated[
+    tuple[Count, ...],
+    BeforeValidator(lambda value: _or_empty(value, [])),
+    AfterValidator(lambda dims: tuple(dict.fromkeys(dims))),  # a dim named twice counts once
+]
 Allowed = Annotated[
-    tuple[Positive, ...], BeforeValidator(lambda value: value if is_list(value) else [value])
+    tuple[Positive, ...], BeforeValidator(lambda value: _as_list(_or_empty(value, [])))
 ]
 ByDim = Annotated[
     dict[Count, Positive],
     BeforeValidator(lambda value: dict(enumerate(value)) if is_list(value) else value),
+    BeforeValidator(lambda value: _or_empty(value, {})),
 ]
+
+
+class _Branch(Schema):
+    @model_validator(mode="before")
+    @classmethod
+    def _may_be_empty(cls, data: Any) -> Any:
+        return _or_empty(data, {})
 
 
 class MethodConstraint(Schema):
@@ -35,19 +50,19 @@ class MethodConstraint(Schema):
     use_limited_version: Flag | None = None
 
 
-class TransformConstraint(Schema):
+class TransformConstraint(_Branch):
     swap_operands: Flag | None = None
     expand_dims: Dims | None = None
     out_chan_flatten_dims: Dims | None = None
     combine_conv_groups_factor: Allowed | None = None
 
 
-class ChannelSplit(Schema):
+class ChannelSplit(_Branch):
     serial: Positive | None = None
     parallel: Positive | None = None
 
 
-class PartitionConstraint(Schema):
+class PartitionConstraint(_Branch):
     batch_split: Positive | None = None
     conv_group_split: Positive | None = None
     field_split: ByDim = {}
@@ -56,7 +71,7 @@ class PartitionConstraint(Schema):
     out_chan_split: ChannelSplit = ChannelSplit()
 
 
-class Level(Schema):
+class Level(_Branch):
     transform: TransformConstraint = TransformConstraint()
     partition: PartitionConstraint = PartitionConstraint()
 

@@ -1,17 +1,24 @@
 """PopLibs' convolution and matmul options, and their spelling as Python keywords."""
 
 import json
+import warnings
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainSerializer, WrapValidator
 
-from convlab._support.errors import ConvLabError, one_of
+from convlab._support.errors import ConvLabError, ConvLabWarning, one_of
 from convlab._support.validation import Flag, Proportion, Schema, validate
 from convlab.planner.request.constraints import Constraints
 
 GivenOptions = Mapping[str, Any] | str | None
 PartialsType = Literal["half", "float"]
+LEAST = "least"  # as availableMemoryProportion: the least temporary memory, however slow
+MemoryProportion = Annotated[
+    Proportion,
+    WrapValidator(lambda value, as_number: LEAST if str(value) == LEAST else as_number(value)),
+    PlainSerializer(lambda value: value),
+]
 Pass = Literal[
     "NONE",
     "NONE_MATMUL",
@@ -43,7 +50,7 @@ def from_json(value: Any) -> Any:
 
 class _SharedOptions(Schema):
     partials_type: PartialsType = "float"
-    available_memory_proportion: Proportion = 0.6
+    available_memory_proportion: MemoryProportion = 0.6
     plan_constraints: Annotated[Constraints, BeforeValidator(from_json)] = Constraints()
     use_128_bit_conv_unit_load: Flag = Field(False, alias="use128BitConvUnitLoad")
     enable_multi_stage_reduce: Flag = True
@@ -159,6 +166,16 @@ def read_options(options: GivenOptions | Options, **keywords: Any) -> Options:
         if value is not None:
             given = with_value(given, path, value)
     return validate(Options, given, "options")
+
+
+def warn_of_zero_memory(options: Options) -> None:
+    """For the functions that users call: PopLibs documents the opposite meaning."""
+    if options.available_memory_proportion == 0:
+        message = (
+            "availableMemoryProportion 0 means no limit here, but PopLibs documents it as the "
+            f'least memory; pass "{LEAST}" for that, or 1 for the whole tile'
+        )
+        warnings.warn(message, ConvLabWarning, stacklevel=3)
 
 
 def with_value(tree: Any, path: list[str], value: Any) -> Any:

@@ -7,7 +7,7 @@ from math import prod
 from convlab.conv.formats import BYTES
 from convlab.conv.operations import TENSORS, shapes
 from convlab.conv.params import ConvParams
-from convlab.planner.request.options import Options
+from convlab.planner.request.options import LEAST, Options
 from convlab.planner.rewriting.problem import Problem
 from convlab.planner.rewriting.rewrites import DilatePostConv, ExtraFieldDims, Rewrite
 from convlab.planner.rewriting.rewritten import Rewritten
@@ -101,6 +101,8 @@ class Request:
 
     @cached_property
     def memory_limit(self) -> float:
-        """The temporary bytes that the search may use on a tile."""
+        """The temporary bytes that the search may use on a tile, or exceed by the least it can."""
         proportion = self.options.available_memory_proportion
+        if proportion == LEAST:
+            return 0
         return proportion * self.target.bytes_per_tile if proportion else float("inf")

@@ -8,6 +8,7 @@ from math import prod
 
 import numpy as np
 
+from convlab._support.errors import ConvLabError
 from convlab.conv.formats import BYTES
 from convlab.conv.operations import Array, shapes
 from convlab.planner.arithmetic import Amount
@@ -23,6 +24,7 @@ from convlab.simulator.layouts.layout import Layout, even_shares, linear_tiles, 
 from convlab.simulator.layouts.tiling import Tiling
 from convlab.simulator.trace import Event, Trace, per_tile
 
+MOST_CYCLES = 2**62  # of all tiles together, for a trace counts in 64 bits
 _NOT_YET_MADE = ("partial sums", "method scratch")
 
 
@@ -40,6 +42,11 @@ class Program:
 
     def trace(self, given: tuple[Layout | None, Layout | None]) -> Trace:
         """Count everything. `given` has the layout of an operand that is not as the plan wants."""
+        if self.plan.cycles * self.target.tiles > MOST_CYCLES:
+            raise ConvLabError(
+                f"{self.plan.cycles:,} cycles on each of {self.target.tiles:,} tiles are over the "
+                f"{MOST_CYCLES:,} that a run can count; lower the costs in {self.target!r}"
+            )
         for which, layout in enumerate(given):
             self._rearrange_operand(which, layout)
         works = [self.tiling.work(step) for step in range(self.splits.steps)]

@@ -1,0 +1,99 @@
+"""Settings as PopLibs really writes them, and settings that make no sense."""
+
+import warnings
+
+import pytest
+
+import convlab as cl
+from convlab.conv import poplibs_json
+
+LAYER = cl.convolution((12, 12), 3, in_channels=16, out_channels=32, dtype="half")
+CHIP = cl.Target.named("mk2", tiles=8)
+QUARTER = LAYER.replace(input_type="quarter").to_dict()
+
+
+def test_fp8_keys_give_formats_and_scales_and_are_written_back():
+    keys = {"fp8FormatFwd": "quart152", "fp8ScaleFwd": "-2", "fp8ScaleWeights": 3}
+    keywords = poplibs_json.read(QUARTER | keys | {"fp8FormatBwd": "F152"})
+    found = [(each.name, each.scale) for each in keywords["formats"]]
+    assert found == [("F152", -2), ("F143", 3), ("F152", 0)]
+    assert poplibs_json.read(poplibs_json.write(keywords)) == keywords
+
+
+def test_fp8_keys_change_nothing_for_other_types():
+    assert cl.ConvParams.from_dict(LAYER.to_dict() | {"fp8FormatFwd": "quart152"}) == LAYER
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("fp8FormatFwrd", "F143", "unknown key 'fp8FormatFwrd'.*fp8FormatFwd"),
+        ("fp8FormatFwd", "quart134", "fp8FormatFwd must be F143 or F152"),
+        ("fp8ScaleBwd", 32, "fp8ScaleBwd must be less than or equal to 31"),
+    ],
+)
+def test_wrong_fp8_keys_are_refused(key, value, message):
+    with pytest.raises(cl.ConvLabError, match=message):
+        cl.ConvParams.from_dict(QUARTER | {key: value})
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ({"transform": {"expandDims": ""}}, {"transform": {"expandDims": []}}),
+        ({"transform": {"expandDims": [0, 0]}}, {"transform": {"expandDims": [0]}}),
+        ({"transform": {"outChanFlattenDims": ""}}, {"transform": {"outChanFlattenDims": []}}),
+        ({"transform": {"combineConvGroupsFactor": ""}}, {}),
+        ({"transform": "", "partition": {"fieldSplit": "", "inChanSplit": ""}}, {}),
+        ("", {}),
+    ],
+)
+def test_constraints_as_poplibs_writes_them(written, meant):
+    first, second = (
+        cl.plan(LAYER, CHIP, {"planConstraints": {"0": each}}) for each in (written, meant)
+    )
+    assert first.constraints() == second.constraints()
+
+
+def test_a_proportion_of_zero_is_no_limit_and_warns_only_whoever_passed_it(tmp_path):
+    with pytest.warns(cl.ConvLabWarning, match='pass "least"') as caught:
+        plan = cl.plan(LAYER, CHIP, available_memory_proportion=0)
+    assert caught[0].filename == __file__
+    assert plan.cycles == cl.plan(LAYER, CHIP, available_memory_proportion=1).cycles
+    with pytest.warns(cl.ConvLabWarning, match="no limit"):
+        cl.multi.plan([(LAYER, {"availableMemoryProportion": "0"})], CHIP)
+    plan.save(tmp_path / "plan.json")
+    with warnings.catch_warnings(action="error"):
+        cl.frontier(cl.load_plan(tmp_path / "plan.json"), points=1)
+
+
+def test_the_least_memory_can_be_asked_for(tmp_path):
+    with warnings.catch_warnings(action="error"):
+        least = cl.plan(LAYER, CHIP, available_memory_proportion="least")
+        least.save(tmp_path / "plan.json")
+        assert cl.load_plan(tmp_path / "plan.json") == least
+        together = cl.multi.plan([(LAYER, least.options)] * 2, CHIP.replace(tiles=16))
+    assert together.plan_type == "parallel"
+    assert least.fits
+    assert least.temp_bytes == cl.frontier(least, 0)[0].temp_bytes < cl.plan(LAYER, CHIP).temp_bytes
+    with pytest.warns(cl.ConvLabWarning, match="does not fit"):
+        cl.plan(LAYER, CHIP.replace(bytes_per_tile=64), available_memory_proportion="least")
+
+
+@pytest.mark.parametrize("value", [10**30, 10**400, float("inf"), float("nan"), -1])
+@pytest.mark.parametrize("field", [name for name in vars(CHIP) if name != "name"])
+def test_absurd_fields_are_refused_by_name(field, value):
+    with pytest.raises(cl.ConvLabError, match=field):
+        CHIP.replace(**{field: value})
+
+
+def test_huge_costs_are_counted_truly_or_refused():
+    slow = CHIP.replace(vertex_cycles=10**12)
+    plan, operands = cl.plan(LAYER, slow), cl.random_operands(LAYER)
+    assert cl.simulate(plan, *operands).cycles // 10**12 == plan.cycles // 10**12 > 0
+    with pytest.raises(cl.ConvLabError, match="exchange_bytes_per_cycle is 1e-300, under"):
+        CHIP.replace(exchange_bytes_per_cycle=1e-300)
+    slower = slow.replace(tiles=100_000, worker_cycles=10**12, row_cycles=10**12)
+    alone = cl.plan(LAYER, CHIP.replace(tiles=1)).constraints()
+    with pytest.raises(cl.ConvLabError, match="that a run can count"):
+        cl.simulate(cl.plan(LAYER, slower, plan_constraints=alone), *operands)
