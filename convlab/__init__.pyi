@@ -18,6 +18,7 @@ from convlab.conv.operations import forward_result as forward_result
 from convlab.conv.operations import random_operands as random_operands
 from convlab.conv.params import ConvParams as ConvParams
 from convlab.conv.quantization import Quantization as Quantization
+from convlab.conv.snippets import snippet as snippet
 from convlab.networks.accounts.energy import EnergyPrices as EnergyPrices
 from convlab.networks.accounts.energy import energy as energy
 from convlab.networks.accounts.roofline import roofline as roofline

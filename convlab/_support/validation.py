@@ -1,7 +1,9 @@
 """Check what users type, and turn pydantic's findings into a `ConvLabError`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Real
+from sys import float_info
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -22,6 +24,17 @@ def whole_number(name: str, value: object, minimum: int = 0) -> int:
     if number < minimum:
         raise ConvLabError(f"{name} must be at least {minimum}, not {number}".strip())
     return int(number)  # type: ignore[call-overload]
+
+
+def amount(name: str, value: Any, may_be_zero: bool) -> float:
+    """A finite number that need not be whole, such as a rate or a price."""
+    with suppress(ValueError):
+        value = float(value) if isinstance(value, str) else value
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not 0 <= value <= float_info.max or (value == 0 and not may_be_zero):
+        least = "zero or more" if may_be_zero else "above zero"
+        raise ConvLabError(f"{name} must be a number, {least}, not {value!r:.60}")
+    return float(value)
 
 
 def flag(name: str, value: object) -> bool:
