@@ -1,0 +1,64 @@
+"""What the two machines refuse, before they start: bad arguments, and plans too large for them."""
+
+from collections.abc import Iterable
+from math import prod
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from convlab._support.errors import ConvLabError
+from convlab._support.validation import require, whole_number
+from convlab.conv.operations import TENSORS, Array, checked, shapes
+from convlab.planner.plan import Plan
+from convlab.planner.schedule.partition import largest_work
+
+# The plain machine handles values one at a time. These keep its longest run to a minute or so.
+PLAIN_LIMITS = {"values": 2_000_000, "passes": 200_000, "products": 50_000_000}
+
+
+def listed(items: Any) -> Iterable[Any]:
+    """Several things, one, or None."""
+    if items is None:
+        return ()
+    return items if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+
+
+def plain_arguments(
+    plan: Plan, first: ArrayLike, second: ArrayLike, lose: Any
+) -> tuple[list[Array], set[int]]:
+    """The operands, and the positions of the messages to lose."""
+    require(Plan, plan, "convlab.plan")
+    for what, amount in _plain_work(plan).items():
+        if amount > PLAIN_LIMITS[what]:
+            raise ConvLabError(
+                f"this plan is too large for the plain machine: its tiles have {int(amount):,} "
+                f"{what} in all, and the limit is {PLAIN_LIMITS[what]:,}; use a smaller layer or "
+                "fewer tiles, or convlab.simulate"
+            )
+    tensors = zip(TENSORS[plan.operation], (first, second))
+    operands = [checked(plan.params, tensor, values) for tensor, values in tensors]
+    # Ends first, so that a range which is far too long is refused without being gone through.
+    for position in (*lose[:1], *lose[-1:]) if isinstance(lose, range) else ():
+        _message_position(position)
+    return operands, set(map(_message_position, listed(lose)))
+
+
+def _message_position(given: object) -> int:
+    position = whole_number("each of lose, a position in the story's messages,", given)
+    if position > 4 * PLAIN_LIMITS["values"]:  # no value is sent more often than that
+        raise ConvLabError(f"cannot lose message {position}: no small plan sends so many")
+    return position
+
+
+def _plain_work(plan: Plan) -> dict[str, float]:
+    given = sum(map(prod, shapes(plan.params, plan.operation)))
+    if plan.is_empty:
+        return {"values": given}
+    scheme, tasks = plan.scheme, plan.tiles_used * plan.partition.steps
+    work = largest_work(scheme, plan.partition)
+    sums, channels = scheme.partials_block(work), work.in_groups * plan.grouping.in_channels
+    return {
+        "values": given + tasks * (scheme.input_block(work) + scheme.weights_block(work) + sums),
+        "passes": tasks * work.in_groups * prod(work.taps),
+        "products": tasks * sums * channels * prod(work.taps),
+    }
