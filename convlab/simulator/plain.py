@@ -7,7 +7,7 @@ from another tile is a message. The plan says how to rewrite the convolution and
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import ceil, product
+from itertools import product
 from math import ceil, prod
 from typing import Any, NamedTuple
 
