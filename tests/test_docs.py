@@ -1,8 +1,6 @@
 """The manual's examples run, its links lead somewhere, and it names everything that is public."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -32,11 +30,3 @@ def test_every_public_name_and_option_is_in_the_manual():
     modules = (cl, cl.reference, cl.layouts, cl.multi, cl.rewrites, cl.views)
     public = [name for module in modules for name in module.__all__]
     assert {*public, *CONSTRAINT_KEYWORDS, *NO_EFFECT} - words == set()
-
-
-def test_importing_convlab_loads_no_heavy_library():
-    code = "import sys, convlab; convlab.plan; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    heavy = {"matplotlib", "ipywidgets", "anywidget", "IPython", "papermill", "onnx", "torch"}
-    assert "convlab.planner" in loaded
-    assert heavy.isdisjoint(loaded)

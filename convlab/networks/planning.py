@@ -22,7 +22,12 @@ from convlab.networks.network import Layer, Network
 from convlab.networks.reading.sources import as_network
 from convlab.planner.plan import Plan
 from convlab.planner.planning import best_plan, make_request
-from convlab.planner.request.options import TRAINING_PASSES, GivenOptions, read_options
+from convlab.planner.request.options import (
+    TRAINING_PASSES,
+    GivenOptions,
+    read_options,
+    warn_of_zero_memory,
+)
 from convlab.planner.target import Target, as_target
 from convlab.simulator.comparison import compare
 from convlab.simulator.run import simulate
@@ -262,7 +267,9 @@ def plan_network(
     reported and does not stop the others.
     """
     target, training = as_target(target), flag("training", training)
-    shared = read_options(options, **keywords).model_dump(by_alias=True, exclude_unset=True)
+    given = read_options(options, **keywords)
+    warn_of_zero_memory(given)
+    shared = given.model_dump(by_alias=True, exclude_unset=True)
 
     def planned(layer: Layer) -> LayerPlan:
         try:
@@ -270,6 +277,8 @@ def plan_network(
                 make_request(layer.params, target, own | shared | dict(layer.options), operation)
                 for operation, own in (TRAINING if training else INFERENCE).items()
             ]
+            if layer.options.get("availableMemoryProportion") is not None:
+                warn_of_zero_memory(requests[0].options)
             return LayerPlan(layer, {request.operation: best_plan(request) for request in requests})
         except ConvLabError as error:
             return LayerPlan(layer, {}, f"not planned: {error}")
