@@ -1,25 +1,27 @@
 """Pictures and widgets.
 
 Python decides what to show, as a `Picture`: plain data made of grids, text, tables, images and
-charts (`parts.py`). `canvas.js` draws it live in the notebook's theme, and `still.py` draws the
-same data as PNG or SVG. Colours are names from `palette.py`. Both kinds of extension below are
-found by file name, so there is no list to edit.
+charts (`scene/`). `render/canvas.js` draws it live in the notebook's theme, and `render/still.py`
+draws the same data as PNG or SVG. Colours are names from `scene/palette.py`. Both kinds of
+extension below are found by file name, so there is no list to edit.
 
-**To make a class draw itself**, give it the `convlab.drawing.Drawable` mixin and add
+**To make a class draw itself**, give it the `Drawable` mixin from `_support/drawing.py` and add
 `pictures/<class_name_in_snake_case>.py`, with a function `picture`. Its `repr` is the text that
 notebooks store and compare, so it must hold no address or timing.
 
     def picture(run: Run) -> Picture:
         tiles = Grid("tiles", (4, 4), "compute", strength=load, notes=sentences, title="Tiles")
-        chart = Chart(lambda axes, colours: axes.plot(cycles, color=colours["exchange"]))
+        chart = Chart("time", counting(16), counting(900), 400, 200, lines=[Series(points, "ink")])
         return Picture("A run on 16 tiles", Row(tiles, chart), legend={"busy": "compute"})
 
 `Picture.link` says which cells light up together under the pointer, and a grid's `notes` what is
 then written below the picture. Neither needs a kernel.
 
 **To add `convlab.views.<name>`**, add `widgets/<name>.py` with a function of that name. It returns
-a `Picture`, or an `Explorer` (`explorer.py`) if it has controls (`controls.py`). Files whose names
-start with an underscore stay private.
+a `Picture`, or an `Explorer` (`interaction/`) if it has controls. `EXHIBIT` puts it in the demo.
+Files whose names start with an underscore stay private.
+
+    EXHIBIT = 2, "Strides", "Raise the stride."  # its chapter, its title, and something to try
 
     class Strides(Explorer[ConvParams]):
         def compute(self) -> ConvParams:  # a ConvLabError is explained in place

@@ -30,8 +30,8 @@ SETTINGS = {
 }
 PANEL = "window.jupyterapp.shell.currentWidget"
 CENTRE = """(group, [row, column]) => {
-    const {x, y, cell_width, cell_height} = group.grid;
-    const centre = new DOMPoint(x + (column + 0.5) * cell_width, y + (row + 0.5) * cell_height);
+    const {x, y, width, height} = group.cell(row, column);
+    const centre = new DOMPoint(x + width / 2, y + height / 2);
     const onScreen = centre.matrixTransform(group.getScreenCTM());
     return [onScreen.x, onScreen.y];
 }"""

@@ -24,7 +24,7 @@ def test_convolution(lab):
     photo = lab.output("sobel = ")
     before = photo.locator("image").last.get_attribute("href")
     cell(photo, "w", 1, 1).click()
-    expect(caption(photo)).to_have_text("The weights add up to 1.")
+    expect(caption(photo)).to_contain_text("The weights add up to 1.")
     assert photo.locator("image").last.get_attribute("href") != before
 
     channels = lab.output("cl.views.channels")

@@ -19,6 +19,7 @@ CELLS = [
     'explorer = cl.views.bottlenecks(cl.read_network("resnet50")[-4:])\nexplorer',
     "cl.views.learn_filter(step=3)",
 ]
+LAST = "group => group.grid.columns - 1"
 
 
 def test_every_widget_answers(lab):
@@ -43,7 +44,7 @@ def use_precision(lab):
 
     total = lab.output("cl.views.running_sum")
     expect(caption(total)).to_contain_text("2,048 + 1 rounds back to 2,048")
-    cell(total, "totals 59", 0, 0).hover()
+    cell(total, "totals", 0, 59).hover()
     expect(caption(total)).to_contain_text("is 2,048 in half, and should be 3,000")
     lab.page.mouse.move(0, 0)
     slider(total, "pieces").press("ArrowRight")
@@ -62,7 +63,7 @@ def use_precision(lab):
 def use_multi_convolutions(lab):
     both = lab.output("cl.views.serial_or_parallel")
     expect(caption(both)).to_contain_text("Parallel is")
-    cell(both, "serial 0", 0, 0).hover()
+    cell(both, "serial", 0, 0).hover()
     expect(caption(both)).to_contain_text("Conv 0 (1×1 on 14×14, 480→192)")
     expect(both.locator("[data-grid^='parallel'] .cl-lit").first).to_be_visible()
 
@@ -74,8 +75,7 @@ def use_multi_convolutions(lab):
 
 def use_networks(lab):
     network = lab.output("explorer = ")
-    last = network.locator("[data-grid^='layers ']").last.get_attribute("data-grid")
-    cell(network, last, 0, 0).click()
+    cell(network, "layers", 0, network.locator("[data-grid=layers]").evaluate(LAST)).click()
     expect(network.get_by_text("▼ fc")).to_be_visible()
     assert lab.evaluate("explorer.layer.layer.name") == "'fc'"
 

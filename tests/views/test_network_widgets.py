@@ -24,7 +24,7 @@ def test_columns_are_as_tall_as_their_layers_and_can_be_clicked():
     patches = network.picture.parts[1].patches
     tops = {int(patch.across[0]): patch.up[1] for patch in patches}
     assert list(tops.values()) == [layer.cycles for layer in network.value.layers]
-    click(network, "layers 0", 0, 0)
+    click(network, "layers", 0, 0)
     assert network.layer is network.value.layers[0]
 
 
@@ -42,7 +42,7 @@ def test_a_long_network_shows_its_slowest_layers_and_the_chosen_one():
     network = cl.views.bottlenecks([LAYERS[1]] * 130 + [LAYERS[0]], TARGET)
     network.set(layer=130)
     assert "120 of the layers: the slowest" in words_of(network)
-    click(network, f"layers {len(network.picture.parts[1].patches) - 1}", 0, 0)
+    click(network, "layers", 0, len(network.picture.parts[1].patches) - 1)
     assert network["layer"] == 130
 
 

@@ -18,7 +18,7 @@ from convlab.views.render import canvas, still
 from convlab.views.render.canvas import Canvas
 from convlab.views.scene.marks import Cells, Label
 from convlab.views.scene.palette import LIT, THEMES
-from convlab.views.scene.parts import PAGE_WIDTH, Chart, Grid, Row, Table, Text
+from convlab.views.scene.parts import PAGE_WIDTH, Grid, Row, Table, Text
 from convlab.views.scene.picture import Picture
 from convlab.views.showing import WIDGET_VIEW, picture_of
 from tests.strategies import convolutions
@@ -47,10 +47,6 @@ def test_text_is_readable_on_the_page_and_on_lit_cells(theme):
         assert contrast(ink, LIT * rgb(theme, name) + (1 - LIT) * paper) >= 4
 
 
-def test_light_colours_are_distinct_so_that_charts_can_be_recoloured():
-    assert len(set(THEMES["light"].values())) == len(THEMES["light"])
-
-
 @themes
 def test_a_still_shows_each_cell_in_its_colour_and_place(theme):
     grid = Grid("cells", (1, 3), ["input", "", "output"], strength=[1, 1, 0.2])
@@ -75,12 +71,6 @@ def test_rows_and_text_wrap_at_the_page():
     assert width <= PAGE_WIDTH + 16
     assert first.y == second.y < third.y and first.x == third.x
     assert sum(isinstance(mark, Label) for mark in marks) == 3
-
-
-def test_a_live_chart_takes_its_colours_from_the_page():
-    chart = Chart(lambda axes, colours: axes.plot([1, 2], color=colours["exchange"]))
-    drawing = canvas.scene(Picture("a chart", chart))["marks"][0]["draw"]
-    assert "stroke: var(--cl-exchange)" in drawing and ": #" not in drawing
 
 
 def test_text_stays_text_and_matplotlib_is_left_as_it_was():

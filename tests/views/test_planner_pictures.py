@@ -112,7 +112,7 @@ def test_plans_that_do_not_fit_are_marked():
     assert "does not fit" in words(drawn(cl.difference(plan, plan)))
     curve = drawn(cl.scaling(plan, [4, 8]))
     dots = [mark["colours"] for mark in curve["marks"] if mark["kind"] == "Cells"]
-    assert "does not fit" in words(curve) and dots == [["error"]] * 2
+    assert "does not fit" in words(curve) and dots == [["error"] * 2]
 
 
 def test_an_empty_plan_explains_itself():

@@ -72,10 +72,7 @@ def test_a_scale_decides_each_values_fate():
     scale = cl.views.quarter_scale([0, 2.0**-12, 2.0**-9, -1, 300])
 
     def fates():
-        marks = scene_of(scale)["marks"]
-        return [
-            mark["notes"][0].split(": 1 ")[1] for mark in marks if "values " in mark.get("name", "")
-        ]
+        return [note.split(": 1 ")[1] for note in grid_of(scale, "values", "notes")[0]]
 
     assert fates() == ["rounded to zero.", "subnormal: fewer bits.", "kept in full.", "too large."]
     assert "NaN" in words_of(scale)
@@ -122,9 +119,9 @@ def test_refusals_give_a_remedy(make, words):
 
 def test_a_sums_columns_give_its_totals_and_mark_an_overflow():
     total = cl.views.running_sum([100, 100, 100], "F143")
-    columns = [mark for mark in scene_of(total)["marks"] if mark["kind"] == "Cells"]
-    assert columns[1]["notes"] == ["After term 2 the total is 192 in F143, and should be 200."]
-    assert [column["colours"] == ["error"] for column in columns] == [False, False, True]
+    (notes,), (colours,) = (grid_of(total, "totals", key) for key in ("notes", "colours"))
+    assert notes[1] == "After term 2 the total is 192 in F143, and should be 200."
+    assert (colours == "error").tolist() == [False, False, True]
 
 
 def test_roundings_that_add_up_are_not_passed_over():
@@ -134,7 +131,8 @@ def test_roundings_that_add_up_are_not_passed_over():
 def test_errors_off_the_scale_are_arrows_with_their_names_apart():
     x, w = np.full(SHORT_SUMS.input_shape, 256), np.ones(SHORT_SUMS.weights_shape)
     marks = scene_of(cl.views.rounding_error(SHORT_SUMS, x, w))["marks"]
-    dots = {(mark["notes"][0].split()[-1], *mark["texts"]) for mark in marks if "notes" in mark}
+    (cells,) = (mark for mark in marks if "notes" in mark)
+    dots = {(note.split()[-1], text) for note, text in zip(cells["notes"], cells["texts"])}
     assert dots == {("overflow.", "▲"), ("0%.", "▼")}
     names = [mark for mark in marks if mark.get("text", "")[:4] in ("F152", "F143", "half")][:4]
     assert np.diff([0, *(name["y"] for name in names)]).min() >= 13

@@ -11,7 +11,7 @@ from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError, one_of
 from convlab.views.interaction.controls import Player
 from convlab.views.render.canvas import Canvas
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Picture
 
 Value = TypeVar("Value")
 

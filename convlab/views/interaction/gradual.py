@@ -5,7 +5,7 @@ from math import inf
 from time import monotonic
 
 from convlab.views.interaction.explorer import Explorer, Value
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Picture
 
 FIRST_WAIT = 0.015  # seconds; what is quicker than this, such as a cached result, does not flicker
 LATER_WAIT = 0.25

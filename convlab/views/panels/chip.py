@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convlab.conv.operations import Array
+from convlab.views.scene import HALF_PAGE, Cell, Frame, Grid, Swatch
 from convlab.views.scene.palette import SERIES
-from convlab.views.scene.parts import Cell, Frame, Grid, Swatch
 
 MOST_CELLS = 2048
-HALF_PAGE = 432
 IDLE = Swatch("muted", 0.06)
 
 

@@ -18,8 +18,7 @@ from convlab.views.panels.tensors.strips import (
     plane,
     subscript,
 )
-from convlab.views.scene.parts import Cell, Column, Grid, Row, Swatch, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Cell, Column, Grid, Picture, Row, Swatch, small
 
 MOST = 16  # cells along an axis
 
@@ -34,10 +33,7 @@ def picture(params: ConvParams) -> Picture:
         _grid(symbol, colour, params.rank, strips[which], cell)
         for which, (symbol, colour) in enumerate(zip("xwy", ("input", "kernel", "output")))
     ]
-    columns = [
-        Column(*(Text(line, 13, "muted", width=280) for line in facts), gap=0)
-        for facts in _facts(params)
-    ]
+    columns = [Column(*(small(line, 280) for line in facts), gap=0) for facts in _facts(params)]
     titles = ("Input", "Weights", "Output")
     shapes = (params.input_shape, params.weights_shape, params.output_shape)
     parts = [

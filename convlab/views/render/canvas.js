@@ -76,12 +76,12 @@ const DRAW = {
     add(parent, "image", { ...area(mark), href: mark.pixels });
   },
 
-  Plot(parent, mark) {
-    const chart = new DOMParser().parseFromString(mark.draw, "image/svg+xml").documentElement;
-    chart.querySelector("style")?.remove(); // it would style the whole page
-    for (const [name, value] of Object.entries(area(mark))) chart.setAttribute(name, value);
-    chart.classList.add("cl-chart");
-    parent.insertBefore(chart, parent.spare);
+  Stroke(parent, mark) {
+    add(parent, "polyline", {
+      points: mark.points.map(([x, y]) => [short(mark.x + x), short(mark.y + y)]).join(" "),
+      class: `cl-stroke ${mark.dotted ? "cl-dotted" : ""}`,
+      style: `stroke: ${colour(mark.colour)}`,
+    });
   },
 
   // A browser takes its time over each element, so all the cells that look alike are one path.
@@ -105,7 +105,7 @@ const DRAW = {
       "data-grid": grid.name,
       class: grid.selectable ? "cl-selectable" : "",
       "font-size": grid.text_size,
-      style: `--cl-line: ${Math.min(grid.gap, 1)}`,
+      style: `--cl-line: ${grid.line}`,
     });
     const layer = (draw) => {
       const holder = add(group, "g");
@@ -116,7 +116,8 @@ const DRAW = {
       grid.lights = add(group, "g");
       layer((holder) => written.forEach((cell) => drawValue(holder, cell, view.scene.deep)));
     });
-    group.grid = grid; // for tests, which have no element to find a cell by
+    // For tests, which have no element to find a cell by.
+    Object.assign(group, { grid, cell: (row, column) => view.cell(grid, row, column) });
     view.lights.push(grid.lights);
   },
 };
@@ -124,15 +125,17 @@ const DRAW = {
 function makeCell(grid, index) {
   const row = Math.floor(index / grid.columns);
   const column = index % grid.columns;
+  const [x, y, width, height] = grid.places[index]
+    ?? [column * grid.cell_width, row * grid.cell_height, grid.cell_width, grid.cell_height];
   return {
     grid,
     row,
     column,
     number: grid.first + index,
-    x: grid.x + column * grid.cell_width + grid.gap / 2,
-    y: grid.y + row * grid.cell_height + grid.gap / 2,
-    width: grid.cell_width - grid.gap,
-    height: grid.cell_height - grid.gap,
+    x: grid.x + x + grid.gap / 2,
+    y: grid.y + y + grid.gap / 2,
+    width: width - grid.gap,
+    height: height - grid.gap,
     colour: grid.colours[index],
     strength: grid.strengths[index],
     hollow: grid.hollow[index],
@@ -146,9 +149,10 @@ const short = (length) => Math.round(100 * length) / 100;
 
 function drawAlike(parent, cells) {
   const [first] = cells;
-  const square = `h${short(first.width)}v${short(first.height)}h${-short(first.width)}z`;
+  const outline = ({ x, y, width, height }) =>
+    `M${short(x)} ${short(y)}h${short(width)}v${short(height)}h${-short(width)}z`;
   add(parent, "path", {
-    d: cells.map(({ x, y }) => `M${short(x)} ${short(y)}${square}`).join(""),
+    d: cells.map(outline).join(""),
     class: `cl-cell ${first.hollow ? "cl-hollow" : ""}`,
     style: paint(first),
   });
@@ -174,8 +178,9 @@ function drawLit(cell, isLit, isCursor) {
 }
 
 class View {
-  constructor(model, element) {
-    this.model = model;
+  // `send` is told of each selection.
+  constructor(element, send = () => {}) {
+    this.send = send;
     this.root = add(element, "div", { class: "convlab cl-canvas" });
     this.problem = add(this.root, "div", { class: "cl-problem", role: "alert" });
     // The attribute keeps JupyterLab's own shortcuts from taking the arrow keys.
@@ -192,8 +197,8 @@ class View {
     this.box.onkeydown = (event) => this.key(event);
   }
 
-  draw() {
-    const scene = (this.scene = JSON.parse(this.model.get("scene")));
+  draw(json) {
+    const scene = (this.scene = JSON.parse(json));
     const before = [this.cursor, this.anchor];
     this.cells = [];
     this.grids = [];
@@ -233,8 +238,8 @@ class View {
     this.light();
   }
 
-  explain() {
-    this.problem.textContent = this.model.get("problem");
+  explain(problem) {
+    this.problem.textContent = problem;
     this.root.classList.toggle("cl-stale", Boolean(this.problem.textContent));
   }
 
@@ -247,12 +252,13 @@ class View {
   cellAt(event) {
     const toScene = this.svg.getScreenCTM().inverse();
     const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(toScene);
-    for (const grid of this.anchor ? [this.anchor.grid] : this.grids) {
-      const row = Math.floor((y - grid.y) / grid.cell_height);
-      const cell = this.cell(grid, row, Math.floor((x - grid.x) / grid.cell_width));
-      if (cell?.colour) return cell;
-    }
-    return null;
+    const covers = (cell) => {
+      const margin = cell.grid.gap / 2 + 0.01;
+      return cell.colour && x >= cell.x - margin && x <= cell.x + cell.width + margin
+        && y >= cell.y - margin && y <= cell.y + cell.height + margin;
+    };
+    const inReach = ({ grid }) => !this.anchor || grid === this.anchor.grid;
+    return this.cells.findLast((cell) => covers(cell) && inReach(cell)) ?? null;
   }
 
   held() {
@@ -288,7 +294,7 @@ class View {
 
   select() {
     if (!this.cursor?.grid.selectable) return;
-    this.model.send({ grid: this.cursor.grid.name, ...this.selection() });
+    this.send({ grid: this.cursor.grid.name, ...this.selection() });
   }
 
   key(event) {
@@ -350,12 +356,18 @@ function freeArrowKeys({ target }) {
 }
 document.addEventListener("focusin", (globalThis.convlabFreeArrowKeys ??= freeArrowKeys));
 
+// On a page with no kernel, each picture's scene waits in an element that canvas.py wrote.
+for (const data of document.querySelectorAll(".cl-embedded > script")) {
+  new View(data.parentElement).draw(data.textContent);
+  data.remove();
+}
+
 export default {
   render({ model, el }) {
-    const view = new View(model, el);
-    model.on("change:scene", () => view.draw());
-    model.on("change:problem", () => view.explain());
-    view.draw();
-    view.explain();
+    const view = new View(el, (selection) => model.send(selection));
+    model.on("change:scene", () => view.draw(model.get("scene")));
+    model.on("change:problem", () => view.explain(model.get("problem")));
+    view.draw(model.get("scene"));
+    view.explain(model.get("problem"));
   },
 };

@@ -1,31 +1,30 @@
-"""The live drawing: a picture as JSON, and the widget that hands it to `canvas.js`."""
+"""The live drawing: a picture as JSON, handed to `canvas.js` by a widget or by a plain page."""
 
 import json
-import re
+import zlib
 from base64 import b64encode
-from io import BytesIO
 from pathlib import Path
+from struct import pack
 from typing import Any
 
-import PIL.Image
+import numpy as np
 from anywidget import AnyWidget
 from traitlets import Unicode
 
-from convlab.views.render.still import chart_svg
-from convlab.views.scene.marks import Cells, Mark, Plot, Raster
-from convlab.views.scene.palette import DEEP, THEMES, css_variables
-from convlab.views.scene.parts import Cell
-from convlab.views.scene.picture import Picture
+from convlab.conv.operations import Array
+from convlab.views.scene import Cell, Picture
+from convlab.views.scene.marks import Cells, Mark, Raster
+from convlab.views.scene.palette import DEEP, css_variables
 
-_FOLDER = Path(__file__).parent
-_NAMES = {colour: name for name, colour in THEMES["light"].items()}
+_SCRIPT = Path(__file__).with_suffix(".js").read_text("utf-8")
+_STYLE = css_variables() + Path(__file__).with_suffix(".css").read_text("utf-8")
+PAGE_ASSETS = f'<style>{_STYLE}</style>\n<script type="module">{_SCRIPT}</script>'
 
 
 class Canvas(AnyWidget):
     """Draws `scene`. While there is a `problem`, it is written above the faded scene."""
 
-    _esm = (_FOLDER / "canvas.js").read_text("utf-8")
-    _css = css_variables() + (_FOLDER / "canvas.css").read_text("utf-8")
+    _esm, _css = _SCRIPT, _STYLE
 
     # JSON text, because ipywidgets would search every element of a dict for binary buffers.
     scene = Unicode().tag(sync=True)
@@ -40,11 +39,17 @@ class Canvas(AnyWidget):
             self.scene, self.problem = _as_json(picture), ""
 
 
-def _as_json(picture: Picture) -> str:
-    return json.dumps(scene(picture), separators=(",", ":"))
+def embedded(picture: Picture) -> str:
+    """HTML for a page that also holds `PAGE_ASSETS`. Hovering works there, with no kernel."""
+    data = _as_json(picture, has_kernel=False).replace("<", "\\u003c")  # so that text stays text
+    return f'<div class="cl-embedded"><script type="application/json">{data}</script></div>'
 
 
-def scene(picture: Picture) -> dict[str, Any]:
+def _as_json(picture: Picture, has_kernel: bool = True) -> str:
+    return json.dumps(scene(picture, has_kernel), separators=(",", ":"))
+
+
+def scene(picture: Picture, has_kernel: bool = True) -> dict[str, Any]:
     """The picture as plain data, with its cells numbered straight through all its grids."""
     width, height, marks = picture.lay_out()
     firsts, count = {}, 0
@@ -53,13 +58,14 @@ def scene(picture: Picture) -> dict[str, Any]:
             assert mark.name not in firsts, f"two grids are called {mark.name!r}"
             firsts[mark.name] = count
             count += len(mark.colours)
+            mark.selectable &= has_kernel
 
     def numbered(cells: list[Cell]) -> list[int]:
         return [firsts[name] + index for name, index in cells]
 
     return {
         "description": picture.description,
-        "caption": picture.caption,
+        "caption": f"{picture.caption} {picture.invitation * has_kernel}".strip(),
         "width": width,
         "height": height,
         "deep": DEEP,
@@ -72,16 +78,18 @@ def scene(picture: Picture) -> dict[str, Any]:
 def _plain(mark: Mark) -> dict[str, Any]:
     data = vars(mark) | {"kind": type(mark).__name__}
     if isinstance(mark, Cells):
-        data["gap"] = mark.gap
+        data |= {"gap": mark.gap, "line": mark.line}
     if isinstance(mark, Raster):
-        file = BytesIO()
-        PIL.Image.fromarray(mark.pixels).save(file, "png", compress_level=1)
-        data["pixels"] = f"data:image/png;base64,{b64encode(file.getvalue()).decode()}"
-    if isinstance(mark, Plot):
-        data["draw"] = re.sub(r"(?<=: )#[0-9a-f]{6}", _variable, chart_svg(mark))
+        data["pixels"] = f"data:image/png;base64,{b64encode(_png(mark.pixels)).decode()}"
     return data
 
 
-def _variable(colour: re.Match[str]) -> str:
-    """Turn a chart's colour back into its name, so that the chart follows the page's theme."""
-    return f"var(--cl-{_NAMES[colour[0]]})" if colour[0] in _NAMES else colour[0]
+def _png(pixels: Array) -> bytes:
+    """Written out, because Python in a browser may have no imaging library."""
+    (height, width), kind = pixels.shape[:2], 2 if pixels.ndim == 3 else 0  # RGB, or grey
+    rows = np.pad(pixels.reshape(height, -1), [(0, 0), (1, 0)])  # a leading 0 means "unfiltered"
+    header, body = pack(">2I5B", width, height, 8, kind, 0, 0, 0), zlib.compress(rows.tobytes(), 1)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        pack(">I", len(chunk) - 4) + chunk + pack(">I", zlib.crc32(chunk))
+        for chunk in (b"IHDR" + header, b"IDAT" + body, b"IEND")
+    )

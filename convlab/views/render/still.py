@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from io import BytesIO, StringIO
+from io import BytesIO
 
 import numpy as np
 import PIL.Image
@@ -13,17 +13,16 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import PathCollection, PolyCollection
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Rectangle
 from matplotlib.path import Path
-from matplotlib.rcsetup import cycler
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
 from convlab._support.errors import one_of
-from convlab.views.scene.marks import Box, Cells, Label, Plot, Raster, font, text_width
-from convlab.views.scene.palette import DEEP, LIT, SERIES, THEMES
-from convlab.views.scene.parts import Cell
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Cell, Picture
+from convlab.views.scene.marks import Box, Cells, Label, Raster, Stroke, text_width
+from convlab.views.scene.palette import DEEP, LIT, THEMES
 
 Colours = Mapping[str, str]
 POINTS_PER_INCH = 72  # at this resolution, one of matplotlib's points is one of our pixels
@@ -53,50 +52,15 @@ def gif(frames: Sequence[Picture], theme: str = "light", milliseconds: int = 600
     return file.getvalue()
 
 
-def svg(picture: Picture, theme: str = "light") -> str:
-    with _styled(theme) as colours:
-        return _as_svg(_figure(picture, colours))
-
-
-def chart_svg(plot: Plot) -> str:
-    """One chart alone, in the light theme, for the canvas to embed."""
-    with _styled("light") as colours:
-        figure = _blank(plot.width, plot.height)
-        _plot(figure, Plot(0, 0, plot.width, plot.height, plot.draw, plot.margins), colours)
-        return _as_svg(figure)
-
-
-@contextmanager
-def _styled(theme: str) -> Iterator[Colours]:
-    colours = THEMES[one_of("theme", theme, THEMES)]
-    settings = {
-        **dict.fromkeys(("figure.facecolor", "axes.facecolor"), colours["paper"]),
-        **dict.fromkeys(("text.color", "axes.labelcolor", "patch.edgecolor"), colours["ink"]),
-        **dict.fromkeys(("axes.edgecolor", "xtick.color", "ytick.color"), colours["muted"]),
-        **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
-        "axes.prop_cycle": cycler(color=[colours[name] for name in SERIES]),
-        "axes.axisbelow": True,
-        "grid.color": colours["rule"],
-        "font.size": 13,
-        "lines.linewidth": 2.5,
-        "svg.fonttype": "none",
-        "svg.hashsalt": "convlab",
-    }
-    with style.context(["default", settings]):
-        yield colours
-
-
-def _as_svg(figure: Figure) -> str:
-    file = StringIO()
-    figure.savefig(
-        file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format"))
-    )
+def svg(picture: Picture, theme: str = "light") -> bytes:
+    file, unsigned = BytesIO(), dict.fromkeys(("Date", "Creator", "Type", "Format"))
+    with _figure(picture, theme) as figure:
+        figure.savefig(file, format="svg", metadata=unsigned)
     return file.getvalue()
 
 
 def _bitmap(picture: Picture, theme: str) -> PIL.Image.Image:
-    with _styled(theme) as colours:
-        figure = _figure(picture, colours)
+    with _figure(picture, theme) as figure:
         figure.set_dpi(POINTS_PER_INCH * SHARPNESS)
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
@@ -127,35 +91,44 @@ def _nearest(colours: np.ndarray, palette: np.ndarray) -> np.ndarray:
     return ((palette**2).sum(1) - 2 * colours @ palette.T).argmin(1)
 
 
-def _blank(width: float, height: float) -> Figure:
-    return Figure((width / POINTS_PER_INCH, height / POINTS_PER_INCH), dpi=POINTS_PER_INCH)
+@contextmanager
+def _figure(picture: Picture, theme: str) -> Iterator[Figure]:
+    colours = THEMES[one_of("theme", theme, THEMES)]
+    *size, marks = picture.lay_out(with_caption=True)
+    width, height = np.ceil(size)
+    with style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "convlab"}]):
+        inches = (width / POINTS_PER_INCH, height / POINTS_PER_INCH)
+        figure = Figure(inches, dpi=POINTS_PER_INCH, facecolor=colours["paper"])
+        page = figure.add_axes((0, 0, 1, 1))
+        page.set_axis_off()
+        for order, mark in enumerate(marks):
+            match mark:
+                case Cells():
+                    _cells(page, mark, set(picture.lit), colours, order)
+                case Label():
+                    _label(page, mark, colours, order)
+                case Box():
+                    _box(page, mark, colours, order)
+                case Stroke():
+                    points, dashes = (
+                        np.add(mark.points, (mark.x, mark.y)),
+                        ":" if mark.dotted else "-",
+                    )
+                    page.plot(*points.T, dashes, color=colours[mark.colour], lw=2.5, zorder=order)
+                case Raster():
+                    extent = (mark.x, mark.x + mark.width, mark.y + mark.height, mark.y)
+                    look = {"extent": extent, "interpolation": "none", "zorder": order}
+                    page.imshow(mark.pixels, "gray", vmin=0, vmax=255, **look)  # type: ignore[arg-type]
+        page.set(xlim=(0, width), ylim=(height, 0), aspect="auto")
+        yield figure
 
 
-def _figure(picture: Picture, colours: Colours) -> Figure:
-    width, height, marks = picture.lay_out(with_caption=True)
-    figure = _blank(np.ceil(width), np.ceil(height))
-    page = figure.add_axes((0, 0, 1, 1))
-    page.set_axis_off()
-    for mark in marks:
-        match mark:
-            case Cells():
-                _cells(page, mark, set(picture.lit), colours)
-            case Label():
-                _label(page, mark, colours)
-            case Box():
-                _box(page, mark, colours)
-            case Raster():
-                extent = (mark.x, mark.x + mark.width, mark.y + mark.height, mark.y)
-                page.imshow(
-                    mark.pixels, "gray", vmin=0, vmax=255, extent=extent, interpolation="none"
-                )
-            case Plot():
-                _plot(figure, mark, colours)
-    page.set(xlim=(0, np.ceil(width)), ylim=(np.ceil(height), 0), aspect="auto")
-    return figure
+def font(size: float, bold: bool = False, code: bool = False) -> FontProperties:
+    family = "DejaVu Sans Mono" if code else "DejaVu Sans"
+    return FontProperties(family=[family], size=size, weight="bold" if bold else "normal")
 
 
-def _label(page: Axes, label: Label, colours: Colours) -> None:
+def _label(page: Axes, label: Label, colours: Colours, order: int) -> None:
     page.text(
         label.x,
         label.y,
@@ -164,11 +137,12 @@ def _label(page: Axes, label: Label, colours: Colours) -> None:
         fontproperties=font(label.size, label.bold, label.code),
         horizontalalignment={"start": "left", "middle": "center", "end": "right"}[label.anchor],
         parse_math=False,
+        zorder=order,
     )
 
 
-def _box(page: Axes, box: Box, colours: Colours) -> None:
-    rectangle = Rectangle((box.x, box.y), box.width, box.height, linewidth=box.line, zorder=3)
+def _box(page: Axes, box: Box, colours: Colours, order: int) -> None:
+    rectangle = Rectangle((box.x, box.y), box.width, box.height, linewidth=box.line, zorder=order)
     rectangle.set(
         facecolor=to_rgba(colours[box.colour], box.strength),
         edgecolor=colours[box.colour],
@@ -177,21 +151,25 @@ def _box(page: Axes, box: Box, colours: Colours) -> None:
     page.add_artist(rectangle)
 
 
-def _cells(page: Axes, cells: Cells, lit: set[Cell], colours: Colours) -> None:
+def _cells(page: Axes, cells: Cells, lit: set[Cell], colours: Colours, order: int) -> None:
     """Two collections for the whole grid: an artist for each cell would be ten times slower."""
-    size = np.array([cells.cell_width, cells.cell_height])
-    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (size - cells.gap) / 2
+    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
     squares, fills, edges, widths, dashes, words, inks = [], [], [], [], [], [], []
     for index, name in enumerate(cells.colours):
         if not name:
             continue
-        centre = (cells.x, cells.y) + (np.array(divmod(index, cells.columns)[::-1]) + 0.5) * size
+        if cells.places:
+            corner, size = np.reshape(cells.places[index], (2, 2))
+        else:
+            size = np.array([cells.cell_width, cells.cell_height])
+            corner = divmod(index, cells.columns)[::-1] * size
+        centre = (cells.x, cells.y) + corner + size / 2
         is_lit, hollow = (cells.name, index) in lit, cells.hollow[index]
         strength = 0 if hollow else max(cells.strengths[index], LIT * is_lit)
-        squares.append(centre + corners)
+        squares.append(centre + corners * (size - cells.gap))
         fills.append(to_rgba(colours[name], strength))
         edges.append(to_rgba(colours["ink"]) if is_lit else to_rgba(colours[name], 0.6))
-        widths.append(min(cells.gap, 1.5 if is_lit else 1))
+        widths.append(cells.line * (1.5 if is_lit else 1))
         dashes.append(DASHES if hollow else "solid")
         if cells.texts[index].strip():
             move = Affine2D().scale(cells.text_size, -cells.text_size).translate(*centre)
@@ -199,9 +177,10 @@ def _cells(page: Axes, cells: Cells, lit: set[Cell], colours: Colours) -> None:
             inks.append(colours["muted" if hollow else "paper" if strength > DEEP else "ink"])
     if squares:
         shapes = PolyCollection(squares, facecolors=fills, edgecolors=edges)
-        shapes.set(linewidth=widths, linestyle=dashes)
+        shapes.set(linewidth=widths, linestyle=dashes, zorder=order)
         page.add_collection(shapes, autolim=False)
-        page.add_collection(PathCollection(words, facecolors=inks, linewidths=0), autolim=False)
+        letters = PathCollection(words, facecolors=inks, linewidths=0, zorder=order)
+        page.add_collection(letters, autolim=False)
 
 
 @lru_cache(maxsize=4096)
@@ -210,15 +189,3 @@ def _outline(text: str) -> Path:
     vertices, codes = text_to_path.get_text_path(font(1), text, ismath=False)
     centre = (text_width(text, 1) / 2, 0.36)
     return Path(np.array(vertices) / text_to_path.FONT_SCALE - centre, codes)
-
-
-def _plot(figure: Figure, plot: Plot, colours: Colours) -> None:
-    left, top, right, bottom = plot.margins
-    width, height = figure.get_size_inches() * POINTS_PER_INCH
-    place = (
-        (plot.x + left) / width,
-        1 - (plot.y + plot.height - bottom) / height,
-        (plot.width - left - right) / width,
-        (plot.height - top - bottom) / height,
-    )
-    plot.draw(figure.add_axes(place), colours)

@@ -1,16 +1,19 @@
 """What a picture comes down to: marks at known places, in pixels from its top left corner."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-
-from matplotlib.axes import Axes
-from matplotlib.font_manager import FontProperties
-from matplotlib.textpath import text_to_path
+from functools import lru_cache
+from pathlib import Path
 
 from convlab.conv.operations import Array
 
-DrawChart = Callable[[Axes, Mapping[str, str]], object]
+Point = tuple[float, float]
+Rectangle = tuple[float, float, float, float]  # x, y, width and height
+
+# The widths of DejaVu Sans's characters, in thousandths of its size.
+_WIDTHS = json.loads(Path(__file__).with_name("widths.json").read_text("utf-8"))
+_MONOSPACED, _UNLISTED = 602, 1000
 
 
 @dataclass
@@ -46,9 +49,23 @@ class Box(Area):
     resting: bool = False  # hidden while the pointer lights something else
 
 
+def rule(x: float, y: float, width: float, height: float, colour: str) -> Box:
+    """A level or upright line."""
+    return Box(x, y, width, height, colour, strength=1, line=0)
+
+
+@dataclass
+class Stroke(Mark):
+    """A line through points, which are measured from `x` and `y`."""
+
+    points: Sequence[Point]
+    colour: str
+    dotted: bool = False
+
+
 @dataclass
 class Cells(Mark):
-    """A grid's cells, row by row."""
+    """A grid's cells, row by row. With `places`, each has a rectangle of its own instead."""
 
     name: str
     columns: int
@@ -61,10 +78,15 @@ class Cells(Mark):
     texts: list[str]
     notes: list[str]
     selectable: bool
+    places: Sequence[Rectangle] = ()
 
     @property
     def gap(self) -> float:
         return min(self.cell_height / 8, self.cell_width / 8, 3)
+
+    @property
+    def line(self) -> float:
+        return 0.5 if self.places else min(self.gap, 1)
 
 
 @dataclass
@@ -72,26 +94,8 @@ class Raster(Area):
     pixels: Array  # uint8, grey or RGB
 
 
-@dataclass
-class Plot(Area):
-    draw: DrawChart
-    margins: tuple[float, float, float, float]  # left, top, right, bottom
-
-
-def font(size: float, bold: bool = False, code: bool = False) -> FontProperties:
-    family = "DejaVu Sans Mono" if code else "DejaVu Sans"
-    return FontProperties(family=[family], size=size, weight="bold" if bold else "normal")
-
-
+@lru_cache(maxsize=4096)
 def text_width(text: str, size: float, bold: bool = False, code: bool = False) -> float:
     """The width in the stills' font. Browsers' fonts are no wider, so one layout serves both."""
-    return size * sum(_advance(character, bold, code) for character in text)
-
-
-@cache
-def _advance(character: str, bold: bool, code: bool) -> float:
-    def width(text: str) -> float:
-        return text_to_path.get_text_width_height_descent(text, font(100, bold, code), False)[0]
-
-    # A character is measured between two others, or else its side bearings would not count.
-    return (width(f"|{character}|") - width("||")) / 100 if character.isprintable() else 0.6
+    widths = _WIDTHS["bold" if bold else "regular"]
+    return size * sum(_MONOSPACED if code else widths.get(each, _UNLISTED) for each in text) / 1000

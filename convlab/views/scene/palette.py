@@ -36,7 +36,7 @@ SERIES = tuple(name for name in _COLOURS if name.startswith("series"))
 # How much of its colour a cell takes: at rest, when lit, and beyond which ink is hard to read.
 RESTING, LIT, DEEP = 0.2, 0.6, 0.7
 
-_DARK_PAGES = '[data-jp-theme-light="false"], .theme-dark, .vscode-dark'
+_DARK_PAGES = '[data-jp-theme-light="false"], [data-theme="dark"], .theme-dark, .vscode-dark'
 
 
 def css_variables() -> str:

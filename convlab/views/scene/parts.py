@@ -1,19 +1,23 @@
 """The parts that pictures are built from. Each lays itself out as marks."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
+from math import inf
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab.views.scene.marks import Box, Cells, DrawChart, Label, Mark, Plot, Raster, text_width
+from convlab.views.scene.marks import Box, Cells, Label, Mark, Raster, rule, text_width
 from convlab.views.scene.palette import RESTING
 
 PAGE_WIDTH = 920  # rows and text wrap here
-TITLE_HEIGHT = 24
+HALF_PAGE = 432
+TITLE_HEIGHT, ROW_HEIGHT = 24, 23
+SOLID = 0.8  # the strength of a bar
 SMALLEST_TEXT = 7  # cells that have no room for this are left blank
 Cell = tuple[str, int]  # a grid's name, and an index into its cells, row by row
+Segments = Sequence[tuple["str | Swatch", float]]  # the looks and amounts that make up a bar
 
 
 class Block(NamedTuple):
@@ -28,6 +32,9 @@ class Block(NamedTuple):
             mark.x += x
             mark.y += y
         return self.marks
+
+    def lay_out(self) -> "Block":
+        return self
 
 
 class Part(Protocol):
@@ -59,7 +66,9 @@ class Text:
         return text_width(line, self.size, self.bold, self.code)
 
     def _wrap(self, paragraph: str) -> list[str]:
-        first, *words = [paragraph] if self.code else paragraph.split(" ")
+        if self.code or self._measure(paragraph) <= self.width:
+            return [paragraph]
+        first, *words = paragraph.split(" ")
         lines = [first]
         for word in words:
             if self._measure(f"{lines[-1]} {word}") > self.width:
@@ -67,6 +76,11 @@ class Text:
             else:
                 lines[-1] += f" {word}"
         return lines
+
+
+def small(text: str, width: float = PAGE_WIDTH) -> Text:
+    """Small print."""
+    return Text(text, 13, "muted", width=width)
 
 
 class Frame(NamedTuple):
@@ -126,7 +140,7 @@ class Grid:
             size = (len(columns) * across, len(rows) * down)
             marks.append(Box(*corner, *size, colour, line=3, resting=True))
         block = Block(left + self.shape[1] * across, top + self.shape[0] * down, marks)
-        return _titled(self.title, block)
+        return titled(self.title, block)
 
     def _cells(self, x: float, y: float, across: float) -> Cells:
         def each(values: ArrayLike) -> list[Any]:
@@ -158,29 +172,86 @@ _AXIS = (12, "muted")
 
 
 @dataclass
-class Table:
-    """Rows of text under a header. `align` has "<" or ">" for each column; "<" is the default."""
+class Bar:
+    """Amounts laid end to end. In a `Table` it stretches. Past `full` it is drawn broken."""
 
-    header: Sequence[str]
+    segments: Segments
+    full: float  # the amount that fills the width
+    width: float = 40
+    _: KW_ONLY
+    start: float = 0
+    mark: float | None = None  # an amount at which an upright line crosses
+
+    def lay_out(self) -> Block:
+        total, scale = sum(amount for _, amount in self.segments), self.width / (self.full or 1)
+        squeeze, x = self.width / max(total * scale, self.width), self.start * scale
+        marks: list[Mark] = []
+        for look, amount in self.segments:
+            look = Swatch(look, SOLID) if isinstance(look, str) else look
+            if length := amount * scale * squeeze:
+                marks.append(Box(x, 3, max(length, 1), 17, look.colour, look.strength, line=0))
+                x += length
+        if total > self.full:
+            marks += [rule(self.width - gap, 1, 3, 21, "paper") for gap in (22, 15)]
+        if self.mark is not None:
+            marks.append(rule(self.mark * scale - 1, 0, 2, ROW_HEIGHT, "ink"))
+        return Block(self.width, ROW_HEIGHT, marks)
+
+
+@dataclass
+class Table:
+    """Rows under a header, which may be empty. `align` has "<" or ">" for each column.
+
+    An entry is a `Bar`, a `Text`, or anything else to be written plainly. The last entry of a
+    short row runs on through the remaining columns.
+    """
+
+    header: Sequence[object]
     rows: Sequence[Sequence[object]]
     align: str = ""
     _: KW_ONLY
     title: str = ""
-    colours: Sequence[str] = ()  # of each row's text
+    colours: Sequence[str] = ()  # of each row's plain entries
+    width: float = PAGE_WIDTH  # that bars stretch it to
+    gap: float = 22
 
     def lay_out(self) -> Block:
+        rows = list(zip(self.rows, self.colours or ["ink"] * len(self.rows), strict=True))
+        rows[:0] = [(self.header, "muted")] if self.header else []
+        entries = [[_entry(entry, colour) for entry in row] for row, colour in rows]
+        widths, top = self._widths(entries), 0.0
         marks: list[Mark] = []
-        colours = ["muted", *(self.colours or ["ink"] * len(self.rows))]
-        left, step = 0.0, 23
-        for column, entries in enumerate(zip(self.header, *self.rows, strict=True)):
-            width = max(text_width(str(entry), 14) for entry in entries)
-            on_right = self.align[column : column + 1] == ">"
-            x, anchor = (left + width, "end") if on_right else (left, "start")
-            for row, entry in enumerate(entries):
-                marks.append(Label(x, row * step + 16, str(entry), 14, colours[row], anchor))
-            left += width + 22
-        marks.append(Box(0, step - 1, left - 22, 1, "rule", strength=1, line=0))
-        return _titled(self.title, Block(left - 22, step * (len(self.rows) + 1), marks))
+        for row in entries:
+            left, height = 0.0, float(ROW_HEIGHT)
+            for entry, width, side in zip(row, widths, self.align.ljust(len(widths))):
+                block = replace(entry, width=width).lay_out() if isinstance(entry, Bar) else entry
+                on_right = side == ">" and len(row) == len(widths)
+                for mark in block.at(left + width * on_right, top + (block is entry)):
+                    if on_right and isinstance(mark, Label):
+                        mark.anchor = "end"
+                marks += block.marks
+                left, height = left + width + self.gap, max(height, block.height)
+            top += height
+        width = sum(widths) + self.gap * (len(widths) - 1)
+        marks += [rule(0, ROW_HEIGHT - 1, width, 1, "rule")] * bool(self.header)
+        return titled(self.title, Block(max(width, 0), top, marks))
+
+    def _widths(self, entries: list[list[Bar | Block]]) -> list[float]:
+        widths, stretching = [0.0] * max(map(len, entries), default=0), set()
+        for row in entries:
+            for column, entry in enumerate(row if len(row) == len(widths) else row[:-1]):
+                widths[column] = max(widths[column], entry.width)
+                stretching |= {column} if isinstance(entry, Bar) else set()
+        spare = max(self.width - sum(widths) - self.gap * (len(widths) - 1), 0)
+        for column in stretching:
+            widths[column] += spare / len(stretching)
+        return widths
+
+
+def _entry(entry: object, colour: str) -> Bar | Block:
+    if isinstance(entry, Bar):
+        return entry
+    return (entry if isinstance(entry, Text) else Text(str(entry), 14, colour, width=inf)).lay_out()
 
 
 @dataclass
@@ -196,27 +267,7 @@ class Image:
         height = self.width * pixels.shape[0] / pixels.shape[1]
         raster = Raster(0, 0, self.width, height, pixels)
         edge = Box(0, 0, self.width, height, "rule")  # white or black would melt into the page
-        return _titled(self.title, Block(self.width, height, [raster, edge]))
-
-
-@dataclass
-class Chart:
-    """A matplotlib chart. `draw(axes, colours)` must take every colour from `colours`.
-
-    The margins (left, top, right, bottom) hold the ticks and labels. They are fixed, so that the
-    axes keep still while a slider moves.
-    """
-
-    draw: DrawChart
-    width: float = 560
-    height: float = 280
-    _: KW_ONLY
-    title: str = ""
-    margins: tuple[float, float, float, float] = (68, 8, 16, 46)
-
-    def lay_out(self) -> Block:
-        plot = Plot(0, 0, self.width, self.height, self.draw, self.margins)
-        return _titled(self.title, Block(self.width, self.height, [plot]))
+        return titled(self.title, Block(self.width, height, [raster, edge]))
 
 
 @dataclass
@@ -233,30 +284,47 @@ class Swatch:
 
 
 class Column:
-    """Parts one above another. `align` runs from 0 (left) to 1 (right)."""
+    """Parts one above another, but for any that are None. `align` runs from 0 (left) to 1.
 
-    def __init__(self, *parts: Part, gap: float = 14, align: float = 0, title: str = "") -> None:
-        self.parts, self.gap, self.align, self.title = parts, gap, align, title
+    It keeps at least `width` and `height`, so that its neighbours stay put as its content changes.
+    """
+
+    gap: float = 14
+
+    def __init__(
+        self,
+        *parts: Part | None,
+        gap: float | None = None,
+        align: float = 0,
+        title: str = "",
+        width: float = 0,
+        height: float = 0,
+    ) -> None:
+        self.parts = [part for part in parts if part is not None]
+        self.gap = self.gap if gap is None else gap
+        self.align, self.title, self.width, self.height = align, title, width, height
 
     def lay_out(self) -> Block:
-        blocks = [part.lay_out() for part in self.parts]
-        return _titled(self.title, _stacked(blocks, self.gap, self.align))
+        block = titled(self.title, self._arrange([part.lay_out() for part in self.parts]))
+        return Block(max(block.width, self.width), max(block.height, self.height), block.marks)
+
+    def _arrange(self, blocks: list[Block]) -> Block:
+        return _stacked(blocks, self.gap, self.align)
 
 
-class Row:
+class Row(Column):
     """Parts side by side, wrapping at the page's width. `align` runs from 0 (top) to 1 (bottom)."""
 
-    def __init__(self, *parts: Part, gap: float = 24, align: float = 0, title: str = "") -> None:
-        self.parts, self.gap, self.align, self.title = parts, gap, align, title
+    gap = 24
 
-    def lay_out(self) -> Block:
+    def _arrange(self, blocks: list[Block]) -> Block:
         lines: list[list[Block]] = [[]]
-        for block in (part.lay_out() for part in self.parts):
+        for block in blocks:
             used = sum(earlier.width + self.gap for earlier in lines[-1])
             if lines[-1] and used + block.width > PAGE_WIDTH:
                 lines.append([])
             lines[-1].append(block)
-        return _titled(self.title, _stacked(map(self._line, lines), min(self.gap, 14), 0))
+        return _stacked(map(self._line, lines), min(self.gap, 14), 0)
 
     def _line(self, blocks: list[Block]) -> Block:
         height = max((block.height for block in blocks), default=0)
@@ -277,7 +345,7 @@ def _stacked(parts: Iterable[Block], gap: float, align: float) -> Block:
     return Block(width, max(y - gap, 0), marks)
 
 
-def _titled(title: str, block: Block) -> Block:
+def titled(title: str, block: Block) -> Block:
     if not title:
         return block
     heading = Text(title, bold=True).lay_out()

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 
 from convlab._support.drawing import Drawable
-from convlab.views.scene.parts import Block, Cell, Column, Part, Row, Swatch, Text
+from convlab.views.scene.parts import Block, Cell, Column, Part, Row, Swatch, Text, small
 
 MARGIN = 8
+Legend = Mapping[str, str | Swatch]
 
 
 class Picture(Drawable):
@@ -13,18 +14,21 @@ class Picture(Drawable):
 
     `description` stands in for the picture in plain text and for screen readers. `legend` maps
     words to a colour or a `Swatch`. `caption` is written underneath and the cells in `lit` are
-    highlighted, until the pointer asks about something else.
+    highlighted, until the pointer asks about something else. `invitation` says what to click or
+    point at, and follows the caption only while the picture is live.
     """
 
     def __init__(
         self,
         description: str,
-        *parts: Part,
-        legend: Mapping[str, str | Swatch] | None = None,
+        *parts: Part | None,
+        legend: Legend | None = None,
         caption: str = "",
+        invitation: str = "",
         lit: Iterable[Cell] = (),
     ) -> None:
-        self.description, self.parts, self.caption = description, parts, caption
+        self.description, self.caption, self.invitation = description, caption, invitation
+        self.parts = [part for part in parts if part is not None]
         self.legend = dict(legend or {})
         self.lit = list(lit)
         self.links: list[tuple[list[Cell], list[Cell]]] = []
@@ -34,19 +38,15 @@ class Picture(Drawable):
         self.links.append((list(cells), list(to)))
 
     def lay_out(self, with_caption: bool = False) -> Block:
-        parts = list(self.parts)
-        if self.legend:
-            parts.append(Row(*(_key(*entry) for entry in self.legend.items()), gap=18))
-        block = Column(*parts).lay_out()
+        block = Column(*self.parts, keys(self.legend) if self.legend else None, gap=12).lay_out()
         if with_caption and self.caption:
-            caption = Text(self.caption, 15, width=max(block.width, 560))
-            block = Column(*parts, caption).lay_out()
+            block = Column(block, Text(self.caption, 15, width=max(block.width, 560))).lay_out()
         return Block(block.width + 2 * MARGIN, block.height + 2 * MARGIN, block.at(MARGIN, MARGIN))
 
     def __repr__(self) -> str:
         return f"<{self.description}>"
 
 
-def _key(words: str, sample: str | Swatch) -> Row:
-    swatch = Swatch(sample) if isinstance(sample, str) else sample
-    return Row(swatch, Text(words, 13, "muted"), gap=6, align=0.5)
+def keys(legend: Legend) -> Row:
+    looks = (Swatch(look) if isinstance(look, str) else look for look in legend.values())
+    return Row(*(Row(*key, gap=6, align=0.5) for key in zip(looks, map(small, legend))), gap=18)

@@ -1,14 +1,12 @@
 """One result of a sweep against one parameter, with a line for each setting of the others."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
+from math import isfinite
 from typing import Any
 
-from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullFormatter
-
+from convlab.views.scene import Chart, Picture, Scale, Series, Swatch, Text, ratios, spanning
 from convlab.views.scene.palette import SERIES
-from convlab.views.scene.parts import Chart, Part, Swatch, Text
-from convlab.views.scene.picture import Picture
 
 MOST_TICKS = 12
 WIDE_RANGE = 15  # beyond this ratio of largest to smallest, an axis is logarithmic
@@ -21,48 +19,47 @@ def is_number(value: object) -> bool:
 def sweep_plot(
     rows: Sequence[Mapping[str, Any]], x: str, y: str, others: Sequence[str], remark: str = ""
 ) -> Picture:
-    rows = [row for row in rows if is_number(row.get(y))]
+    rows = [row for row in rows if is_number(row.get(y)) and isfinite(row[y])]
     description = f"{y} against {x}"
     if not rows:
         return Picture(description, Text("No run has succeeded, so there is nothing to plot."))
     values = list(dict.fromkeys(row[x] for row in rows))
-    is_numeric = all(map(is_number, values))
+    is_numeric = all(is_number(value) and isfinite(value) for value in values)
     places = {value: value if is_numeric else index for index, value in enumerate(values)}
-    lines: dict[str, list[tuple[float, float]]] = {}
-    for row in rows:
+    groups: dict[str, list[Mapping[str, Any]]] = {}
+    for row in sorted(rows, key=lambda row: places[row[x]]):
         label = ", ".join(f"{key.split('.')[-1]} = {_short(row[key], 40)}" for key in others)
-        lines.setdefault(label, []).append((places[row[x]], row[y]))
-    colour_of = {label: SERIES[index % len(SERIES)] for index, label in enumerate(lines)}
-
-    def draw(axes: Axes, colours: Mapping[str, str]) -> None:
-        for label, points in lines.items():
-            style = "o-" if is_numeric else "o"  # nothing lies between two categories
-            axes.plot(*zip(*sorted(points)), style, color=colours[colour_of[label]])
-        axes.set_xscale("log" if is_numeric and _is_wide(values) else "linear")
-        axes.set_yscale("log" if _is_wide([row[y] for row in rows]) else "linear")
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
-            axis.set_minor_formatter(NullFormatter())
-        if len(values) <= MOST_TICKS or not is_numeric:
-            shown = values[:: -(-len(values) // MOST_TICKS)]
-            labels = [_short(value, 90 // len(shown)) for value in shown]
-            axes.set_xticks([places[value] for value in shown], labels, parse_math=False)
-            axes.tick_params(axis="x", which="minor", length=0)
-        axes.set_xlabel(x, parse_math=False)
-        axes.grid(axis="y")
-
-    parts: list[Part] = [Chart(draw, 820, 380, title=y, margins=(104, 8, 24, 46))]
+        groups.setdefault(label, []).append(row)
+    lines = [
+        Series(
+            [(places[row[x]], row[y]) for row in group],
+            colour,
+            [f"{y} is {row[y]:,.10g} with {x} = {row[x]}{label and ', '}{label}." for row in group],
+            "solid" if is_numeric else "",  # nothing lies between two categories
+        )
+        for (label, group), colour in zip(groups.items(), cycle(SERIES))
+    ]
+    across = _scale(values, x) if is_numeric else Scale(-0.5, len(values) - 0.5, {}, x)
+    if len(values) <= MOST_TICKS or not is_numeric:
+        shown = values[:: -(-len(values) // MOST_TICKS)]
+        across = across._replace(ticks={places[at]: _short(at, 90 // len(shown)) for at in shown})
+    up = _scale([row[y] for row in rows])
     if len(lines) > len(SERIES):
         remark = f"Colours repeat over these {len(lines):,} lines; see the table. {remark}"
-    if remark:
-        parts.append(Text(remark, colour="error"))
     is_keyed = others and len(lines) <= 2 * len(SERIES)
-    legend = {label: Swatch(colour, 1) for label, colour in colour_of.items() if is_keyed}
-    return Picture(description, *parts, legend=legend)
+    return Picture(
+        description,
+        Chart("sweep", across, up, 700, 320, lines=lines, left=104, title=y),
+        Text(remark, colour="error") if remark else None,
+        legend={label: Swatch(line.colour, 1) for label, line in zip(groups, lines) if is_keyed},
+    )
 
 
-def _is_wide(values: Sequence[float]) -> bool:
-    return min(values) > 0 and max(values) > WIDE_RANGE * min(values)
+def _scale(values: Sequence[float], label: str = "") -> Scale:
+    low, high, words = min(values), max(values), "{:,.10g}".format
+    if 0 < WIDE_RANGE * low < high:
+        return ratios(low / 1.2, high * 1.2, label, words)
+    return spanning(low, high, label, words)
 
 
 def _short(value: object, width: int) -> str:

@@ -4,9 +4,8 @@ from convlab.planner.plan import Plan
 from convlab.planner.rewriting.problem import Problem
 from convlab.planner.rewriting.rewritten import Rewritten
 from convlab.views.panels.plans.waste import pass_card
-from convlab.views.panels.spacing import AtLeast
 from convlab.views.panels.tensors.strips import by
-from convlab.views.scene.parts import Column, Row, Table
+from convlab.views.scene import Column, Row, Table
 
 CARD_WIDTH = 245
 
@@ -25,7 +24,7 @@ def before_and_after(before: Plan, after: Plan, *forms: Rewritten) -> Row:
         Column(pass_card(word, plan, CARD_WIDTH), title=f"{plan.method}'s passes {word}")
         for word, plan in (("before", before), ("after", after))
     )
-    return Row(AtLeast(table, 350), *(AtLeast(card, CARD_WIDTH) for card in cards))
+    return Row(Column(table, width=350), *(Column(card, width=CARD_WIDTH) for card in cards))
 
 
 def _sizes(problem: Problem) -> dict[str, str]:

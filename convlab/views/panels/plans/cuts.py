@@ -8,10 +8,9 @@ import numpy as np
 from convlab.conv.operations import Array
 from convlab.planner.plan import Plan
 from convlab.simulator.layouts.tiling import Cut, Tiling
-from convlab.views.panels.chip import HALF_PAGE, Bins, Chip, as_slice, series, shades
+from convlab.views.panels.chip import Bins, Chip, as_slice, series, shades
+from convlab.views.scene import HALF_PAGE, Column, Grid, Picture, Text
 from convlab.views.scene.palette import RESTING
-from convlab.views.scene.parts import Column, Grid, Text
-from convlab.views.scene.picture import Picture
 
 LABEL_WIDTH = 150
 MOST_CHUNKS = 56
@@ -19,7 +18,7 @@ STRENGTH = 0.45
 _AXES = {1: ["positions"], 2: ["rows", "columns"], 3: ["planes", "rows", "columns"]}
 
 
-class Dimension(NamedTuple):
+class Chunked(NamedTuple):
     name: str
     colour: str
     edges: list[int]  # of its chunks, in elements
@@ -98,7 +97,7 @@ def _is_rewritten(plan: Plan) -> bool:
     return bool(plan.rewrites) or plan.operation != "forward"
 
 
-def _dimensions(plan: Plan) -> list[Dimension]:
+def _dimensions(plan: Plan) -> list[Chunked]:
     tiling, problem, grouping = Tiling(plan), plan.rewritten.problem, plan.grouping
     rank = len(tiling.field)
     axes = _AXES.get(rank) or [f"axis-{axis} places" for axis in range(rank)]
@@ -117,7 +116,7 @@ def _dimensions(plan: Plan) -> list[Dimension]:
         ),
     ]
     return [
-        Dimension(name, colour, np.minimum(cut.edges * grain, size).tolist(), chunk, ways)
+        Chunked(name, colour, np.minimum(cut.edges * grain, size).tolist(), chunk, ways)
         for (name, colour, cut, grain, size), chunk, ways in zip(
             named, tiling.coordinates, tiling.grid.shape
         )
@@ -125,7 +124,7 @@ def _dimensions(plan: Plan) -> list[Dimension]:
     ]
 
 
-def _strip(dimension: Dimension, is_key: bool) -> Grid:
+def _strip(dimension: Chunked, is_key: bool) -> Grid:
     """The key to the tile map takes the tiles' colours. Each chunk shows its size."""
     name, colour, edges, _, ways = dimension
     bins = Bins(len(edges) - 1, MOST_CHUNKS)

@@ -6,11 +6,9 @@ from convlab._support.wording import counted
 from convlab.conv.params import ConvParams
 from convlab.planner.multi.planning import MultiPlan
 from convlab.planner.schedule import steps
-from convlab.views.panels.charts.patches import Patch, Patches, Scale, counting
 from convlab.views.panels.tensors.strips import by
+from convlab.views.scene import Chart, Part, Patch, Picture, Scale, Swatch, Table, counting, small
 from convlab.views.scene.palette import SERIES
-from convlab.views.scene.parts import Part, Swatch, Table, Text
-from convlab.views.scene.picture import Picture
 
 MOST_LISTED = 16
 STRONG, PALE = 0.55, 0.14
@@ -49,7 +47,7 @@ def schedule(
     longest: int = 0,
     height: float = 180,
     markers: Sequence[tuple[float, str]] = (),
-) -> Patches:
+) -> Chart:
     """Cycles run across and tiles run down. The axis reaches `longest`, if that is further."""
     patches = []
     for number, step, start in _starts(plan):
@@ -62,12 +60,14 @@ def schedule(
         strength, text = (STRONG, f"conv {number}") if step == steps.CONVOLVE else (PALE, "")
         patches.append(Patch(*place, colour_of(number), strength, note, text))
     count = plan.target.tiles
-    down = Scale(count, 0, {0.03 * count: "tile 0", 0.96 * count: f"{count - 1:,}"})
+    down = Scale(count, 0, {0.03 * count: "tile 0", 0.96 * count: f"{count - 1:,}"}, ruled=False)
     across = counting(max(plan.cycles, longest), "estimated cycles", 8)
-    return Patches(name, patches, across, down, 820, height, left=48, title=title, markers=markers)
+    return Chart(
+        name, across, down, 820, height, patches=patches, left=48, title=title, markers=markers
+    )
 
 
-def link_convolutions(picture: Picture, *schedules: Patches) -> None:
+def link_convolutions(picture: Picture, *schedules: Chart) -> None:
     """Pointing at any step of a convolution lights all of it, in every schedule."""
     members: dict[str, list] = {}
     for chart in schedules:
@@ -117,4 +117,4 @@ def members(plan: MultiPlan) -> list[Part]:
     ]
     table = Table(header, rows, "<<>><<>", colours=["error" if row[-1] else "ink" for row in rows])
     more = len(plan.plans) - len(rows)
-    return [table, Text(f"…and {more:,} more.", 13, "muted")] if more else [table]
+    return [table, small(f"…and {more:,} more.")] if more else [table]

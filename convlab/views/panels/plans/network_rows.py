@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from convlab.views.scene.parts import Text
+from convlab.views.scene import Text, small
 
 MOST_ROWS = 64
 LONGEST_NAME = 30
@@ -21,4 +21,4 @@ def plain(sentences: str) -> str:
 
 def footnotes(notes: Iterable[str]) -> list[Text]:
     lines = [plain(note) for note in notes]
-    return [Text("\n".join(lines), 13, "muted")] if lines else []
+    return [small("\n".join(lines))] if lines else []

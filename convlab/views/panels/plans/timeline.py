@@ -5,15 +5,15 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from convlab.conv.operations import Array
 from convlab.planner.schedule.steps import Step
 from convlab.simulator.trace import Trace
 from convlab.views.panels.charts.gauges import KINDS
 from convlab.views.panels.chip import Bins
+from convlab.views.scene import PAGE_WIDTH, Grid, Swatch, counting
 from convlab.views.scene.marks import Box, Label, Mark, text_width
-from convlab.views.scene.parts import PAGE_WIDTH, Block, Grid, Swatch
+from convlab.views.scene.parts import Block
 
 MOST_STAGES = 36
 MOST_BANDS = 48
@@ -22,7 +22,7 @@ STRENGTH = 0.55
 LEGEND = {kind: Swatch(kind, STRENGTH) for kind in KINDS} | {"waiting or idle": Swatch("muted", 0)}
 
 
-class Span(NamedTuple):
+class Stretch(NamedTuple):
     """One step of a trace or, where there are too many to draw, all the repeats of one."""
 
     name: str
@@ -40,7 +40,7 @@ class Span(NamedTuple):
         )
 
 
-def spans(trace: Trace, most: int = MOST_STAGES) -> list[Span]:
+def spans(trace: Trace, most: int = MOST_STAGES) -> list[Stretch]:
     """Past `most` steps, serial steps are folded. Convolutions stay apart while there is room."""
     turns = _turns(trace)
     if len(set(zip(trace.steps, turns))) > 2 * MOST_STAGES:
@@ -51,7 +51,7 @@ def spans(trace: Trace, most: int = MOST_STAGES) -> list[Span]:
         repeats.setdefault(key, []).append(row)
     lengths = trace.step_cycles
     return [
-        Span(
+        Stretch(
             step.name + f" ×{len(rows):,}" * (len(rows) > 1),
             step.kind,
             rows,
@@ -79,7 +79,7 @@ def _turns(trace: Trace) -> list[int]:
 class Timeline:
     """Each span has a header, a grid called "step N", that can be hovered and selected."""
 
-    spans: list[Span]
+    spans: list[Stretch]
     height: float = 132
     current: int | None = None  # the span to outline; those after it are faint
     selectable: bool = False
@@ -101,7 +101,12 @@ class Timeline:
         last = len(self.spans[0].busy) - 1
         marks.append(Label(LEFT - 6, HEADER + 11, "tile 0", 12, "muted", "end"))
         marks += [Label(LEFT - 6, bottom - 2, f"{last:,}", 12, "muted", "end")] * (last > 0)
-        marks += _axis(np.append(0, lengths.cumsum()), edges, bottom)
+        times, end = np.append(0, lengths.cumsum()), f"{lengths.sum():,} cycles (estimated)"
+        axis = counting(times[-1], ticks=8)._replace(warp=lambda at: np.interp(at, times, edges))
+        clear = 1 - (text_width(end, 12) + 40) / (PAGE_WIDTH - LEFT)
+        ticks = {time: words for time, words in axis.ticks.items() if axis.share(time) < clear}
+        marks += axis._replace(ticks=ticks).along(LEFT, bottom, PAGE_WIDTH - LEFT)
+        marks.append(Label(PAGE_WIDTH, bottom + 19, end, 12, "ink", "end"))
         return Block(PAGE_WIDTH, bottom + 22, marks)
 
     def _header(self, number: int, width: float, total: int) -> Block:
@@ -138,14 +143,3 @@ class Timeline:
 
 def _fits(name: str, width: float) -> bool:
     return text_width(name, 11) <= 0.8 * width
-
-
-def _axis(times: Array, edges: Array, y: float) -> list[Mark]:
-    end = f"{times[-1]:,} cycles (estimated)"
-    marks: list[Mark] = [Label(PAGE_WIDTH, y + 18, end, 12, "ink", "end")]
-    for time in MaxNLocator(7, integer=True).tick_values(0, times[-1]):
-        x, text = float(np.interp(time, times, edges)), f"{time:,.0f}"
-        if x + text_width(text, 12) < PAGE_WIDTH - text_width(end, 12):
-            marks += [Box(x - 0.5, y, 1, 5, "muted", 1, line=0)]
-            marks += [Label(x, y + 18, text, 12, "muted", "middle")]
-    return marks

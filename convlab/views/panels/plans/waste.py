@@ -8,7 +8,7 @@ from convlab._support.wording import counted
 from convlab.conv.operations import Array, shapes
 from convlab.planner.plan import Plan
 from convlab.planner.rewriting.rewritten import WEIGHTS
-from convlab.views.scene.parts import Column, Grid, Row, Swatch, Text
+from convlab.views.scene import Column, Grid, Row, Swatch, Text, small
 
 MOST_WEIGHTS = 5_000_000  # followed through the rewrites, to see which places stay empty
 MOST_COLUMNS = 32
@@ -71,10 +71,10 @@ def pass_card(name: str, plan: Plan, width: float) -> Column:
     grids = [_drawn(name, plan, *end, room) for end in ends.items()]
     return Column(
         Text(f"{share:.{0 if share >= 0.1 else 1}%} real products", 15, width=width),
-        Text(counts, 13, "muted", width=width),
+        small(counts, width),
         (Row if abreast else Column)(*grids, gap=10)
         if ends
-        else Text("Too many weights to draw.", 13, "muted", width=width),
+        else small("Too many weights to draw.", width),
         gap=4,
     )
 

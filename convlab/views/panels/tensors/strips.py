@@ -10,7 +10,7 @@ from convlab._support.errors import ConvLabError
 from convlab._support.validation import whole_number
 from convlab.conv.geometry import Axis, Line
 from convlab.conv.params import ConvParams
-from convlab.views.scene.parts import Grid, Swatch
+from convlab.views.scene import Grid, Swatch
 
 ZERO = Swatch("muted", hollow=True)
 UNUSED = Swatch("muted", strength=0.08)

@@ -10,9 +10,19 @@ from convlab.simulator.layouts.layout import Layout
 from convlab.views.panels.chip import IDLE, Bins, Chip, series
 from convlab.views.panels.tensors.strips import subscript
 from convlab.views.panels.tensors.wrong_values import numbers
+from convlab.views.scene import (
+    PAGE_WIDTH,
+    Cell,
+    Column,
+    Grid,
+    Part,
+    Picture,
+    Row,
+    Swatch,
+    Text,
+    small,
+)
 from convlab.views.scene.marks import text_width
-from convlab.views.scene.parts import PAGE_WIDTH, Cell, Column, Grid, Part, Row, Swatch, Text
-from convlab.views.scene.picture import Picture
 
 MOST_ELEMENTS = 2**24  # beyond this, listing every element's tile would take too much memory
 MOST_CELLS, MOST_PLANES, MOST_ACROSS = 2400, 12, 28
@@ -106,9 +116,7 @@ class TensorMap:
             words += [f"One {name} in {bins.each:,} is drawn."] * (bins.each > 1)
         if not words:
             return []
-        return [
-            Text(" ".join([*words, "Take a slice to see others."]), 13, "muted", width=self.width)
-        ]
+        return [small(" ".join([*words, "Take a slice to see others."]), self.width)]
 
     def _holding(self, tile: int) -> str:
         elsewhere = self.held[tile] and self.colours[tile] == "muted"

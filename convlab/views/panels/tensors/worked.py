@@ -28,8 +28,7 @@ from convlab.views.panels.tensors.strips import (
     operand_strips,
     subscript,
 )
-from convlab.views.scene.parts import Cell, Column, Frame, Grid, Part, Row, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Cell, Column, Frame, Grid, Part, Picture, Row, Text
 
 MOST_CELLS, MOST_PRODUCTS, MOST_TERMS = 1500, 8000, 27
 COLOURS = {"input": "input", "weights": "kernel", "output": "output"}

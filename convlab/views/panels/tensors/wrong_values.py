@@ -9,7 +9,7 @@ from convlab.simulator.comparison import Comparison
 from convlab.views.panels.charts.gauges import Banner
 from convlab.views.panels.chip import Bins
 from convlab.views.panels.tensors.strips import subscript
-from convlab.views.scene.parts import PAGE_WIDTH, Grid, Image, Swatch
+from convlab.views.scene import PAGE_WIDTH, Grid, Image, Swatch
 
 RIGHT, WRONG = Swatch("output", 0.2), Swatch("error", 0.85)
 LEGEND = {"agrees with the reference": RIGHT, "wrong": WRONG}

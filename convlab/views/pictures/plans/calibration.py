@@ -1,42 +1,42 @@
 """Predicted against measured cycles, and the constants that were fitted."""
 
-from collections.abc import Mapping
-
-import numpy as np
-from matplotlib.axes import Axes
+from itertools import cycle
 
 from convlab.planner.calibration.cross_validation import Calibration
 from convlab.planner.calibration.fitting import CONSTANTS
-from convlab.views.scene.parts import Chart, Row, Table
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Chart, Picture, Row, Series, Swatch, Table, ratios
+from convlab.views.scene.palette import SERIES
 
-BAND = 1.2
-MARKERS = "os^Dv"
+BAND = 0.2
 
 
 def picture(calibration: Calibration) -> Picture:
-    measured = np.array([each.cycles for each in calibration.measurements])
-    names = np.array([each.target.name for each in calibration.measurements])
-
-    def draw(axes: Axes, colours: Mapping[str, str]) -> None:
-        ends = np.array([measured.min() / 1.5, measured.max() * 1.5])
-        axes.fill_between(ends, ends * (2 - BAND), ends * BAND, color=colours["rule"], label="±20%")
-        axes.plot(ends, ends, color=colours["muted"], lw=1)
-        for number, name in enumerate(dict.fromkeys(names)):
-            points = measured[names == name], calibration.predicted[names == name]
-            style = {"color": colours[f"series{2 * number % 8}"], "label": name.replace("$", r"\$")}
-            axes.plot(*points, MARKERS[number % len(MARKERS)], ms=5, alpha=0.8, **style)
-        axes.set(xscale="log", yscale="log", xlabel="measured cycles", ylabel="estimated cycles")
-        axes.legend(loc="upper left")
-
+    pairs = [
+        (each.target.name, (each.cycles, estimate))
+        for each, estimate in zip(calibration.measurements, calibration.predicted.tolist())
+    ]
+    ends = min(min(point) for _, point in pairs) / 1.5, max(max(point) for _, point in pairs) * 1.5
+    lines = [Series([(end, end) for end in ends], "muted", join="solid")]
+    for factor in (1 - BAND, 1 + BAND):
+        inside = ends[0] / min(factor, 1), ends[1] / max(factor, 1)
+        lines.append(Series([(end, factor * end) for end in inside], "muted"))
+    legend = {f"dotted: ±{BAND:.0%}": Swatch("muted", 1)}
+    for name, colour in zip(dict(pairs), cycle(SERIES[::2])):
+        points = [point for target, point in pairs if target == name]
+        notes = [f"On {name}: measured {x:,.0f}, estimated {y:,.0f}." for x, y in points]
+        lines.append(Series(points, colour, notes, join=""))
+        legend[name] = Swatch(colour, 1)
+    scales = ratios(*ends, "measured cycles"), ratios(*ends, "estimated cycles")
+    title = "Each estimate is of a shape that its fit did not see"
     targets = calibration.targets
     rows = [(name, *(f"{getattr(each, name):g}" for each in targets)) for name in CONSTANTS]
     header = ("constant", *(each.name for each in targets))
     return Picture(
         "Estimated against measured cycles",
         Row(
-            Chart(draw, 480, 400, title="Each estimate is of a shape that its fit did not see"),
+            Chart("cycles", *scales, 390, 330, lines=lines, dot=6, left=48, title=title),
             Table(header, rows, "<" + ">" * len(targets), title="Fitted to all measurements"),
         ),
+        legend=legend,
         caption=repr(calibration).splitlines()[0],
     )

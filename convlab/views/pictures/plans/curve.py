@@ -3,16 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.ticker import EngFormatter
 
 from convlab._support.wording import counted
 from convlab.planner import report
 from convlab.planner.explanations import Curve
 from convlab.planner.plan import Plan
-from convlab.views.panels.charts.dots import Dots, Series, ratios
-from convlab.views.panels.charts.patches import Scale
-from convlab.views.scene.parts import Row, Swatch, Table, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Chart, Picture, Row, Scale, Series, Swatch, Table, Text, ratios
 
 MOST_ROWS = 14
 TITLES = {"memory": "Cycles against memory", "tiles": "Cycles against tiles"}
@@ -32,17 +28,19 @@ def picture(curve: Curve) -> Picture:
         description,
         Row(chart(curve, 430, 300), _listing(curve, [plans[pick] for pick in picks]), gap=20),
         legend=legend,
-        caption=f"{_summary(curve)} Point at a dot for that plan's choices.",
+        caption=_summary(curve),
+        invitation="Point at a dot for that plan's choices.",
     )
 
 
-def chart(curve: Curve, width: float, height: float, limit: int | None = None) -> Dots:
+def chart(curve: Curve, width: float, height: float, limit: int | None = None) -> Chart:
     """Both axes are logarithmic. `curve.plan` is framed, and memory over a `limit` is shaded."""
     points = [(amount, plan.cycles) for amount, plan in _points(curve)]
     is_memory, own = curve.against == "memory", (_amount(curve, curve.plan), curve.plan.cycles)
     lines = [Series(points, "compute", join="stairs" if is_memory else "dotted")]
     if not is_memory:
-        work = points[0][0] * points[0][1]
+        first = next((plan for _, plan in _points(curve) if plan.fits), curve.plan)
+        work = first.target.tiles * first.cycles
         lines.insert(0, Series([(tiles, work / tiles) for tiles, _ in points], "muted"))
     for fits, colour in ((True, "compute"), (False, "error")):
         some = [(amount, plan) for amount, plan in _points(curve) if plan.fits == fits]
@@ -52,7 +50,18 @@ def chart(curve: Curve, width: float, height: float, limit: int | None = None) -
     across = _scale(amounts, "temporary bytes on the fullest tile" if is_memory else "tiles")
     up = _scale(cycles, "estimated cycles")
     title = TITLES[curve.against]
-    return Dots("plans", [], across, up, width, height, lines, own, limit, left=48, title=title)
+    return Chart(
+        "plans",
+        across,
+        up,
+        width,
+        height,
+        lines=lines,
+        framed=own,
+        limit=limit,
+        left=48,
+        title=title,
+    )
 
 
 def _amount(curve: Curve, plan: Plan) -> int:
@@ -64,7 +73,7 @@ def _points(curve: Curve) -> list[tuple[int, Plan]]:
 
 
 def _scale(values: Sequence[float], label: str) -> Scale:
-    return ratios(max(min(values), 1) / 1.5, max(*values, 1) * 1.5, EngFormatter(sep=""), label)
+    return ratios(max(min(values), 1) / 1.5, max(*values, 1) * 1.5, label)
 
 
 def _listing(curve: Curve, plans: list[Plan]) -> Table:
@@ -90,12 +99,14 @@ def _note(curve: Curve, plan: Plan) -> str:
 
 
 def _summary(curve: Curve) -> str:
-    (least, first), *others = _points(curve)
-    if not others:
-        return "There is only one plan."
+    fitting = [point for point in _points(curve) if point[1].fits]
+    if len(fitting) < 2:
+        return f"{'Only one' if fitting else 'No'} plan here fits, so there is nothing to compare."
+    (least, first), *others = fitting
     most, last = others[-1]
+    start = "" if len(fitting) == len(curve) else " of the smallest that fits"
     return (
-        f"With {_factor(most / least)} times the {curve.against}, the plan is "
+        f"With {_factor(most / least)} times the {curve.against}{start}, the plan is "
         f"{_factor(first.cycles / last.cycles)} times as fast."
     )
 

@@ -3,28 +3,22 @@
 from convlab.planner import report
 from convlab.planner.explanations import Difference
 from convlab.planner.plan import Plan
-from convlab.views.panels.charts.gauges import SOLID, phase_colour
-from convlab.views.panels.chip import HALF_PAGE
-from convlab.views.panels.plans.race import Lane, Race
-from convlab.views.panels.spacing import AtLeast
-from convlab.views.scene.marks import Box, Label, Mark
-from convlab.views.scene.parts import Block, Column, Row, Table, Text
-from convlab.views.scene.picture import Picture
-
-ARM = 170  # the length of the longest bar of change, to either side
+from convlab.views.panels.charts.gauges import by_phase
+from convlab.views.panels.plans.race import Lane, race, race_legend
+from convlab.views.scene import HALF_PAGE, Bar, Column, Picture, Row, Table, Text
 
 
 def picture(difference: Difference) -> Picture:
     first, second = difference.first, difference.second
-    race = Race([Lane("first", first), Lane("second", second)], first.cycles or second.cycles)
+    lanes = [Lane("first", first), Lane("second", second)]
     facts = _facts(first), _facts(second)
     summary = f"The second is {difference.summary()}."
     return Picture(
         f"Two plans. {summary}",
         Row(_card("First", *facts), _card("Second", *facts[::-1]), gap=20),
-        Column(race, title="Estimated cycles"),
-        *([_Changes(difference)] if difference.phases else []),
-        legend=race.legend,
+        race(lanes, first if first.cycles else second),
+        _changes(difference) if difference.phases else None,
+        legend=race_legend(lanes),
         caption=summary,
     )
 
@@ -40,7 +34,7 @@ def _facts(plan: Plan) -> dict[str, str]:
     }
 
 
-def _card(title: str, facts: dict[str, str], others: dict[str, str]) -> AtLeast:
+def _card(title: str, facts: dict[str, str], others: dict[str, str]) -> Column:
     """What the two plans share is greyed out."""
     lines = (
         Text(
@@ -50,33 +44,18 @@ def _card(title: str, facts: dict[str, str], others: dict[str, str]) -> AtLeast:
         )
         for name, fact in facts.items()
     )
-    return AtLeast(Column(*lines, gap=1, title=title), HALF_PAGE)
+    return Column(*lines, gap=1, title=title, width=HALF_PAGE)
 
 
-class _Changes:
-    """A table of the phases, with a bar to the left for a gain and to the right for a loss."""
-
-    def __init__(self, difference: Difference) -> None:
-        self.difference = difference
-
-    def lay_out(self) -> Block:
-        changes, plans = self.difference.phases, (self.difference.first, self.difference.second)
-        rows = [
-            (name, *(f"{plan.phases.get(name, 0):,}" for plan in plans), _signed(change))
-            for name, change in changes.items()
-        ]
-        table = Table(("phase", "first", "second", "change"), rows, "<>>>").lay_out()
-        middle, step = table.width + 30 + ARM, table.height / (len(rows) + 1)
-        scale = ARM / max(1, *map(abs, changes.values()))
-        marks: list[Mark] = [
-            Label(middle - 8, 16, "← second is faster", 13, "muted", "end"),
-            Label(middle + 8, 16, "second is slower →", 13, "muted"),
-        ]
-        for row, (name, change) in enumerate(changes.items(), 1):
-            start, colour = middle + min(change, 0) * scale, phase_colour(name)
-            marks.append(Box(start, row * step + 3, abs(change) * scale, 16, colour, SOLID, line=0))
-        marks.append(Box(middle, 2, 1, table.height - 2, "muted", 1, line=0))
-        return Block(middle + ARM, table.height, table.marks + marks)
+def _changes(difference: Difference) -> Table:
+    """A bar to the left for a gain, and to the right for a loss."""
+    arm, rows = max(1, *map(abs, difference.phases.values())), []
+    for name, change in difference.phases.items():
+        cycles = (f"{plan.phases.get(name, 0):,}" for plan in (difference.first, difference.second))
+        bar = Bar(by_phase({name: abs(change)}), 2 * arm, start=arm + min(change, 0), mark=arm)
+        rows.append((name, *cycles, _signed(change), bar))
+    header = ("phase", "first", "second", "change", "← second is faster, or slower →")
+    return Table(header, rows, "<>>>", width=0)
 
 
 def _signed(change: int) -> str:

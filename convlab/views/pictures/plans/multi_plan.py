@@ -4,7 +4,7 @@ from convlab._support.wording import counted
 from convlab.planner.multi.planning import MultiPlan
 from convlab.views.panels.charts.gauges import Banner, figure, figures
 from convlab.views.panels.plans import multi_parts
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Picture
 
 CAPTIONS = {
     "serial": "The convolutions take turns, and each may use every tile.",
@@ -22,7 +22,7 @@ def picture(plan: MultiPlan) -> Picture:
             figure(counted(plan.tiles_used, "tile"), f"of {plan.target.tiles:,}"),
             figure(f"{plan.temp_bytes:,} bytes", "temporary, on the fullest tile"),
         ),
-        *([Banner(f"Not parallel: {plan.fallback}.")] if plan.fallback else []),
+        Banner(f"Not parallel: {plan.fallback}.") if plan.fallback else None,
         *multi_parts.members(plan),
         chart,
         legend=multi_parts.schedule_legend(plan),

@@ -4,18 +4,10 @@ import numpy as np
 
 from convlab.planner import report
 from convlab.planner.plan import Plan
-from convlab.views.panels.charts.gauges import (
-    Banner,
-    Bars,
-    figure,
-    figures,
-    memory_gauge,
-    phase_colour,
-)
-from convlab.views.panels.chip import HALF_PAGE, IDLE, Chip
+from convlab.views.panels.charts.gauges import Banner, bars, by_phase, figure, figures, memory_gauge
+from convlab.views.panels.chip import IDLE, Chip
 from convlab.views.panels.plans.cuts import Cuts
-from convlab.views.scene.parts import Column, Row, Swatch, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import HALF_PAGE, Column, Picture, Row, Swatch, Text, small
 
 FADED = {"faded tile: a smaller share": Swatch("series0", 0.2)}
 
@@ -28,8 +20,7 @@ def picture(plan: Plan, chip: Chip | None = None) -> Picture:
     cuts = Cuts(plan, chip or Chip(plan.target.tiles))
     choices = report.choices(plan)
     chosen = [
-        Text(f"{name.capitalize()}: {choices[name]}", 13, "muted", width=HALF_PAGE)
-        for name in ("method", "rewrites")
+        small(f"{name.capitalize()}: {choices[name]}", HALF_PAGE) for name in ("method", "rewrites")
     ]
     memory = memory_gauge(
         "Temporary bytes on the fullest tile",
@@ -37,16 +28,17 @@ def picture(plan: Plan, chip: Chip | None = None) -> Picture:
         plan.target.bytes_per_tile,
         plan.memory_limit,
     )
+    phases = {phase: by_phase({phase: cycles}) for phase, cycles in plan.phases.items()}
     result = Picture(
         description,
         figures(*_figures(plan)),
-        *([] if plan.fits else [Banner(f"The plan for {report.shortage(plan)}.")]),
+        None if plan.fits else Banner(f"The plan for {report.shortage(plan)}."),
         Row(
             Column(cuts.strips(), Column(*chosen, gap=0), gap=8),
             cuts.tile_map("Tiles"),
             gap=40,
         ),
-        Row(Column(_phase_bars(plan), title="Estimated cycles"), memory, gap=40),
+        Row(bars(phases, "Estimated cycles"), memory, gap=40),
         legend={"idle tile": IDLE, **(FADED if np.ptp(cuts.work) else {})},
         caption=report.bound(plan),
     )
@@ -68,7 +60,3 @@ def _figures(plan: Plan) -> list[Column]:
             "ink" if plan.fits else "error",
         ),
     ]
-
-
-def _phase_bars(plan: Plan) -> Bars:
-    return Bars({phase: [(phase_colour(phase), cycles)] for phase, cycles in plan.phases.items()})

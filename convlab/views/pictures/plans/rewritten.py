@@ -19,10 +19,8 @@ from convlab.planner.schedule.scheme import Form, Scheme
 from convlab.planner.target import Target
 from convlab.views.panels.plans import waste
 from convlab.views.panels.plans.before_and_after import before_and_after
-from convlab.views.panels.spacing import AtLeast
 from convlab.views.panels.tensors.strips import subscript
-from convlab.views.scene.parts import PAGE_WIDTH, Cell, Column, Grid, Part, Row, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import PAGE_WIDTH, Cell, Column, Grid, Part, Picture, Row, Text
 
 MOST_ELEMENTS = 300  # in a tensor that is drawn element by element
 MOST_ROWS = 24
@@ -60,10 +58,10 @@ def picture(rewritten: Rewritten) -> Picture:
         *(drawn or [Text(f"Before and after {names}", 16, bold=True)]),
         before_and_after(_on_amp(plain), _on_amp(rewritten), plain, rewritten),
         legend=waste.LEGEND,
-        caption="A number names an element, and a colour its tensor. Hover on one to see where it "
-        "goes."
+        caption="A number names an element, and a colour its tensor."
         if drawn
         else "The tensors are too large to draw element by element.",
+        invitation="Hover on one to see where it goes." * bool(drawn),
         lit=most_copied if len(most_copied) > 2 else [],
     )
     for cells in links:
@@ -116,7 +114,7 @@ def _elements(stages: dict[str, Rewritten]) -> tuple[list[Part], list[list[Cell]
                 homes.setdefault(key, []).append((grid.name, index))
             axes = Text(f"↓ {plane.down}   → {plane.across}", 12, "muted")
             panel = Column(Text(plane.title), axes, grid, gap=2)
-            panels.append(AtLeast(panel, max(cell * count, NARROWEST)))
+            panels.append(Column(panel, width=max(cell * count, NARROWEST)))
         parts.append(Column(Text(heading, 16, bold=True), Row(*panels, gap=32), gap=4))
     return parts, list(homes.values())
 

@@ -3,9 +3,8 @@
 from convlab.planner import report
 from convlab.planner.explanations import Rival, Rivals
 from convlab.planner.plan import Plan
-from convlab.views.panels.plans.race import Lane, Race
-from convlab.views.scene.parts import Column, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.panels.plans.race import Lane, race, race_legend
+from convlab.views.scene import Column, Picture, Text, small
 
 
 def picture(rivals: Rivals) -> Picture:
@@ -15,17 +14,16 @@ def picture(rivals: Rivals) -> Picture:
         return Picture(description, Text("A plan with nothing to multiply has no rivals.", 15))
     ranked = sorted(rivals, key=_rank)
     lanes = [Lane("this plan", plan, stands_out=True), *(_lane(plan, rival) for rival in ranked)]
-    race = Race(lanes, plan.cycles, remark_width=140)
     choices = report.choices(plan)
     return Picture(
         description,
         Column(
             Text("Estimated cycles of the best plan for each other choice", 16, bold=True),
-            Text(f"This plan: {choices['method']}. Rewrites: {choices['rewrites']}.", 13, "muted"),
+            small(f"This plan: {choices['method']}. Rewrites: {choices['rewrites']}."),
             gap=2,
         ),
-        race,
-        legend=race.legend,
+        race(lanes, plan, title=""),
+        legend=race_legend(lanes),
         caption=_closest(ranked),
     )
 

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from convlab.simulator.comparison import Comparison
 from convlab.views.panels.tensors.wrong_values import LEGEND, WrongValues, numbers, verdict
-from convlab.views.scene.parts import Part, Row
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Part, Picture, Row
 
 SIZE = 280
 

@@ -8,8 +8,8 @@ from convlab.views.panels.charts.gauges import Banner, figure, figures
 from convlab.views.panels.chip import IDLE, Chip
 from convlab.views.panels.plans import multi_parts
 from convlab.views.panels.plans.timeline import LEGEND, Timeline, spans
-from convlab.views.scene.parts import Column, Grid, Row, Swatch, Table, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Table, Text
+from convlab.views.scene.picture import keys
 
 
 def picture(run: MultiRun) -> Picture:
@@ -37,9 +37,9 @@ def picture(run: MultiRun) -> Picture:
             figure(counted(len(trace.steps), "step"), f"in a {plan.plan_type} plan"),
             figure(f"{trace.cycles.mean(axis=1).sum() / run.cycles:.0%}", "of tile time is busy"),
         ),
-        *([Banner(warning)] if overflowing else []),
+        Banner(warning) if overflowing else None,
         Column(Timeline(spans(run.trace)), title="What each tile does, and when"),
-        Row(*map(_key, LEGEND.items()), gap=18),
+        keys(LEGEND),
         Row(_tile_map(run), table, gap=40),
         legend=(
             multi_parts.names(plan)
@@ -48,12 +48,9 @@ def picture(run: MultiRun) -> Picture:
         )
         | {"unused tile": IDLE}
         | ({"dead tile": Swatch("error", 1)} if _dead_tiles(run) else {}),
-        caption="A step lasts as long as its slowest tile. Point at a step or a tile for more.",
+        caption="A step lasts as long as its slowest tile.",
+        invitation="Point at a step or a tile for more.",
     )
-
-
-def _key(entry: tuple[str, Swatch]) -> Row:
-    return Row(entry[1], Text(entry[0], 13, "muted"), gap=6, align=0.5)
 
 
 def _dead_tiles(run: MultiRun) -> list[int]:

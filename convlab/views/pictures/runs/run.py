@@ -7,8 +7,7 @@ from convlab.simulator.run import Run
 from convlab.views.panels.charts.gauges import Banner, figure, figures, memory_gauge
 from convlab.views.panels.chip import Chip, shades
 from convlab.views.panels.plans.timeline import LEGEND, Timeline, spans
-from convlab.views.scene.parts import Column, Grid, Row, Swatch, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Text
 
 
 def picture(run: Run) -> Picture:
@@ -33,11 +32,12 @@ def picture(run: Run) -> Picture:
             figure(f"{trace.received.sum():,} bytes", "received from other tiles"),
             figure(f"{trace.cycles.mean(axis=1).sum() / run.cycles:.0%}", "of tile time is busy"),
         ),
-        *([Banner(f"{str(run.overflow).capitalize()}.")] if run.overflow else []),
+        Banner(f"{str(run.overflow).capitalize()}.") if run.overflow else None,
         Column(Timeline(spans(trace)), title="What each tile does, and when"),
         Row(_tile_map(run), memory, gap=40),
         legend=LEGEND | ({"dead or overflowing tile": Swatch("error", 1)} if is_faulty else {}),
-        caption="A step lasts as long as its slowest tile. Point at a step or a tile for more.",
+        caption="A step lasts as long as its slowest tile.",
+        invitation="Point at a step or a tile for more.",
     )
 
 

@@ -2,7 +2,7 @@
 
 from convlab.simulator.layouts.layout import Tiled
 from convlab.views.panels.tensors.tensor_map import layout_picture
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Picture
 
 
 def picture(tiled: Tiled) -> Picture:

@@ -3,8 +3,7 @@
 from convlab._support.wording import counted
 from convlab.simulator.trace import Trace
 from convlab.views.panels.plans.timeline import LEGEND, Timeline, spans
-from convlab.views.scene.parts import Column, Table, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Column, Picture, Table, Text
 
 HEADER = ["step", "estimated cycles", "bytes sent", "bytes received", "most temporary bytes"]
 

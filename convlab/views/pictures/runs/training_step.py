@@ -5,9 +5,7 @@ from itertools import accumulate
 from convlab._support.wording import counted
 from convlab.simulator.training import TrainingStep
 from convlab.views.panels.charts.gauges import figure, figures, phase_colour, phase_legend
-from convlab.views.panels.charts.patches import Patch, Patches, Scale, counting
-from convlab.views.scene.parts import Table
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Chart, Patch, Picture, Table, categories, counting
 
 STRENGTH = 0.45
 HEADER = ["pass", "method", "tiles", "estimated cycles", "of the step", "temporary bytes"]
@@ -38,11 +36,12 @@ def picture(step: TrainingStep) -> Picture:
         _waterfall(step),
         Table(HEADER, rows, "<<>>>>"),
         legend=phase_legend((part.phase for part in step.trace.steps), STRENGTH),
-        caption="The weight gradient ends by updating the weights. Point at a step for more.",
+        caption="The weight gradient ends by updating the weights.",
+        invitation="Point at a step for more.",
     )
 
 
-def _waterfall(step: TrainingStep) -> Patches:
+def _waterfall(step: TrainingStep) -> Chart:
     counts = [len(run.trace.steps) for run in step.runs.values()]
     counts[0] += len(step.trace.steps) - sum(counts)  # adding a bias follows the forward pass
     names = [name.replace("_", " ") for name in step.runs]
@@ -56,6 +55,5 @@ def _waterfall(step: TrainingStep) -> Patches:
             place = (now, now + cycles), (row + 0.1, row + 0.9)
             patches.append(Patch(*place, phase_colour(part.phase), STRENGTH, note, part.name))
             now += cycles
-    down = Scale(len(names), 0, {row + 0.5: name for row, name in enumerate(names)})
-    across = counting(now, "estimated cycles", 8)
-    return Patches("step", patches, across, down, 770, 36 * len(names), left=108)
+    across, height = counting(now, "estimated cycles", 8), 36 * len(names)
+    return Chart("step", across, categories(names), 770, height, patches=patches, left=108)

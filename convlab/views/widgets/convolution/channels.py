@@ -12,9 +12,9 @@ from convlab.views.interaction.controls import slider
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.interaction.subject import Subject, params_of
 from convlab.views.panels.tensors.strips import ZERO, by
-from convlab.views.scene.parts import Column, Grid, Row, Table, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Column, Grid, Picture, Row, Table, small
 
+EXHIBIT = 1, "Channels and groups", "Add groups, and count the weights."
 MOST = 16  # channels drawn along each side
 
 
@@ -57,7 +57,7 @@ class Channels(Explorer[ConvParams]):
         kernels.notes = [[_note(value, target, source) for source in ins] for target in outs]
         matrix = Column(inputs, Row(kernels, outputs, gap=8), gap=8, title="Channels")
         cut = max(self["out_channels"], self["in_channels"]) > MOST
-        remark = [Text(f"Only the first {MOST} channels are drawn.", 13, "muted")] if cut else []
+        remark = [small(f"Only the first {MOST} channels are drawn.")] if cut else []
         picture = Picture(
             f"{self['in_channels']} channels feeding {self['out_channels']}, "
             f"in {counted(value.groups, 'group')}",

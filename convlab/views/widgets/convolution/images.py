@@ -6,8 +6,7 @@ from numpy.typing import ArrayLike
 from convlab._support.errors import ConvLabError
 from convlab.conv.operations import Array
 from convlab.views.panels.tensors.strips import by
-from convlab.views.scene.parts import Column, Image, Part, Row, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Column, Image, Part, Picture, Row, small
 
 LONGEST_SIDE, SMALLEST_SIDE = 300, 72
 
@@ -43,7 +42,7 @@ def image_part(title: str, pixels: Array, signed: bool, zoom: float) -> Part:
     image = Image(
         np.moveaxis(shades, 0, 2) if pixels.ndim == 3 else shades, zoom * pixels.shape[-1]
     )
-    return Column(image, Text(f"{by(pixels.shape)}; {scale}", 13, "muted"), gap=4, title=title)
+    return Column(image, small(f"{by(pixels.shape)}; {scale}"), gap=4, title=title)
 
 
 def _brightest(pixels: Array) -> float:

@@ -1,13 +1,10 @@
 """The forward pass and both gradients, each drawn as the convolution that it is."""
 
-from itertools import repeat
-
 from convlab._support.wording import counted
 from convlab.conv.operations import OPERATIONS, TENSORS, as_forward
 from convlab.conv.params import ConvParams
 from convlab.views.interaction.layer_sliders import LayerExplorer
 from convlab.views.interaction.subject import Subject, params_of
-from convlab.views.panels.spacing import AtLeast
 from convlab.views.panels.tensors.miniature import miniature, remark
 from convlab.views.panels.tensors.strips import ZERO, by
 from convlab.views.panels.tensors.worked import (
@@ -18,9 +15,9 @@ from convlab.views.panels.tensors.worked import (
     require_drawable,
     small_numbers,
 )
-from convlab.views.scene.parts import Column, Part, Row, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Column, Part, Picture, Row, Text, small
 
+EXHIBIT = 4, "The three passes", "Raise the stride, and watch the gradients."
 HEADINGS = {
     "forward": "Forward",
     "input_gradient": "Input gradient",
@@ -51,7 +48,7 @@ class Passes(LayerExplorer):
         picture = Picture(
             f"The three passes of a kernel of {by(value.kernel)} on an input of {by(value.field)}",
             _lined_up(columns),
-            *[Text(self._remark, 13, "muted")] * bool(self._remark),
+            *[small(self._remark)] * bool(self._remark),
             legend={
                 "x and dx": "input",
                 "w and dw": "kernel",
@@ -88,13 +85,16 @@ def _column(operation: str, worked: Worked, words: str) -> list[Part]:
         Column(Text(f"{verb} {symbol}{changes}", width=COLUMN_WIDTH), planes, gap=3)
         for verb, symbol, changes, planes in zip(verbs, SYMBOLS[operation], worked.changes(), drawn)
     ]
-    total = Text(words.replace("= ", "=\N{NO-BREAK SPACE}"), 13, "muted", width=COLUMN_WIDTH)
+    total = small(words.replace("= ", "=\N{NO-BREAK SPACE}"), COLUMN_WIDTH)
     return [Text(HEADINGS[operation], 16, bold=True), *parts, total]
 
 
 def _lined_up(columns: list[list[Part]]) -> Row:
     heights = [max(part.lay_out().height for part in row) for row in zip(*columns)]
-    padded = (map(AtLeast, column, repeat(COLUMN_WIDTH), heights) for column in columns)
+    padded = (
+        [Column(part, width=COLUMN_WIDTH, height=height) for part, height in zip(column, heights)]
+        for column in columns
+    )
     return Row(*(Column(*parts, gap=10) for parts in padded), gap=30)
 
 

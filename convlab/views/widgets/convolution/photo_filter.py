@@ -9,11 +9,11 @@ from convlab.conv.params import ConvParams
 from convlab.views.interaction.controls import choice, slider
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.panels.tensors.worked import number
-from convlab.views.scene.parts import Column, Grid, Row, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Grid, Picture, Row
 from convlab.views.widgets.convolution.images import LONGEST_SIDE, as_pixels, image_part
 from convlab.views.widgets.convolution.photograph import photograph
 
+EXHIBIT = 1, "Filter a photograph", "Choose a kernel, or click on its weights."
 KERNELS = {
     "vertical edges": [[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]],
     "horizontal edges": [[-1, -2, -1], [0, 0, 0], [1, 2, 1]],
@@ -71,14 +71,14 @@ class PhotoFilter(Explorer[ConvParams]):
                 for row, line in enumerate(kernel)
             ],
             cell=min(48, 220 // max(kernel.shape)),
+            title="Weights w",
             selectable=True,
         )
-        advice = Text("Click a weight to change it.", 13, "muted", width=150)
         zoom, brightest = LONGEST_SIDE / max(value.field), max(self.x.max(), 1)
         output = self.y[0, 0] / (total or 1) / brightest
         parts = Row(
             image_part("Input x", self.x[0, 0] / brightest, False, zoom),
-            Column(weights, advice, gap=4, title="Weights w"),
+            weights,
             image_part("Output y", output, total == 0, zoom * self["stride"]),
             gap=32,
         )
@@ -86,7 +86,10 @@ class PhotoFilter(Explorer[ConvParams]):
         scaled = ", and the output is drawn divided by that" if total not in (0, 1) else ""
         caption = f"The weights add up to {number(total)}{effect}{scaled}."
         return Picture(
-            f"A photograph filtered by a kernel: {self['kernel']}", parts, caption=caption
+            f"A photograph filtered by a kernel: {self['kernel']}",
+            parts,
+            caption=caption,
+            invitation="Click a weight to change it.",
         )
 
 

@@ -1,8 +1,8 @@
 """A real picture to filter."""
 
+from pathlib import Path
+
 import numpy as np
-import PIL.Image
-from matplotlib.cbook import get_sample_data
 
 from convlab.conv.operations import Array
 
@@ -10,8 +10,8 @@ from convlab.conv.operations import Array
 def photograph(colour: bool = False) -> Array:
     """Grace Hopper, as (150, 128) greys from 0 to 1, or as (3, 150, 128) red, green and blue.
 
-    The portrait is by the United States Navy, is in the public domain, and comes with matplotlib.
+    The portrait is by the United States Navy, and is in the public domain.
     """
-    with PIL.Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False)) as image:
-        pixels = np.asarray(image.reduce(4).convert("RGB" if colour else "L")) / 255
-    return np.moveaxis(pixels, 2, 0) if colour else pixels
+    pixels = np.load(Path(__file__).with_suffix(".npy"))
+    brightness = (pixels @ [0.299, 0.587, 0.114]).round()  # as television weighs the three
+    return (np.moveaxis(pixels, 2, 0) if colour else brightness) / 255

@@ -25,9 +25,9 @@ from convlab.views.panels.tensors.strips import (
     require_short,
     subscript,
 )
-from convlab.views.scene.parts import Cell, Column, Frame, Grid, Part, Row, Swatch
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Cell, Column, Frame, Grid, Part, Picture, Row, Swatch
 
+EXHIBIT = 3, "What outputs need", "Drag across some outputs."
 TENSORS = {"x": ("input", "Input x"), "w": ("kernel", "Kernel w"), "y": ("output", "Output y")}
 WIDEST_PLANE = 20  # larger fields are drawn one axis at a time
 
@@ -96,7 +96,8 @@ class RangeFinder(Explorer[Ranges]):
                 "inserted zero": ZERO,
                 "range": Swatch("ink", 0),
             },
-            caption=f"{y} needs {needs}. Drag over the output to select another part.",
+            caption=f"{y} needs {needs}.",
+            invitation="Drag over the output to select another part.",
         )
         for cells in links:
             picture.link(cells)

@@ -11,9 +11,9 @@ from convlab.conv.params import ConvParams
 from convlab.views.interaction.controls import slider
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.panels.tensors.strips import UNUSED, meetings, numbering, require_short
-from convlab.views.scene.parts import Column, Frame, Grid, Swatch
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Column, Frame, Grid, Picture, Swatch
 
+EXHIBIT = 3, "Receptive fields", "Hover on an output to see all that feeds it."
 MOST_LAYERS = 16
 MOST_HOVERED = 128  # beyond this width, a cone for every cell is too much to send
 

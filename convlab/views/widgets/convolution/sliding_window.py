@@ -19,9 +19,9 @@ from convlab.views.panels.tensors.worked import (
     require_drawable,
     small_numbers,
 )
-from convlab.views.scene.parts import Column, Part, Row, Swatch, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Column, Part, Picture, Row, Swatch, small
 
+EXHIBIT = 1, "The sliding window", "Press play, or hover on any number."
 WIDTH, HEIGHT = 780, 480  # that the cells may take up
 SMALLEST_CELL, LARGEST_CELL = 24, 44
 
@@ -58,7 +58,7 @@ class SlidingWindow(Explorer[ConvParams]):
         ]
         parts: list[Part] = [Row(*tensors, gap=36) if value.rank == 2 else Column(*tensors, gap=8)]
         if value != self._given:
-            parts.append(Text(remark(self._given, value), 13, "muted"))
+            parts.append(small(remark(self._given, value)))
         legend: dict[str, str | Swatch] = {"input": "input", "weight": "kernel", "output": "output"}
         if any(np.any(grid.hollow) for tensor in worked.tensors for grid in tensor.grids.values()):
             legend["inserted zero"] = ZERO

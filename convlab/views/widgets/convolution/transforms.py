@@ -25,9 +25,9 @@ from convlab.views.panels.tensors.strips import (
     strip,
     subscript,
 )
-from convlab.views.scene.parts import Cell, Column, Part, Row, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Cell, Column, Part, Picture, Row, small
 
+EXHIBIT = 2, "Transforms", "Pad, dilate and stride. Hover to follow one element."
 LARGEST_CELL = 34
 SIDES = ("lower", "upper")
 SETTINGS = {  # of each tensor, in the order in which they act
@@ -207,9 +207,7 @@ def _story(
     title = tensor.title() + (f", axis {axes[0]}" if params.rank > 2 else "")
     if len(axes) == 2:
         headings = [f"{step[0].name}: {by([stage.length for stage in step])}" for step in steps]
-        parts = [
-            Column(Text(words, 13, "muted"), grid, gap=2) for words, grid in zip(headings, grids)
-        ]
+        parts = [Column(small(words), grid, gap=2) for words, grid in zip(headings, grids)]
         return Row(*parts, gap=22, title=title)
     for step, grid in zip(steps, grids):
         grid.row_labels, grid.label_width = [step[0].name], 62

@@ -7,7 +7,7 @@ from convlab.planner.plan import Plan
 from convlab.simulator.layouts import placement
 from convlab.views.panels.chip import Bins
 from convlab.views.panels.tensors.strips import subscript
-from convlab.views.scene.parts import Column, Grid, Swatch, Text
+from convlab.views.scene import Column, Grid, Swatch, small
 
 MOST_ACROSS = 28
 SIZE = 136
@@ -68,7 +68,7 @@ def _part(symbol: str, kept: Array, used: Array, look: Swatch, words: str) -> Co
         title=title,
         cell=min(SIZE / max(plane.shape), 24),
     )
-    return Column(grid, Text(words, 13, "muted"), gap=4)
+    return Column(grid, small(words), gap=4)
 
 
 def _plane(symbol: str, states: Array) -> tuple[str, Array]:

@@ -14,9 +14,9 @@ from convlab.views.interaction.subject import Subject, operands_of, plan_of, qui
 from convlab.views.panels.chip import IDLE, Chip
 from convlab.views.panels.plans.cuts import Cuts
 from convlab.views.panels.tensors.wrong_values import LEGEND, WrongValues, verdict
-from convlab.views.scene.parts import Grid, Part, Row, Swatch
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Grid, Part, Picture, Row, Swatch
 
+EXHIBIT = 6, "Break the machine", "Choose a fault, and see which outputs go wrong."
 NONE, DEAD, HALOS, REDUCTION = FAULTS = ("none", "dead tile", "dropped halos", "skipped reduction")
 SIZE = 256
 
@@ -64,13 +64,14 @@ class Faults(Explorer[Run]):
             verdict(self.comparison),
             legend={"tile at work": Swatch("compute", 0.3), "idle": IDLE, **LEGEND},
             caption=self._explanation(),
+            invitation="Click a tile to kill it.",
         )
 
     def _tile_map(self, run: Run) -> Grid:
         tiles = np.arange(self._chip.tiles)
         states = [np.isin(tiles, run.dead_tiles), tiles < self._plan.tiles_used]
         return self._chip.grid(
-            "Click a tile to kill it",
+            "Tiles",
             np.select(states, ["error", "compute"], IDLE.colour),
             np.select(states, [1, 0.3], IDLE.strength),
             self._cuts.describe,

@@ -18,10 +18,11 @@ from convlab.views.interaction.subject import Subject, operands_of, plan_of, qui
 from convlab.views.panels.charts.gauges import memory_gauge
 from convlab.views.panels.chip import Chip, shades
 from convlab.views.panels.plans.cuts import Cuts
-from convlab.views.panels.plans.timeline import LEGEND, Span, Timeline, spans
-from convlab.views.scene.parts import Column, Grid, Row, Swatch, Table
-from convlab.views.scene.picture import Picture
+from convlab.views.panels.plans.timeline import LEGEND, Stretch, Timeline, spans
+from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Table
 from convlab.views.widgets.machine._footprint import FETCHED, LACKING, Footprints
+
+EXHIBIT = 6, "The machine", "Play through the steps, and click on a tile."
 
 
 class RunStepper(Explorer[Run]):
@@ -68,13 +69,14 @@ class RunStepper(Explorer[Run]):
                 "still to come": LACKING,
             },
             caption=f"{self._describe(tile)} {relation}".strip(),
+            invitation="Click a tile to follow it.",
             lit=self._chip.cells(partners),
         )
 
-    def _tile_map(self, span: Span, tile: int) -> Grid:
+    def _tile_map(self, span: Stretch, tile: int) -> Grid:
         is_followed = np.arange(self._chip.tiles) == tile
         return self._chip.grid(
-            "Click a tile to follow it",
+            "Tiles",
             np.select([is_followed, span.busy > 0], ["ink", span.kind], "muted"),
             np.where(is_followed, 1, shades(span.busy, 0.28)),
             self._describe,
@@ -82,7 +84,7 @@ class RunStepper(Explorer[Run]):
             frames=[self._chip.frame(tile)],
         )
 
-    def _traffic(self, span: Span, tile: int) -> Table:
+    def _traffic(self, span: Stretch, tile: int) -> Table:
         trace, busy = self._run.trace, span.busy[tile]
         sent, received = trace.sent[:, tile], trace.received[:, tile]
         total = trace.cycles[:, tile].sum()
@@ -98,7 +100,7 @@ class RunStepper(Explorer[Run]):
             "<>>",
         )
 
-    def _memory(self, span: Span, tile: int) -> Column:
+    def _memory(self, span: Stretch, tile: int) -> Column:
         trace, capacity = self._run.trace, self._run.plan.target.bytes_per_tile
         fullest = span.rows[int(trace.live[span.rows, tile].argmax())]
         buffers = {"resident tensors": int(trace.resident[tile]), **trace.buffers(fullest, tile)}
@@ -115,7 +117,7 @@ class RunStepper(Explorer[Run]):
             "finished": summed and to_do <= {"cast", "update"},
         }
 
-    def _partners(self, span: Span, tile: int) -> tuple[Array, str]:
+    def _partners(self, span: Stretch, tile: int) -> tuple[Array, str]:
         """The other tiles that this one deals with in this step, and in what way."""
         event, tiling = self._run.trace.events[span.rows[0]], self._tiling
         tiles, words = np.array([tile]), ""

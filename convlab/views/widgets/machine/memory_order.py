@@ -14,16 +14,16 @@ from convlab.views.panels.charts.gauges import figure, figures
 from convlab.views.panels.chip import series
 from convlab.views.panels.tensors.strips import ZERO
 from convlab.views.panels.tensors.wrong_values import numbers
-from convlab.views.scene.parts import Frame, Grid, Row, Swatch
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Frame, Grid, Picture, Row, Swatch
 
+EXHIBIT = 5, "Channels in memory", "Change the grouping."
 LOAD = 4  # halves in one 64-bit load
 LINE = 16  # addresses in a row of the drawing
 MOST_CHANNELS, MOST_POSITIONS = 16, 8
 STRENGTH = 0.35
 
 
-class MemoryOrder(Explorer[Array]):
+class ChannelGrouper(Explorer[Array]):
     def __init__(self, x: Array, grouping: int) -> None:
         self._x, self._texts = x, numbers(x.round(1))  # a cell has no room for more
         super().__init__(
@@ -106,7 +106,7 @@ def _grouped(x: Array, grouping: int, fill: int) -> Array:
     return split_activations(padded.T[None, None], 1, grouping)[0, :, 0, :, 0].copy()
 
 
-def memory_order(x: ArrayLike | None = None, grouping: int = 1) -> MemoryOrder:
+def memory_order(x: ArrayLike | None = None, grouping: int = 1) -> ChannelGrouper:
     """Store `x`, of shape (channels, positions), with its channels in groupings.
 
     `value` is what memory holds, with shape (groupings, positions, grouping).
@@ -120,4 +120,4 @@ def memory_order(x: ArrayLike | None = None, grouping: int = 1) -> MemoryOrder:
         )
     if whole_number("grouping", grouping, minimum=1) > MOST_CHANNELS:
         raise ConvLabError(f"a grouping of {grouping} cannot be drawn; use at most {MOST_CHANNELS}")
-    return MemoryOrder(x, int(grouping))
+    return ChannelGrouper(x, int(grouping))

@@ -11,8 +11,9 @@ from convlab.views.interaction.explorer import Explorer
 from convlab.views.interaction.subject import Subject, plan_of
 from convlab.views.panels.chip import Chip
 from convlab.views.pictures.plans import plan as plan_picture
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Picture
 
+EXHIBIT = 0, "More tiles", "Do twice the tiles take half the time?"
 RESNET_LAYER = convolution(
     (56, 56), 3, in_channels=64, out_channels=64, batch=4, padding="same", dtype="half"
 )

@@ -15,11 +15,12 @@ from convlab.simulator.run import Run
 from convlab.views.interaction.controls import choice
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.interaction.subject import Subject, operands_of, plan_of, quiet_run
-from convlab.views.panels.charts.gauges import SOLID, Banner, Bars, Segments
+from convlab.views.panels.charts.gauges import Banner, bars
 from convlab.views.panels.tensors.tensor_map import MOST_ELEMENTS, TensorMap
-from convlab.views.scene.parts import PAGE_WIDTH, Column, Swatch
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import PAGE_WIDTH, SOLID, Picture, Swatch
+from convlab.views.scene.parts import Segments
 
+EXHIBIT = 5, "Tensors on tiles", "Choose a mapping. Hover on a tile or an element."
 WANTED, OWN = "as the plan wants", "your own"
 
 
@@ -42,13 +43,12 @@ class TileMapping(Explorer[Layout]):
     def draw(self, value: Layout) -> Picture:
         name, run = self["mapping"], self.run
         rows = {WANTED: self._costs(self._best), name: self._costs(run)}
-        bars = Bars(rows, with_shares=False, width=PAGE_WIDTH - 60)
         picture = TensorMap(value, tiles=self._plan.target.tiles).picture(
             f"The {self._plan.request.names[0]}, stored {name}"
             if name != OWN
             else "Your own layout",
-            Column(bars, title="Estimated cycles"),
-            *([Banner(f"{str(run.overflow).capitalize()}.")] if run.overflow else []),
+            bars(rows, "Estimated cycles", PAGE_WIDTH - 60, shares=False),
+            Banner(f"{str(run.overflow).capitalize()}.") if run.overflow else None,
         )
         picture.legend |= {
             "moving it between tiles": Swatch("exchange", SOLID),

@@ -11,13 +11,25 @@ from convlab.networks.reading.sources import read_network
 from convlab.planner.target import Target
 from convlab.views.interaction.controls import choice, slider, steps
 from convlab.views.interaction.gradual import Gradual
-from convlab.views.panels.charts.gauges import SOLID, Banner, figure, figures, phase_colour
-from convlab.views.panels.charts.patches import Patch, Patches, Scale, counting
+from convlab.views.panels.charts.gauges import Banner, bars, figure, figures, phase_colour
 from convlab.views.panels.plans.multi_parts import in_brief
 from convlab.views.panels.plans.network_rows import short_name
-from convlab.views.scene.parts import Column, Part, Row, Swatch, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import (
+    SOLID,
+    Chart,
+    Column,
+    Part,
+    Patch,
+    Picture,
+    Row,
+    Scale,
+    Swatch,
+    Text,
+    counting,
+    stack,
+)
 
+EXHIBIT = 11, "ResNet-50", "Find the slowest layer, and see why it is slow."
 MOST_COLUMNS = 120
 OVERHEADS = {  # the phases other than compute, under their words in the legend
     "exchange": ("exchange",),
@@ -25,10 +37,10 @@ OVERHEADS = {  # the phases other than compute, under their words in the legend
     "rearrange": ("rearrange", "transpose"),
     "serial, cast or update": ("serial", "cast", "update"),
 }
-USES = {  # what cycles are spent on, from the bottom of a column up: a colour and a strength
-    "multiplying at peak": ("compute", SOLID),
-    "other compute": ("compute", 0.3),
-    **{words: (phase_colour(phases[0]), SOLID) for words, phases in OVERHEADS.items()},
+USES = {  # what cycles are spent on, from the bottom of a column up
+    "multiplying at peak": Swatch("compute", SOLID),
+    "other compute": Swatch("compute", 0.3),
+    **{words: Swatch(phase_colour(phases[0]), SOLID) for words, phases in OVERHEADS.items()},
 }
 
 
@@ -70,7 +82,7 @@ class Bottlenecks(Gradual[NetworkPlan]):
         return sorted(range(len(layers)), key=lambda n: (n != chosen, -layers[n].cycles))
 
     def select(self, grid: str, rows: range, columns: range) -> None:
-        self.set(layer=self._owners[int(grid.split()[-1])])
+        self.set(layer=self._owners[columns[0]])
 
     def draw(self, value: NetworkPlan) -> Picture:
         chart = self._columns(value)
@@ -79,14 +91,14 @@ class Bottlenecks(Gradual[NetworkPlan]):
         return Picture(
             value.title,
             _headline(value),
-            *([Banner(warning)] if too_large else []),
+            Banner(warning) if too_large else None,
             chart,
             _details(value.layers[self["layer"]], value),
-            legend={use: Swatch(*look) for use, look in USES.items()},
-            caption="Point at a column to see which layer it is. Click on it to take it apart.",
+            legend=USES,
+            invitation="Point at a column to see which layer it is. Click on it to take it apart.",
         )
 
-    def _columns(self, plan: NetworkPlan) -> Patches:
+    def _columns(self, plan: NetworkPlan) -> Chart:
         layers, chosen = plan.layers, self["layer"]
         numbers, patches = sorted(self._by_interest(plan)[:MOST_COLUMNS]), []
         tallest = max(layer.cycles for layer in layers)
@@ -100,16 +112,15 @@ class Bottlenecks(Gradual[NetworkPlan]):
         label = (
             "layer" if len(numbers) == len(layers) else f"{len(numbers)} of the layers: the slowest"
         )
-        return Patches(
+        return Chart(
             "layers",
-            patches,
             Scale(0, len(numbers), ticks, label),
             counting(1.12 * tallest, "estimated cycles", 4),
             810,
             200,
+            patches=patches,
             left=76,
-            pointer=(numbers.index(chosen) + 0.5, layers[chosen].cycles + 0.04 * tallest),
-            ruled=True,
+            labels=[((numbers.index(chosen) + 0.5, layers[chosen].cycles + 0.04 * tallest), "▼")],
             selectable=not any(map(_is_waiting, layers)),  # the patches' numbers will change
         )
 
@@ -151,16 +162,18 @@ def _uses(layer: LayerPlan) -> dict[str, int]:
 
 def _stack(layer: LayerPlan, across: tuple[float, float], tallest: int) -> list[Patch]:
     name = f"{short_name(layer.layer.name)} ({in_brief(layer.layer.params)})"
-    patches, height = [], 0
-    for use, cycles in _uses(layer).items():
-        if cycles:
-            note = f"{name}: {use} takes {cycles:,} of an estimated {layer.cycles:,} cycles."
-            patches.append(Patch(across, (height, height + cycles), *USES[use], note))
-        height += cycles
+    layers = [
+        (
+            cycles,
+            USES[use],
+            f"{name}: {use} takes {cycles:,} of an estimated {layer.cycles:,} cycles.",
+        )
+        for use, cycles in _uses(layer).items()
+    ]
     if _is_too_large(layer):
         note = f"{name}: {layer.problem or 'does not fit in memory'}."
-        patches.append(Patch(across, (height, height + 0.04 * max(tallest, 1)), "error", 1, note))
-    return patches
+        layers.append((tallest // 25 + 1, Swatch("error", 1), note))
+    return stack(across, layers)
 
 
 def _details(layer: LayerPlan, plan: NetworkPlan) -> Part:
@@ -178,19 +191,8 @@ def _details(layer: LayerPlan, plan: NetworkPlan) -> Part:
             f"{params.macs / max(plan.network.macs, 1):.1%} of its MACs"
         )
     facts = Column(Text("\n".join(lines), width=430), title=f"▼ {short_name(layer.layer.name)}")
-    return Row(_bars(layer), facts, gap=16)
-
-
-def _bars(layer: LayerPlan) -> Patches:
-    uses = _uses(layer)
-    patches = [
-        Patch((0, cycles), (row + 0.15, row + 0.85), *USES[use], f"An estimated {cycles:,} cycles.")
-        for row, (use, cycles) in enumerate(uses.items())
-        if cycles
-    ]
-    shares = (f"{use} {cycles / max(layer.cycles, 1):.0%}" for use, cycles in uses.items())
-    down = Scale(len(uses), 0, {row + 0.5: words for row, words in enumerate(shares)})
-    return Patches("uses", patches, Scale(0, max(1, *uses.values()), {}), down, 230, 120, left=190)
+    uses = {use: [(USES[use], cycles)] for use, cycles in _uses(layer).items()}
+    return Row(bars(uses), facts, gap=36)
 
 
 def bottlenecks(network: Any = None, target: Target | str = "mk2") -> Bottlenecks:

@@ -12,16 +12,14 @@ from convlab.planner.target import Target
 from convlab.simulator.training import TrainingStep, training_step
 from convlab.views.interaction.controls import Player, choice, steps
 from convlab.views.interaction.gradual import Gradual
-from convlab.views.panels.charts.dots import Dots, Logarithmic, Series
 from convlab.views.panels.charts.gauges import figure, figures
-from convlab.views.panels.charts.patches import counting
-from convlab.views.scene.parts import Column, Grid, Image, Row
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Chart, Column, Grid, Image, Picture, Row, Scale, Series, counting
 from convlab.views.widgets.convolution.images import as_pixels
 from convlab.views.widgets.convolution.photo_filter import KERNELS
 from convlab.views.widgets.convolution.photograph import photograph
 from convlab.views.widgets.precision._precision import amount, power
 
+EXHIBIT = 11, "Learn a filter", "Press play to train on simulated tiles."
 LAST_STEP = 30
 WIDEST_KERNEL = 5
 RATES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 1.5, 2.2)
@@ -94,6 +92,7 @@ class LearnFilter(Gradual[TrainingStep]):
                 gap=28,
             ),
             caption=self._progress(is_sound),
+            invitation="Press ▶ to train them." * (self["step"] == 0),
         )
         for place in np.ndindex(self._hidden.shape):
             picture.link([hidden[place[0], place[1]], learned[place[0], place[1]]])
@@ -105,7 +104,7 @@ class LearnFilter(Gradual[TrainingStep]):
         if not is_sound:
             return "The rate is too high: each step overshoots."
         if self["step"] == 0:
-            return "The weights start at zero. Press ▶ to train them."
+            return "The weights start at zero."
         furthest = abs(self.weights - self._hidden).max()
         return f"The worst weight is off by {amount(furthest, 2)}."
 
@@ -138,15 +137,17 @@ class LearnFilter(Gradual[TrainingStep]):
             return Image((filtered - darkest) / (lightest - darkest), self._side)
 
 
-def _chart(losses: list[float], width: int, height: int) -> Dots:
+def _chart(losses: list[float], width: int, height: int) -> Chart:
     exponents = [round(np.log10(losses[0])) + decade for decade in DECADES]
     ticks = {10.0**exponent: power(10, exponent) if exponent else "1" for exponent in exponents}
-    up = Logarithmic(min(ticks), max(ticks), ticks)
+    up = Scale(min(ticks), max(ticks), ticks, warp=np.log10)
     points = list(enumerate(np.nan_to_num(losses, nan=np.inf).tolist()))
     notes = [f"At step {step} the loss is {amount(loss, 3)}." for step, loss in enumerate(losses)]
     across = counting(LAST_STEP, "step")._replace(start=-0.7, stop=LAST_STEP + 0.7)
     line, title = Series(points, "accent", notes, join=""), "Loss: half the mean squared error"
-    return Dots("loss", [], across, up, width, height, [line], points[-1], left=48, title=title)
+    return Chart(
+        "loss", across, up, width, height, lines=[line], framed=points[-1], left=48, title=title
+    )
 
 
 def learn_filter(kernel: str | ArrayLike = "vertical edges", step: int = 10) -> LearnFilter:

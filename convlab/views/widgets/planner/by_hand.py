@@ -15,12 +15,10 @@ from convlab.planner.search.space import Dimension, dimensions
 from convlab.views.interaction.controls import steps, toggle
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.panels.charts.gauges import figure
-from convlab.views.panels.chip import HALF_PAGE, IDLE, Chip
+from convlab.views.panels.chip import IDLE, Chip
 from convlab.views.panels.plans.cuts import Cuts
-from convlab.views.panels.plans.race import Lane, Race, times
-from convlab.views.panels.spacing import AtLeast
-from convlab.views.scene.parts import Column, Row, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.panels.plans.race import Lane, race, race_legend, times
+from convlab.views.scene import HALF_PAGE, Column, Picture, Row, Text
 from convlab.views.widgets.planner._request import (
     Given,
     GivenTarget,
@@ -30,6 +28,7 @@ from convlab.views.widgets.planner._request import (
     without_data,
 )
 
+EXHIBIT = 8, "Beat the planner", "Split the layer, and close the gap to the best plan."
 MOST_STEPS = 64
 _ADVICE = {
     "compute": "The busiest tile's share is too large, or its passes are too short.",
@@ -106,7 +105,6 @@ class ByHand(Explorer[Plan]):
     def draw(self, value: Plan) -> Picture:
         cuts = Cuts(value, self._chip)
         lanes = [Lane("yours", value, stands_out=True), Lane("planner's", self.best)]
-        race = Race(lanes, self.best.cycles)
         choices = report.choices(self.best)
         told = f"The planner uses {choices['method']}. Rewrites: {choices['rewrites']}."
         told += "".join(f" {value.method} fixes the split of {name}." for name in self._forced)
@@ -114,23 +112,22 @@ class ByHand(Explorer[Plan]):
         result = Picture(
             "Your splits against the planner's",
             Row(*self._figures(value), gap=36),
-            Row(AtLeast(cuts.strips(), HALF_PAGE), cuts.tile_map("Tiles"), gap=40),
+            Row(Column(cuts.strips(), width=HALF_PAGE), cuts.tile_map("Tiles"), gap=40),
             Column(
-                race,
-                Text(told, 13, "ink" if self["reveal"] else "muted"),
-                gap=6,
-                title="Estimated cycles",
+                race(lanes, self.best), Text(told, 13, "ink" if self["reveal"] else "muted"), gap=6
             ),
-            legend={**race.legend, "idle tile; a pale one has less work": IDLE},
+            legend={**race_legend(lanes), "idle tile; a pale one has less work": IDLE},
             caption=self._advice(value),
         )
         cuts.link(result)
         return result
 
-    def _figures(self, plan: Plan) -> list[AtLeast]:
+    def _figures(self, plan: Plan) -> list[Column]:
         gap = plan.cycles / self.best.cycles - 1
-        if gap >= 1:
-            standing = figure(times(plan.cycles, self.best.cycles), "the planner's cycles")
+        if not (plan.fits and self.best.fits):
+            standing = figure("does not fit", "so it is not in the race", "error")
+        elif gap >= 1:
+            standing = figure(times(plan, self.best), "the planner's cycles")
         elif gap:
             words = f"{'slower' if gap > 0 else 'faster'} than the planner"
             standing = figure(f"{abs(gap):.1%}", words)
@@ -143,7 +140,7 @@ class ByHand(Explorer[Plan]):
             figure(f"{plan.tiles_used:,}", f"of {plan.target.tiles:,} tiles"),
             figure(f"{plan.temp_bytes:,} bytes", memory, "ink" if plan.fits else "error"),
         ]
-        return [AtLeast(entry, 165) for entry in entries]
+        return [Column(entry, width=165) for entry in entries]
 
     def _advice(self, plan: Plan) -> str:
         if not self.best.fits:

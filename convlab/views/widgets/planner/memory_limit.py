@@ -11,13 +11,12 @@ from convlab.planner.request.request import Request
 from convlab.views.interaction.controls import steps
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.panels.charts.gauges import figure, memory_gauge
-from convlab.views.panels.chip import HALF_PAGE
-from convlab.views.panels.plans.race import Lane, Race, times
-from convlab.views.panels.spacing import AtLeast
+from convlab.views.panels.plans.race import Lane, race, race_legend, times
 from convlab.views.pictures.plans.curve import chart
-from convlab.views.scene.parts import Column, Row, Swatch, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import HALF_PAGE, Column, Picture, Row, Swatch, Text
 from convlab.views.widgets.planner._request import Given, GivenTarget, free_request, with_keywords
+
+EXHIBIT = 8, "Memory against cycles", "Lower the limit."
 
 
 class MemoryLimit(Explorer[Plan]):
@@ -44,9 +43,7 @@ class MemoryLimit(Explorer[Plan]):
 
     def draw(self, value: Plan) -> Picture:
         fastest, limit = self.frontier[-1], self["limit"]
-        race = Race(
-            [Lane("this limit", value, stands_out=True), Lane("no limit", fastest)], fastest.cycles
-        )
+        lanes = [Lane("this limit", value, stands_out=True), Lane("no limit", fastest)]
         choices = report.choices(value)
         memory = Column(
             memory_gauge("Temporary bytes", value.buffers, value.target.bytes_per_tile, limit),
@@ -57,7 +54,7 @@ class MemoryLimit(Explorer[Plan]):
             gap=4,
         )
         entries = [
-            figure(times(value.cycles, fastest.cycles), "the fastest plan's cycles"),
+            figure(times(value, fastest), "the fastest plan's cycles"),
             figure(f"{value.temp_bytes / fastest.temp_bytes:.0%}", "of its memory"),
             figure(f"{value.partition.steps:,}", f"serial step{'s' * (value.partition.steps > 1)}"),
             figure(value.method, "method")
@@ -66,13 +63,13 @@ class MemoryLimit(Explorer[Plan]):
         ]
         return Picture(
             "The best plan under a memory limit",
-            Row(*(AtLeast(entry, 165) for entry in entries), gap=36),
+            Row(*(Column(entry, width=165) for entry in entries), gap=36),
             Row(chart(replace(self.frontier, plan=value), 378, 210, limit), memory, gap=22),
-            Column(race, title="Estimated cycles"),
+            race(lanes, fastest),
             legend={
                 "framed: this plan": Swatch("ink", 0),
                 "over the limit": Swatch("error", 0.1),
-                **race.legend,
+                **race_legend(lanes),
             },
             caption=report.bound(value)
             if value.fits

@@ -9,12 +9,11 @@ from convlab.planner.search.search import Goal, Search
 from convlab.views.interaction.controls import choice, steps
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.panels.plans import waste
-from convlab.views.panels.plans.race import Lane, Race
-from convlab.views.panels.spacing import AtLeast
-from convlab.views.scene.parts import Column, Row, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.panels.plans.race import Lane, race, race_legend
+from convlab.views.scene import Column, Picture, Row, Text, small
 from convlab.views.widgets.planner._request import Given, GivenTarget, free_request, with_keywords
 
+EXHIBIT = 7, "Methods", "Change the layer until another method wins."
 CARD_WIDTH = 168
 ORDER = ("AMP", "SLIC", "HMAC", "VMAC", "OUTER_PRODUCT")
 COUNTS = (1, 2, 3, 4, 8, 16, 17, 32, 64, 128, 256)
@@ -72,15 +71,14 @@ class Methods(Explorer[Plan]):
             lane._replace(remark="fastest", stands_out=True) if lane.plan is value else lane
             for lane in self._lanes
         ]
-        race = Race(lanes, value.cycles)
         among = "" if all(plan.fits for plan in self.plans.values()) else ", of those that fit"
         verdict = f"{value.method} is fastest here{among}." if value.fits else "Nothing fits."
         tiles = f"{value.target.tiles:,} {value.target.name} tiles"
         return Picture(
             "The weights that each method loads for one pass, and its estimated cycles",
             Row(*map(_card, lanes), gap=15),
-            Column(race, title=f"Estimated cycles on {tiles}, with no optional rewrite"),
-            legend=waste.LEGEND | race.legend,
+            race(lanes, value, f"Estimated cycles on {tiles}, with no optional rewrite"),
+            legend=waste.LEGEND | race_legend(lanes),
             caption=f"{verdict} A grid is one pass's weights, and each row makes one output.",
         )
 
@@ -94,15 +92,15 @@ def _lane(name: str, request: Request) -> Lane:
     return Lane(name, Plan(found.scheme, found.partition))
 
 
-def _card(lane: Lane) -> AtLeast:
+def _card(lane: Lane) -> Column:
     if lane.plan is None:
-        body: Column | Text = Text("cannot run this layer", 13, "muted")
+        body: Column | Text = small("cannot run this layer")
     else:
         body = waste.pass_card(lane.name, lane.plan, CARD_WIDTH)
     heading = Text(
         lane.name + " ★" * lane.stands_out, 16, "ink" if lane.plan else "muted", bold=True
     )
-    return AtLeast(Column(heading, body, gap=2), CARD_WIDTH, 190)
+    return Column(heading, body, gap=2, width=CARD_WIDTH, height=190)
 
 
 def methods(layer: Given = None, target: GivenTarget = None) -> Methods:

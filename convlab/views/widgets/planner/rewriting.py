@@ -15,10 +15,8 @@ from convlab.views.interaction.controls import steps, toggle
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.panels.plans import waste
 from convlab.views.panels.plans.before_and_after import before_and_after
-from convlab.views.panels.plans.race import Lane, Race
-from convlab.views.panels.spacing import AtLeast
-from convlab.views.scene.parts import Column, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.panels.plans.race import Lane, race, race_legend
+from convlab.views.scene import Column, Picture, Text
 from convlab.views.widgets.planner._request import (
     Given,
     GivenTarget,
@@ -28,6 +26,7 @@ from convlab.views.widgets.planner._request import (
     without_data,
 )
 
+EXHIBIT = 7, "Rewrites", "Rewrite the layer, and watch the waste."
 FACTORS = (1, 2, 4, 8, 16)
 _ON_DIMS = {"expand": ("im2col on", "expandDims"), "dense": ("dense on", "outChanFlattenDims")}
 
@@ -81,25 +80,25 @@ class Rewriting(Explorer[Plan]):
                 memory(self._best),
             ),
         ]
-        race = Race(lanes, self._plain.cycles)
         tiles = f"{value.target.tiles:,} {value.target.name} tiles"
         operation = value.operation.replace("_", " ").replace("forward", "forward pass")
         return Picture(
             "A layer before and after its rewrites",
-            AtLeast(before_and_after(self._plain, value), height=230),
-            Column(race, title=f"Estimated cycles of the {operation} on {tiles}"),
+            Column(before_and_after(self._plain, value), height=230),
+            race(lanes, self._plain, f"Estimated cycles of the {operation} on {tiles}"),
             Text(
                 f"Rewrites, with the automatic ones: {report.choices(value)['rewrites']}",
                 13,
                 "muted",
             ),
-            legend=waste.LEGEND | race.legend,
+            legend=waste.LEGEND | race_legend(lanes),
             caption=self._verdict(value),
+            invitation="Try a control above." * (value.rewrites == self._plain.rewrites),
         )
 
     def _verdict(self, plan: Plan) -> str:
         if plan.rewrites == self._plain.rewrites:
-            return "Nothing is rewritten yet. Try a control above."
+            return "Nothing is rewritten yet."
         tie = " No plan is faster." if plan.fits and plan.cycles == self._best.cycles else ""
         return f"After the rewrites it is {Difference(self._plain, plan).summary()}.{tie}"
 

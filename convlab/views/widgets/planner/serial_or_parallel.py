@@ -10,12 +10,11 @@ from convlab.planner.target import Target
 from convlab.views.interaction.controls import steps
 from convlab.views.interaction.gradual import Gradual
 from convlab.views.panels.charts.gauges import Banner
-from convlab.views.panels.charts.patches import Patches
 from convlab.views.panels.plans import multi_parts
-from convlab.views.panels.spacing import AtLeast
-from convlab.views.scene.parts import Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Chart, Column, Picture, Text
 from convlab.views.widgets.planner._several import Layers, layers_and_target
+
+EXHIBIT = 10, "Serial or parallel", "When do layers gain by sharing a chip?"
 
 
 class SerialOrParallel(Gradual[MultiPlan]):
@@ -51,7 +50,7 @@ class SerialOrParallel(Gradual[MultiPlan]):
         return Picture(
             f"{len(self._layers)} convolutions in series",
             chart,
-            AtLeast(Text("Parallel: planning…", bold=True), height=chart.lay_out().height + 20),
+            Column(Text("Parallel: planning…", bold=True), height=chart.lay_out().height + 20),
             legend=multi_parts.schedule_legend(self.serial),
             caption="The parallel plan takes longer to find.",
         )
@@ -72,22 +71,22 @@ class SerialOrParallel(Gradual[MultiPlan]):
             *map(Banner, troubles),
             legend=multi_parts.schedule_legend(value),
             caption=self._verdict(value, longest),
+            invitation="Point at a block to see what it is.",
         )
         multi_parts.link_convolutions(picture, *charts)
         return picture
 
     def _verdict(self, faster: MultiPlan, longest: int) -> str:
         if self.parallel.fallback:
-            return "Point at a block to see what it is."
+            return ""
         if faster.cycles == longest:
             return "The two take equally long here."
         return (
-            f"{faster.plan_type.capitalize()} is {longest / faster.cycles:.2f} times as fast here. "
-            "Point at a block to find it in both."
+            f"{faster.plan_type.capitalize()} is {longest / faster.cycles:.2f} times as fast here."
         )
 
 
-def _schedule(name: str, plan: MultiPlan, longest: int) -> Patches:
+def _schedule(name: str, plan: MultiPlan, longest: int) -> Chart:
     title = f"{name}: an estimated {plan.cycles:,} cycles"
     return multi_parts.schedule(plan, title, name=name.lower(), longest=longest, height=150)
 

@@ -12,8 +12,10 @@ from convlab.views.interaction.controls import slider
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.panels.charts.gauges import figure, figures
 from convlab.views.panels.plans import multi_parts
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Picture
 from convlab.views.widgets.planner._several import Layers, layers_and_target
+
+EXHIBIT = 10, "Share out the tiles", "Make all the layers finish together."
 
 
 class ShareTiles(Explorer[MultiPlan]):

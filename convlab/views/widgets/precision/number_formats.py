@@ -11,11 +11,10 @@ from convlab._support.errors import ConvLabError
 from convlab.conv.formats import FORMATS
 from convlab.views.interaction.controls import slider
 from convlab.views.interaction.explorer import Explorer
-from convlab.views.panels.charts.patches import Patch, Patches, Scale
-from convlab.views.scene.parts import Grid, Row, Swatch, Table
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Chart, Grid, Patch, Picture, Row, Scale, Swatch, Table, categories
 from convlab.views.widgets.precision._precision import amount, finite_numbers, percent, power
 
+EXHIBIT = 9, "Number formats", "See what each format makes of one number."
 DTYPES: dict[str, Any] = {
     "float": np.float32,
     "half": np.float16,
@@ -62,7 +61,7 @@ class NumberFormats(Explorer[dict[str, float]]):
             Row(_ranges(exact), _limits(), gap=4, title="What each format can hold"),
             legend={f"{field} bit": Swatch(colour, 0.45) for field, colour in FIELDS.items()}
             | {"all bits in use": Swatch(*NORMAL), "subnormal: fewer bits": Swatch(*SUBNORMAL)},
-            caption="Hover on a bit to see what it is worth, or click on it to flip it.",
+            invitation="Hover on a bit to see what it is worth, or click on it to flip it.",
         )
 
 
@@ -129,7 +128,7 @@ def _limits() -> Table:
     return Table(["largest", "worst error"], rows)
 
 
-def _ranges(exact: float) -> Patches:
+def _ranges(exact: float) -> Chart:
     patches = []
     for row, name in enumerate(DTYPES):
         form, up = FORMATS[name], (row + 0.12, row + 0.88)
@@ -143,16 +142,9 @@ def _ranges(exact: float) -> Patches:
             patches.append(Patch((least, normal), up, *SUBNORMAL, note))
         patches.append(Patch((normal, most), up, *NORMAL, note))
     ticks: dict[float, str] = {log2(10.0**n): power(10, n) if n else "1" for n in range(-8, 9, 2)}
-    return Patches(
-        "range",
-        patches,
-        Scale(-REACH, REACH, ticks),
-        Scale(len(DTYPES), 0, {row + 0.5: name for row, name in enumerate(DTYPES)}),
-        590,
-        92,
-        left=47,
-        markers=[(log2(abs(exact)) if exact else -REACH, amount(abs(exact), 4))],
-    )
+    markers = [(log2(abs(exact)) if exact else -REACH, amount(abs(exact), 4))]
+    scales = Scale(-REACH, REACH, ticks), categories(list(DTYPES))
+    return Chart("range", *scales, 590, 92, patches=patches, left=47, markers=markers)
 
 
 def number_formats(number: float = 0.1) -> NumberFormats:

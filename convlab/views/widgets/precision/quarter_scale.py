@@ -11,9 +11,17 @@ from convlab.conv.operations import Array
 from convlab.views.interaction.controls import choice, slider
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.panels.charts.gauges import figure, figures
-from convlab.views.panels.charts.patches import Patch, Patches, Scale, counting
-from convlab.views.scene.parts import Column, Swatch
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import (
+    Chart,
+    Column,
+    Patch,
+    Picture,
+    Scale,
+    Swatch,
+    categories,
+    counting,
+    stack,
+)
 from convlab.views.widgets.precision._precision import (
     amount,
     finite_numbers,
@@ -22,12 +30,13 @@ from convlab.views.widgets.precision._precision import (
     relative_error,
 )
 
+EXHIBIT = 9, "Scaling FP8", "Find the scale that loses least."
 MOST_VALUES = 5_000_000
-FATES = {  # what can become of a value, from the smallest to the largest: a colour and a strength
-    "rounded to zero": ("muted", 0.45),
-    "subnormal: fewer bits": ("series6", 0.25),
-    "kept in full": ("series6", 0.85),
-    "too large": ("error", 0.85),
+FATES = {  # what can become of a value, from the smallest to the largest
+    "rounded to zero": Swatch("muted", 0.45),
+    "subnormal: fewer bits": Swatch("series6", 0.25),
+    "kept in full": Swatch("series6", 0.85),
+    "too large": Swatch("error", 0.85),
 }
 
 
@@ -71,25 +80,19 @@ class QuarterScale(Explorer[Format]):
             f"{len(sizes):,} values in {value.name} with a scale of {value.scale}",
             headline,
             Column(self._histogram(fates, across), _window(value, across), gap=0),
-            legend={fate: Swatch(*look) for fate, look in FATES.items()},
+            legend=FATES,
             caption=_reach(value),
         )
 
-    def _histogram(self, fates: Array, across: Scale) -> Patches:
-        patches, tallest = [], 0
+    def _histogram(self, fates: Array, across: Scale) -> Chart:
+        patches = []
         for octave in np.unique(self._octaves).tolist():
-            counts, height = np.bincount(fates[self._octaves == octave], minlength=len(FATES)), 0
-            for (fate, look), count in zip(FATES.items(), counts.tolist()):
-                note = f"From {power(2, octave)} to {power(2, octave + 1)}: {count:,} {fate}."
-                if count:
-                    place = (octave + 0.06, octave + 0.94), (height, height + count)
-                    patches.append(Patch(*place, *look, note))
-                height += count
-            tallest = max(tallest, height)
-        bare = across._replace(ticks={}, label="")
-        return Patches(
-            "values", patches, bare, counting(tallest, "values", 4), 800, 180, ruled=True
-        )
+            counts = np.bincount(fates[self._octaves == octave], minlength=len(FATES)).tolist()
+            sizes = f"From {power(2, octave)} to {power(2, octave + 1)}"
+            notes = (f"{sizes}: {count:,} {fate}." for fate, count in zip(FATES, counts))
+            patches += stack((octave + 0.06, octave + 0.94), zip(counts, FATES.values(), notes))
+        up = counting(max(patch.up[1] for patch in patches), "values", 4)
+        return Chart("values", across._replace(ticks={}, label=""), up, 800, 180, patches=patches)
 
 
 def _reach(form: Format) -> str:
@@ -100,18 +103,18 @@ def _reach(form: Format) -> str:
     )
 
 
-def _window(form: Format, across: Scale) -> Patches:
+def _window(form: Format, across: Scale) -> Chart:
     least, normal, most = log2(form.smallest), form.lowest_exponent + form.scale, log2(form.largest)
     parts = [
         ((least, normal), "subnormal: fewer bits", ""),
         ((normal, most), "kept in full", f"{form.name} × {power(2, form.scale)}"),
     ]
     patches = [
-        Patch(span, (0.15, 1), *FATES[fate], _reach(form), words)
+        Patch(span, (0, 0.85), FATES[fate].colour, FATES[fate].strength, _reach(form), words)
         for span, fate, words in parts
         if span[1] > across.start and span[0] < across.stop
     ]
-    return Patches("window", patches, across, Scale(0, 1, {0.55: "window"}), 800, 28)
+    return Chart("window", across, categories(["window"]), 800, 28, patches=patches)
 
 
 def quarter_scale(values: ArrayLike | None = None) -> QuarterScale:

@@ -22,11 +22,10 @@ from convlab.simulator.run import Run, simulate
 from convlab.views.interaction.controls import choice, steps
 from convlab.views.interaction.gradual import Gradual
 from convlab.views.interaction.subject import Subject, params_of
-from convlab.views.panels.charts.dots import Dots, Logarithmic, Series, ratios
-from convlab.views.scene.parts import Column, Row, Table, Text
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Chart, Column, Picture, Row, Scale, Series, Table, Text, ratios
 from convlab.views.widgets.precision._precision import COLOURS, ROUNDINGS, percent, relative_error
 
+EXHIBIT = 9, "Rounding error", "Split the sums, and change the precision."
 MOST_MACS = 2**28  # a change of data or rounding simulates the layer up to 28 times
 SPLITS = (1, 2, 4, 8, 16, 32, 64)
 TARGET = Target.named("c600")  # the chip that multiplies FP8
@@ -166,7 +165,7 @@ def _plans(params: ConvParams) -> dict[tuple[str, int], Plan]:
     return plans
 
 
-def _chart(errors: Mapping[tuple[str, int], Error], chosen: tuple[str, int]) -> Dots:
+def _chart(errors: Mapping[tuple[str, int], Error], chosen: tuple[str, int]) -> Chart:
     def point(name: str, split: int) -> tuple[float, float]:
         return split, np.nan_to_num(errors[name, split].total, nan=np.inf)
 
@@ -182,11 +181,11 @@ def _chart(errors: Mapping[tuple[str, int], Error], chosen: tuple[str, int]) -> 
             lines.append(Series(points, recipe.colour, notes, name=name))
     highest = max([0.1, *(error.total for error in errors.values() if np.isfinite(error.total))])
     up = ratios(
-        LEAST_DRAWN, 1.6 * highest, lambda share: f"{100 * share:g}%", "error of the output"
+        LEAST_DRAWN, 1.6 * highest, "error of the output", lambda share: f"{100 * share:g}%"
     )
     ticks: dict[float, str] = {split: str(split) for split in SPLITS}
-    across = Logarithmic(0.75, 80, ticks, "tiles that share each sum")
-    return Dots("errors", [], across, up, 350, 250, lines, point(*chosen), left=52)
+    across = Scale(0.75, 80, ticks, "tiles that share each sum", np.log10)
+    return Chart("errors", across, up, 350, 250, lines=lines, framed=point(*chosen), left=52)
 
 
 def rounding_error(

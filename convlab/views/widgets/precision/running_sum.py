@@ -3,7 +3,6 @@
 from math import floor, frexp, ldexp
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from convlab._support.errors import one_of
@@ -11,11 +10,8 @@ from convlab.conv.formats import FORMATS, Format
 from convlab.conv.operations import Array
 from convlab.views.interaction.controls import choice, steps
 from convlab.views.interaction.explorer import Explorer
-from convlab.views.panels.charts.dots import Dots, Series
 from convlab.views.panels.charts.gauges import figure, figures
-from convlab.views.panels.charts.patches import Patch, Scale, counting
-from convlab.views.scene.parts import Swatch
-from convlab.views.scene.picture import Picture
+from convlab.views.scene import Chart, Patch, Picture, Series, Swatch, counting, spanning
 from convlab.views.widgets.precision._precision import (
     COLOURS,
     ROUNDINGS,
@@ -25,6 +21,7 @@ from convlab.views.widgets.precision._precision import (
     relative_error,
 )
 
+EXHIBIT = 9, "A sum that stalls", "Keep the total in another format."
 MOST_TERMS = 20_000
 MOST_COLUMNS = 60
 STRENGTH = 0.6
@@ -119,11 +116,10 @@ def _running_totals(terms: Array, form: Format, generator: np.random.Generator |
     return totals
 
 
-def _chart(exact: Array, totals: Array, name: str) -> Dots:
+def _chart(exact: Array, totals: Array, name: str) -> Chart:
     """A column for the total after each of some of the terms, under a line for the exact total."""
     heights = np.r_[0, 0 if exact.any() else 1, exact, totals[np.isfinite(totals)]]
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(heights.min(), heights.max())
-    up = Scale(ticks[0], ticks[-1], {tick: amount(tick, 5) for tick in ticks}, "running total")
+    up = spanning(heights.min(), heights.max(), "running total", lambda tick: amount(tick, 5))
     counts = np.unique(np.linspace(0, len(exact), MOST_COLUMNS + 1).round().astype(int)).tolist()
     half_width, columns = 0.4 * len(exact) / (len(counts) - 1), []
     for count in counts[1:]:
@@ -139,7 +135,7 @@ def _chart(exact: Array, totals: Array, name: str) -> Dots:
         )
     across = counting(len(exact), "terms added")._replace(stop=len(exact) + half_width)
     line = Series([(0, 0), *((count, exact[count - 1]) for count in counts[1:])], "ink")
-    return Dots("totals", columns, across, up, 740, 220, [line], left=84)
+    return Chart("totals", across, up, 740, 220, patches=columns, lines=[line], left=84)
 
 
 def running_sum(terms: ArrayLike | None = None, kept_in: str = "half") -> RunningSum:

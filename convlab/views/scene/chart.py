@@ -1,0 +1,159 @@
+"""Rectangles, lines and dots on two scales. Each rectangle and dot can be hovered and clicked."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
+from math import inf
+from typing import NamedTuple
+
+from convlab.views.scene.marks import Box, Cells, Label, Mark, Point, Stroke, rule, text_width
+from convlab.views.scene.parts import Block, Cell, Swatch, titled
+from convlab.views.scene.scales import Scale
+
+TEXT_SIZE, FRAME = 13, 22  # pixels
+
+
+class Patch(NamedTuple):
+    """A rectangle, from one value to another on each scale."""
+
+    across: tuple[float, float]
+    up: tuple[float, float]
+    colour: str
+    strength: float = 0.85
+    note: str = ""
+    text: str = ""  # written on it, if there is room
+
+
+class Series(NamedTuple):
+    """Points and the line that joins them. Each point that has a note gets a dot."""
+
+    points: Sequence[Point]
+    colour: str
+    notes: Sequence[str] = ()
+    join: str = "dotted"  # or "solid", "stairs", or "" for none
+    name: str = ""  # written beside the chart, level with the last point
+
+
+def stack(across: tuple[float, float], layers: Iterable[tuple[float, Swatch, str]]) -> list[Patch]:
+    """A column of patches, from the bottom up. Each layer is an amount, its look and its note."""
+    patches, height = [], 0.0
+    for amount, look, note in layers:
+        if amount:
+            patches.append(
+                Patch(across, (height, height + amount), look.colour, look.strength, note)
+            )
+        height += amount
+    return patches
+
+
+@dataclass
+class Chart:
+    """`width` and `height` are those of the area between the axes, which starts at `left`.
+
+    The patches are the one row of a grid called `name`, and the dots that of "`name` dots".
+    """
+
+    name: str
+    across: Scale
+    up: Scale
+    width: float
+    height: float
+    _: KW_ONLY
+    patches: Sequence[Patch] = ()
+    lines: Sequence[Series] = ()
+    left: float = 64
+    title: str = ""
+    markers: Sequence[tuple[float, str]] = ()  # labelled upright lines
+    labels: Sequence[tuple[Point, str]] = ()  # words that stand on a point
+    framed: Point | None = None
+    limit: float | None = None  # all to the right of it is shaded
+    dot: float = 10
+    selectable: bool = False
+
+    def __getitem__(self, patch: int) -> Cell:
+        return self.name, patch
+
+    def lay_out(self) -> Block:
+        marks = [*self._axes(), *self._patches(), *self._joins(), *self._dots(), *self._remarks()]
+        names = max((text_width(line.name, TEXT_SIZE) for line in self.lines), default=0)
+        below = 22 * bool(self.across.ticks) + 20 * bool(self.across.label)
+        size = self.left + self.width + 24 + names, self._y(self.up.start) + below + 2
+        return titled(self.title, Block(*size, marks))
+
+    def _x(self, value: float) -> float:
+        return self.left + self.width * self.across.share(value)
+
+    def _y(self, value: float) -> float:
+        top = 24 if self.markers or self.up.label else 6
+        return top + self.height * (1 - self.up.share(value))
+
+    def _place(self, point: Point) -> Point:
+        return self._x(point[0]), self._y(point[1])
+
+    def _axes(self) -> Iterator[Mark]:
+        for value, words in self.up.ticks.items():
+            yield Label(self.left - 8, self._y(value) + 4, words, 12, "muted", "end")
+            if self.up.ruled:
+                yield rule(self.left, self._y(value), self.width, 1, "rule")
+        yield from self.across.along(self.left, self._y(self.up.start), self.width)
+        yield Label(0, 12, self.up.label, TEXT_SIZE)
+        if self.limit is not None:
+            x, top = self._place((self.limit, self.up.stop))
+            yield Box(x, top, self.left + self.width - x, self.height, "error", 0.1, line=0)
+            yield rule(x - 1, top, 2, self.height, "error")
+
+    def _patches(self) -> list[Mark]:
+        cells = []
+        for across, up, colour, strength, note, text in self.patches:
+            (left, right), (top, bottom) = sorted(map(self._x, across)), sorted(map(self._y, up))
+            width, height = max(right - left, 0.5), max(bottom - top, 0.5)
+            has_room = text_width(text, TEXT_SIZE) + 6 <= width and height >= TEXT_SIZE + 2
+            cells.append(((left, top, width, height), colour, strength, text * has_room, note))
+        return self._cells(self.name, TEXT_SIZE, cells)
+
+    def _dots(self) -> list[Mark]:
+        """A dot that is off the scale is an arrow at its edge."""
+        cells = []
+        for line in self.lines:
+            for point, note in zip(line.points, line.notes):
+                x, y = (centre - self.dot / 2 for centre in self._place(point))
+                arrow = "▲" if point[1] > self.up.stop else "▼" if point[1] < self.up.start else ""
+                cells.append(
+                    ((x, y, self.dot, self.dot), line.colour, 0 if arrow else 1, arrow, note)
+                )
+        return self._cells(f"{self.name} dots", self.dot, cells)
+
+    def _cells(self, name: str, text_size: float, cells: list) -> list[Mark]:
+        if not cells:
+            return []
+        places, colours, strengths, texts, notes = map(list, zip(*cells))
+        looks = colours, strengths, [False] * len(cells), texts, notes
+        return [Cells(0, 0, name, len(cells), 0, 0, text_size, *looks, self.selectable, places)]
+
+    def _joins(self) -> Iterator[Mark]:
+        for line in self.lines:
+            places = list(map(self._place, line.points))
+            if line.join == "stairs":
+                corners = [((end[0], start[1]), end) for start, end in pairwise(places)]
+                places[1:] = [place for pair in corners for place in pair]
+            if line.join and places:
+                yield Stroke(0, 0, places, line.colour, dotted=line.join == "dotted")
+
+    def _remarks(self) -> Iterator[Mark]:
+        right = self.left + self.width
+        for point, words in self.labels:
+            yield Label(*self._place(point), words, TEXT_SIZE, anchor="middle")
+        for value, words in self.markers:
+            half = text_width(words, TEXT_SIZE) / 2
+            middle = min(max(self._x(value), self.left + half), right + 20 - half)
+            yield rule(self._x(value) - 1, 18, 2, self.height + 6, "ink")
+            yield Label(middle, 12, words, TEXT_SIZE, anchor="middle")
+        if self.framed:
+            x, y = self._place(self.framed)
+            yield Box(x - FRAME / 2, y - FRAME / 2, FRAME, FRAME, "ink", line=2)
+        # A line's name is level with its end, unless it must make room for another.
+        named = sorted((self._y(line.points[-1][1]), line.name) for line in self.lines if line.name)
+        baseline, step = -inf, TEXT_SIZE + 2
+        for to_come, (y, name) in zip(reversed(range(len(named))), named):
+            baseline = max(min(y, self._y(self.up.start) - step * to_come) + 4, baseline + step)
+            yield Label(right + 4, baseline, name, TEXT_SIZE)
