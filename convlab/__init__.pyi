@@ -22,12 +22,15 @@ from convlab.conv.snippets import snippet as snippet
 from convlab.networks.accounts.energy import EnergyPrices as EnergyPrices
 from convlab.networks.accounts.energy import energy as energy
 from convlab.networks.accounts.roofline import roofline as roofline
+from convlab.networks.digits import digits as digits
 from convlab.networks.network import Layer as Layer
 from convlab.networks.network import Network as Network
 from convlab.networks.planning import NetworkPlan as NetworkPlan
 from convlab.networks.planning import plan_network as plan_network
 from convlab.networks.reading.sources import read_network as read_network
 from convlab.networks.reading.sources import write_network as write_network
+from convlab.networks.running.run import NetworkRun as NetworkRun
+from convlab.networks.running.run import run_network as run_network
 from convlab.planner.explanations import difference as difference
 from convlab.planner.explanations import frontier as frontier
 from convlab.planner.explanations import rivals as rivals

@@ -20,7 +20,8 @@ for dtype in ("float", "half"):
     cl.plan(layer, cl.Target.named("mk2", tiles=4), partials_type=dtype).save("plan.json")
     plan, operands = cl.load_plan("plan.json"), cl.random_operands(layer)
     assert cl.compare(cl.simulate(plan, *operands)).is_exact
-    assert (cl.simulate_plainly(plan, *operands).output == cl.reference.forward(layer, *operands)).all()
+    story = cl.simulate_plainly(plan, *operands)
+    assert (story.output == cl.reference.forward(layer, *operands)).all()
 print(repr(plan))
 """
 

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -77,8 +76,6 @@ def _read_module(module: Any, example: Any, is_resized: bool) -> Network:
 def _read_path(path: Path, batch: int | None, input_shape: Any) -> Network:
     suffix = path.suffix.lower()
     if suffix == ".onnx":
-        if find_spec("onnx") is None:
-            raise ConvLabError("reading ONNX needs the onnx extra; run `pip install onnx`")
         from convlab.networks.reading.onnx import model as onnx_model
 
         return onnx_model.read(path, batch, input_shape)
