@@ -7,17 +7,27 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import whole_number
+from convlab._support.validation import is_list, whole_number
 
 BYTES = {"float": 4, "half": 2, "quarter": 1}
 TENSOR_TYPES = tuple(BYTES)
-_FRAMEWORK_TYPES = {"float32": "float", "fp32": "float", "float16": "half", "fp16": "half"}
+_FRAMEWORK_TYPES = {
+    "float32": "float",
+    "fp32": "float",
+    "float16": "half",
+    "fp16": "half",
+    "bf16": "bfloat16",
+}
+
+
+def type_name(dtype: object) -> str:
+    """Our name for a type, from a framework's name for it or the type itself."""
+    word = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.").lower()
+    return _FRAMEWORK_TYPES.get(word, word)
 
 
 def tensor_type(dtype: object) -> str:
-    """One of `TENSOR_TYPES`, from our name for it or from a framework's name or type."""
-    word = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
-    return one_of("type", _FRAMEWORK_TYPES.get(word, word), TENSOR_TYPES)
+    return one_of("type", type_name(dtype), TENSOR_TYPES)
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,17 @@ class Format:
         if self.is_quarter:  # which has no infinity, and no negative zero
             return np.where(np.isinf(exact), np.nan, rounded + 0.0)
         return rounded
+
+
+def quarter_formats(given: Any, count: int) -> tuple[Format, ...]:
+    """Read this many quarter formats, or their names."""
+    listed = given if is_list(given) else [given]
+    formats = tuple(each if isinstance(each, Format) else Format.named(each) for each in listed)
+    if len(formats) != count or not all(each.is_quarter for each in formats):
+        raise ConvLabError(
+            f"formats takes {count} of F143 and F152, not {[each.name for each in formats]}"
+        )
+    return formats
 
 
 FORMATS = {

@@ -1,6 +1,7 @@
 """The three operations of a layer, and each of them as one forward convolution."""
 
 from math import prod
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from convlab._support.errors import ConvLabError, one_of
 from convlab._support.limits import require_memory
 from convlab._support.validation import whole_number
+from convlab.conv.formats import Format
 from convlab.conv.params import ConvParams, Shape
 
 Array = NDArray[Any]
@@ -63,7 +65,37 @@ def checked(params: ConvParams, tensor: str, values: ArrayLike, dtype: Any = np.
             f"{name} has shape {array.shape}, but these parameters need {expected}, "
             f"which is ({_DIMENSIONS[tensor]}); reshape it or change the parameters"
         )
-    return np.asarray(array, dtype)
+    with np.errstate(over="ignore"):  # a long double may be too large, and is then infinite
+        return np.asarray(array, dtype)
+
+
+def operand_formats(params: ConvParams, operation: str) -> list[Format]:
+    """The formats in which an operation's two operands are stored."""
+    formats = params.formats or [Format.named(params.input_type)] * 3
+    by_tensor = dict(zip(TENSORS["forward"], formats))
+    return [by_tensor[tensor] for tensor in TENSORS[operation][:2]]
+
+
+def learning_rates(params: ConvParams, given: Any) -> Array:
+    """One rate for each group."""
+    rates = np.asarray(given, dtype=object)
+    is_usable = all(map(_is_finite_number, rates.flat))
+    if not is_usable or rates.shape not in ((), (1,), (check_params(params).groups,)):
+        raise ConvLabError(
+            f"learning_rate must be a finite number, or {params.groups} of them, not {given!r}"
+        )
+    return np.broadcast_to(rates.astype(float), params.groups)
+
+
+def _is_finite_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 2**1023
+
+
+def descent_step(values: Array, gradient: Array, rates: Array) -> Array:
+    """Weights or a bias, after a step against their gradient. Both have the groups outermost."""
+    each = np.repeat(rates, values.size // max(len(rates), 1)).reshape(values.shape)
+    with np.errstate(all="ignore"):
+        return values - each * gradient.reshape(values.shape)
 
 
 def random_operands(
@@ -77,10 +109,13 @@ def random_operands(
     require_memory("making these operands", 16 * (prod(first) + prod(second)))
     generator = np.random.default_rng(whole_number("seed", seed))
 
+    if integers is not None and whole_number("integers", integers) > 2**53:
+        raise ConvLabError(f"integers must be at most 2**53, as float64 needs, not {integers}")
+
     def draw(shape: Shape) -> Array:
         if integers is None:
             return generator.standard_normal(shape)
-        return generator.integers(-integers, integers + 1, shape).astype(np.float64)
+        return generator.integers(-int(integers), int(integers) + 1, shape).astype(np.float64)
 
     return draw(first), draw(second)
 

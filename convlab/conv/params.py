@@ -10,7 +10,7 @@ from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError, one_of
 from convlab._support.validation import flag, is_list, whole_number
 from convlab.conv import poplibs_json
-from convlab.conv.formats import TENSOR_TYPES
+from convlab.conv.formats import TENSOR_TYPES, Format, quarter_formats
 from convlab.conv.geometry import Axis
 from convlab.conv.transforms import AxisSettings, Pair, Transform
 
@@ -29,6 +29,8 @@ class ConvParams(Drawable):
 
     Channels are counted per group. One number serves every axis. Truncation and padding take,
     for each axis, a number for both sides or a (lower, upper) pair.
+
+    For quarter input, `formats` gives those of the input, the weights and the output's gradient.
     """
 
     field: Shape
@@ -50,6 +52,7 @@ class ConvParams(Drawable):
     output_padding: tuple[Pair, ...]
     input_type: str
     output_type: str
+    formats: tuple[Format, ...] | None = None
 
     def __init__(
         self,
@@ -73,11 +76,14 @@ class ConvParams(Drawable):
         output_padding: PerSide = 0,
         input_type: str = "float",
         output_type: str | None = None,
+        formats: Sequence[Format | str] | None = None,
     ) -> None:
         given = dict(locals())
         given["output_type"] = output_type or _usual_output_type(input_type)
+        rank = rank_of(field)
         for name in FIELD_NAMES:
-            object.__setattr__(self, name, _read(name, given[name], rank_of(field)))
+            object.__setattr__(self, name, _read(name, given[name], rank))
+        object.__setattr__(self, "formats", _unusual_formats(formats, self.input_type))
         for axis, settings in enumerate(self.settings):
             settings.check(axis)
 
@@ -92,9 +98,10 @@ class ConvParams(Drawable):
 
     def replace(self, **changes: Any) -> "ConvParams":
         """A copy with some settings changed."""
-        for name in changes:
-            one_of("setting", name, FIELD_NAMES)
-        return ConvParams(**self._keywords() | changes)
+        keywords = self._keywords()
+        for name in changes.keys() - keywords.keys():
+            one_of("setting", name, keywords)
+        return ConvParams(**keywords | changes)
 
     @property
     def rank(self) -> int:
@@ -188,7 +195,7 @@ class ConvParams(Drawable):
         ).trimmed()
 
     def _keywords(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in FIELD_NAMES}
+        return {name: getattr(self, name) for name in (*FIELD_NAMES, "formats")}
 
     def __repr__(self) -> str:
         defaults = ConvParams((1,) * self.rank, 1)._keywords()
@@ -201,7 +208,7 @@ class ConvParams(Drawable):
         return f"ConvParams({', '.join(shown)})"
 
 
-FIELD_NAMES = tuple(field.name for field in fields(ConvParams))
+FIELD_NAMES = tuple(field.name for field in fields(ConvParams) if field.name != "formats")
 
 
 def rank_of(field: Any) -> int:
@@ -240,6 +247,12 @@ def positive(name: str, value: Any) -> int:
 
 def _usual_output_type(input_type: str) -> str:
     return "half" if input_type == "quarter" else input_type  # no sum fits in eight bits
+
+
+def _unusual_formats(given: Any, input_type: str) -> tuple[Format, ...] | None:
+    """None where they change nothing, so that equal layers stay equal."""
+    formats = None if given is None else quarter_formats(given, 3)
+    return formats if input_type == "quarter" and formats != (Format.named("F143"),) * 3 else None
 
 
 def _read(name: str, value: Any, rank: int) -> Any:

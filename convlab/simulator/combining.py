@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab.conv.operations import check_params
+from convlab._support.errors import ConvLabError, refusals_at
+from convlab.conv.operations import check_params, learning_rates
 from convlab.conv.params import FIELD_NAMES, ConvParams
 from convlab.planner.request.options import GivenOptions, read_options
 from convlab.simulator.layouts.layout import concatenate
@@ -45,6 +45,9 @@ class Arguments:
                 _check_shape(name, getattr(self, name), getattr(self.params, shape))
         if np.ndim(self.scale):
             _check_shape("scale", self.scale, (self.params.groups,))
+        if self.scale is not None:
+            with refusals_at("scale"):
+                learning_rates(self.params, self.scale)
 
 
 def can_combine(convolutions: Sequence[Arguments | ConvParams]) -> bool:
@@ -105,6 +108,7 @@ def _obstacle(members: list[Arguments]) -> str | None:
             field.name for field in fields(member)[3:] if getattr(member, field.name) is not None
         ]
         settings = {name: getattr(params, name) for name in FIELD_NAMES if name != "groups"}
+        settings["formats"] = params.formats
         return settings | {"options": read_options(member.options).to_dict(), "arguments": given}
 
     first, *others = map(traits, members)

@@ -1,113 +1,141 @@
-"""Compare a run with the reference, allowing for exactly the rounding that its plan does."""
+"""Compare a run with the reference, and say what the comparison could not see."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from math import expm1, log1p
 
 import numpy as np
 
 from convlab._support.drawing import Drawable
+from convlab._support.errors import ConvLabError
 from convlab._support.validation import require
 from convlab.conv import reference
-from convlab.conv.formats import FORMATS
 from convlab.conv.operations import Array
-from convlab.planner.plan import Plan
-from convlab.planner.schedule import reduction
-from convlab.planner.schedule.partition import largest_work
+from convlab.simulator import tolerance
 from convlab.simulator.run import Run
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Drawable):
-    """True if every output is within its tolerance of the reference."""
+    """True if every output is within its tolerance of the reference, and that shows something."""
 
     run: Run
     expected: Array
     tolerance: Array
+    sound: Array | None = None  # what the plan gives with no faults
 
     @cached_property
     def error(self) -> Array:
-        with np.errstate(invalid="ignore"):
-            return np.abs(self.run.output - self.expected)
+        """An infinity or a NaN that the reference has too is no error."""
+        got, expected = self.run.output, self.expected
+        is_same = (got == expected) | (np.isnan(got) & np.isnan(expected))
+        return np.abs(np.subtract(got, expected, out=np.zeros(is_same.shape), where=~is_same))
 
     @cached_property
     def wrong(self) -> Array:
-        """A mask of the outputs that rounding cannot explain. NaN and infinity are among them."""
+        """A mask of the outputs that rounding cannot explain."""
         return ~(np.isfinite(self.error) & (self.error <= self.tolerance))
 
     @property
     def ok(self) -> bool:
-        return not self.wrong.any()
+        return not (self.wrong.any() or self._no_verdict)
 
     @property
     def is_exact(self) -> bool:
-        return not self.error.any()
+        return self.ok and not self.error.any()
+
+    @property
+    def unchecked(self) -> str:
+        """What this comparison could not see, as a sentence; empty if there is no such thing."""
+        if self._no_verdict:
+            return f"Nothing was checked: {self._no_verdict}."
+        gaps = []
+        if not self.expected.any():
+            gaps.append("the reference is all zeros, which a dead chip gives too")
+        if names := " or ".join(dict.fromkeys(name for name, _ in self._decoys)):
+            gaps.append(
+                f"this plan's rounding errors are so large that {names} would be within them"
+            )
+        if count := np.sum(~np.isfinite(self.expected)):
+            gaps.append(f"infinities or NaNs hide the sums of {count:,} of the values")
+        return f"Not fully checked: {'; '.join(gaps)}." if gaps else ""
+
+    @cached_property
+    def _no_verdict(self) -> str:
+        """Why an output with no wrong value would still prove nothing."""
+        if not self.expected.size:
+            return "the result has no values"
+        if np.isnan(self.expected).all():
+            return "the reference is all NaN; look for operands that are NaN or too large to store"
+        if self.run.vanished:
+            return f"every element of the {self.run.vanished} was rounded to zero; scale it up"
+        right = [self.expected] if self.sound is None else [self.expected, self.sound]
+        for name, decoy in self._decoys:
+            if self._distance(decoy) <= min(map(self._distance, right)):
+                return (
+                    f"with rounding errors this large, the output cannot be told from {name}; "
+                    "scale the data, or use float"
+                )
+        return ""
+
+    @cached_property
+    def _decoys(self) -> list[tuple[str, Array]]:
+        """The plainly wrong answers that the tolerance is too loose to refuse."""
+        if not self.tolerance.any():
+            return []
+        truth = np.where(np.isfinite(self.expected), self.expected, 0)
+        return [
+            (name, decoy)
+            for name, decoy in _wrong_answers(truth)
+            if np.all(np.abs(decoy - truth) <= self.tolerance) and np.any(decoy != truth)
+        ]
+
+    def _distance(self, answer: Array) -> float:
+        is_finite = np.isfinite(self.expected)
+        return float(np.abs(self.run.output[is_finite] - answer[is_finite]).sum())
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __repr__(self) -> str:
         total = self.expected.size
-        if self.is_exact:
-            return f"All {total:,} values equal the reference exactly."
-        if self.ok:
-            return f"All {total:,} values are within rounding error of the reference."
-        first = tuple(map(int, np.argwhere(self.wrong)[0]))
-        return (
-            f"{self.wrong.sum():,} of {total:,} values are wrong. The first is at {first}: "
-            f"{self.run.output[first]:g}, where the reference has {self.expected[first]:g}."
-        )
+        if self.wrong.any():
+            first = tuple(map(int, np.argwhere(self.wrong)[0]))
+            return (
+                f"{self.wrong.sum():,} of {total:,} values are wrong. The first is at {first}: "
+                f"{self._told_apart(self.run.output[first], self.expected[first])}."
+            )
+        if self._no_verdict:
+            return self.unchecked
+        agree = "are within rounding error of the reference"
+        agree = "equal the reference exactly" if self.is_exact else agree
+        return f"{self.unchecked} All {total:,} values {agree}.".strip()
+
+    @staticmethod
+    def _told_apart(got: float, expected: float) -> str:
+        digits = next((n for n in range(6, 17) if f"{got:.{n}g}" != f"{expected:.{n}g}"), 17)
+        return f"{got:.{digits}g}, where the reference has {expected:.{digits}g}"
 
 
 def compare(run: Run) -> Comparison:
     """Check a run against the reference, on the operands as the tiles held them.
 
-    The tolerance is a worst case. Each rounding on the way to an output may be off by its
-    format's roundoff times the sum of the absolute products. Whole numbers that a format can
-    hold are not rounded at all, so small integer data must match exactly.
+    Each output is allowed the error that the plan's rounding really makes in its sum. Whole numbers
+    that a format can hold are not rounded at all, so small integer data must match exactly. A
+    comparison that could see nothing is false, and `unchecked` says why.
     """
     require(Run, run, "convlab.simulate")
-    plan, compute = run.plan, getattr(reference, run.plan.operation)
-    with np.errstate(invalid="ignore", over="ignore"):
-        expected = compute(plan.params, *run.operands)
-        magnitude = compute(plan.params, *map(np.abs, run.operands))
-        is_whole = all(np.array_equal(operand, np.rint(operand)) for operand in run.operands)
-
-        def slack(kind: str, roundings: float, size: Array) -> Array:
-            form = FORMATS[kind]
-            roundoff = form.roundoff * (2 if run.is_stochastic and kind == "half" else 1)
-            growth = expm1(min(roundings * log1p(roundoff), 50))
-            is_exact = (size == 0) | (is_whole & (size <= 1 / form.roundoff))
-            return np.where(is_exact, 0, growth * size + roundings * form.smallest)
-
-        tolerance = sum(slack(kind, count, magnitude) for kind, count in _roundings(plan).items())
-        if plan.scheme.casts_operands:
-            tolerance = tolerance + _underflow_in_cast(run)
-        tolerance = tolerance + slack(plan.params.output_type, 1, np.abs(expected) + tolerance)
-    return Comparison(run, expected, np.asarray(tolerance))
-
-
-def _roundings(plan: Plan) -> dict[str, float]:
-    """How often, in each type, the longest path to an output is rounded before the last cast."""
-    if plan.is_empty:
-        return {}
-    scheme, splits = plan.scheme, plan.partition
-    work = largest_work(scheme, splits)
-    terms = work.in_groups * plan.grouping.in_channels * np.prod(work.taps)
-    halves = 0.0
-    if plan.partials_type == "half":
-        passes = scheme.passes(work) / (work.groups * work.out_groups)
-        halves += passes + 2 * (splits.in_serial - 1)
-    if scheme.travel_type == "half":
-        halves += len(
-            reduction.stages(splits.depth, plan.request.options.enable_multi_stage_reduce)
+    expected = getattr(reference, run.plan.operation)(run.plan.params, *run.operands)
+    if np.shape(run.output) != expected.shape:
+        raise ConvLabError(
+            f"the output has shape {np.shape(run.output)}, but its plan gives {expected.shape}"
         )
-    return {"float": terms + splits.depth + splits.in_serial, "half": halves}
+    with np.errstate(invalid="ignore", over="ignore"):
+        return Comparison(run, expected, *tolerance.derive(run, expected))
 
 
-def _underflow_in_cast(run: Run) -> Array:
-    """Scaled quarters can be too small for half, which then loses what the reference keeps."""
-    compute, half = getattr(reference, run.plan.operation), FORMATS["half"]
-    sizes = [np.abs(operand) for operand in run.operands]
-    raised = [size + half.smallest * (half.round(size) != size) for size in sizes]
-    return compute(run.plan.params, *raised) - compute(run.plan.params, *sizes)
+def _wrong_answers(truth: Array) -> Iterator[tuple[str, Array]]:
+    yield "zeros", np.zeros(truth.shape)
+    for axis in np.flatnonzero(np.array(truth.shape) > 1):
+        for step in (1, -1):
+            yield "a shifted answer", np.roll(truth, step, axis)

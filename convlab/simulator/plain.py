@@ -178,6 +178,8 @@ def _convolve(plan: Plan, task: Task, memory: Memory, x: Variable, w: Variable) 
             met = map(_met_by_tap, plan.scheme.spans, outputs, tap)
             inputs = memory.read(x, batch, groups, channels, *met)
             weights = memory.read(w, groups, outs, channels, *([number] for number in tap))
+            if plan.scheme.casts_operands:  # from quarter, on a chip that cannot multiply it
+                inputs, weights = _round("half", inputs), _round("half", weights)
             products += np.einsum("bgi...,goi...->bgo...", inputs, weights)
         sums = _round(plan.partials_type, sums + products)
     return sums
@@ -218,7 +220,7 @@ def _load(exchange: Exchange, plan: Plan, steps: list[Any], which: int, values: 
     given = Variable(plan.request.names[which], plan.params.input_type)
     rewritten = Variable(given.name, given.type)
     for tile, own in stored.items():
-        exchange.store(tile, given, own, _round(given.type, values.flat[own]))
+        exchange.store(tile, given, own, values.flat[own])
     for tile, share in shares.items():
         real = [index for index in share if index in origins]
         exchange.store(tile, rewritten, share, np.zeros(len(share)))

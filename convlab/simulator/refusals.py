@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from convlab._support.errors import ConvLabError
 from convlab._support.validation import require, whole_number
-from convlab.conv.operations import TENSORS, Array, checked, shapes
+from convlab.conv.operations import TENSORS, Array, checked, operand_formats, shapes
 from convlab.planner.plan import Plan
+from convlab.planner.schedule import steps
 from convlab.planner.schedule.partition import largest_work
 
 # The plain machine handles values one at a time. These keep its longest run to a minute or so.
@@ -26,7 +27,7 @@ def listed(items: Any) -> Iterable[Any]:
 def plain_arguments(
     plan: Plan, first: ArrayLike, second: ArrayLike, lose: Any
 ) -> tuple[list[Array], set[int]]:
-    """The operands, and the positions of the messages to lose."""
+    """The operands as tiles store them, and the positions of the messages to lose."""
     require(Plan, plan, "convlab.plan")
     for what, amount in _plain_work(plan).items():
         if amount > PLAIN_LIMITS[what]:
@@ -35,8 +36,11 @@ def plain_arguments(
                 f"{what} in all, and the limit is {PLAIN_LIMITS[what]:,}; use a smaller layer or "
                 "fewer tiles, or convlab.simulate"
             )
-    tensors = zip(TENSORS[plan.operation], (first, second))
-    operands = [checked(plan.params, tensor, values) for tensor, values in tensors]
+    formats = operand_formats(plan.params, plan.operation)
+    operands = [
+        form.round(checked(plan.params, tensor, values))
+        for form, tensor, values in zip(formats, TENSORS[plan.operation], (first, second))
+    ]
     # Ends first, so that a range which is far too long is refused without being gone through.
     for position in (*lose[:1], *lose[-1:]) if isinstance(lose, range) else ():
         _message_position(position)
@@ -62,3 +66,24 @@ def _plain_work(plan: Plan) -> dict[str, float]:
         "passes": tasks * work.in_groups * prod(work.taps),
         "products": tasks * sums * channels * prod(work.taps),
     }
+
+
+def host_bytes(plan: Plan) -> int:
+    """A generous guess at what the fast machine needs of this computer's memory."""
+    first, second, result = map(prod, shapes(plan.params, plan.operation))
+    needed = 4 * (first + second) + 16 * result
+    if plan.is_empty:
+        return needed
+    scheme, splits, problem = plan.scheme, plan.partition, plan.rewritten.problem
+    work = largest_work(scheme, splits)
+    slots = prod(
+        min(span.window(outputs, taps), outputs * taps) * parts
+        for span, outputs, taps, parts in zip(scheme.spans, work.outputs, work.taps, splits.field)
+    )
+    whole, grouping = scheme.whole, plan.grouping
+    padding = whole.in_groups * grouping.in_channels / problem.in_channels
+    operands = (problem.input_elements + problem.weight_elements) * padding
+    needed += operands * (12 + 32 / scheme.input_grain)  # values, and who stores them
+    needed += slots * problem.batch * (4 * problem.groups * problem.in_channels * padding + 24)
+    needed += 4 * scheme.partials_block(work) * plan.tiles_used + 24 * problem.output_elements
+    return int(needed + 64 * len(steps.IN_LOOP) * splits.steps * plan.target.tiles)

@@ -2,8 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from math import prod
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +12,16 @@ from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError, ConvLabWarning, one_of
 from convlab._support.limits import require_memory
 from convlab._support.validation import flag, require, whole_number
-from convlab.conv.formats import Format
-from convlab.conv.operations import TENSORS, Array, checked, shapes
+from convlab.conv.formats import Format, quarter_formats
+from convlab.conv.operations import TENSORS, Array, checked, operand_formats, shapes
 from convlab.planner.plan import Plan
-from convlab.planner.schedule import steps
-from convlab.planner.schedule.partition import largest_work
 from convlab.simulator.fast.engine import Engine
 from convlab.simulator.fast.program import Program
 from convlab.simulator.fast.rounding import Rounding, convert
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.layout import Layout, Tiled
 from convlab.simulator.layouts.tiling import Tiling
+from convlab.simulator.refusals import host_bytes, listed
 from convlab.simulator.trace import Trace
 
 Operand = ArrayLike | Tiled
@@ -51,6 +49,8 @@ class Run(Drawable):
     trace: Trace
     dead_tiles: tuple[int, ...] = ()
     is_stochastic: bool = False
+    rounding: Rounding = field(default_factory=Rounding)  # so that `compare` can replay it
+    vanished: str = ""  # names an operand that was too small for its type, and became all zeros
 
     @property
     def cycles(self) -> int:
@@ -101,62 +101,66 @@ def simulate(
     keeps back inputs that are stored with another chunk of the field, and `skip_reduction` keeps
     only the first tile's partial sums. A `stochastic_seed` turns stochastic rounding on.
     `overflow` is "nan" or "saturate". `formats` gives quarter operands their formats and scales;
-    the default is F143.
+    the default is the layer's own, or F143.
     """
     require(Plan, plan, "convlab.plan")
-    require_memory("simulating this plan", _host_bytes(plan))
-    dead = tuple(sorted({placement.check_tile(plan, tile) for tile in _listed(dead_tiles)}))
+    require_memory("simulating this plan", host_bytes(plan))
+    dead = tuple(sorted({placement.check_tile(plan, tile) for tile in listed(dead_tiles)}))
     rounding = _rounding(stochastic_seed, overflow)
     reduces = not flag("skip_reduction", skip_reduction)
     with np.errstate(over="ignore", invalid="ignore"):  # on a tile, overflow is just a value
-        operands = _load(plan, (first, second), formats, rounding)
+        operands, vanished = _load(plan, (first, second), formats, rounding)
         if plan.is_empty:
             zeros = np.zeros(shapes(plan.params, plan.operation)[2])
             return Run(plan, operands, zeros, Trace((), np.zeros(plan.target.tiles, int)), dead)
         tiling = Tiling(plan, with_halos=not flag("drop_halos", drop_halos))
         given = _foreign_layout(plan, 0, first), _foreign_layout(plan, 1, second)
         trace = Program(tiling, reduces=reduces).trace(given)
-        output = Engine(tiling, rounding, dead, reduces).execute(operands)
-    run = Run(plan, operands, output, trace, dead, is_stochastic=stochastic_seed is not None)
+        output = Engine(tiling, rounding, dead, reduces).execute(*operands)
+    run = Run(
+        plan,
+        operands,
+        output,
+        trace,
+        dead,
+        stochastic_seed is not None,
+        replace(rounding),
+        vanished,
+    )
     if run.overflow:
         warnings.warn(str(run.overflow), ConvLabWarning, stacklevel=2)
     return run
 
 
-def _listed(tiles: Any) -> Iterable[Any]:
-    if tiles is None:
-        return ()
-    return tiles if isinstance(tiles, Iterable) and not isinstance(tiles, str) else [tiles]
-
-
 def _rounding(seed: int | None, overflow: str | None) -> Rounding:
     if overflow is not None:
         one_of("overflow", overflow, ("nan", "saturate"))
-    if seed is None:
-        return Rounding(overflow)
-    return Rounding(overflow, np.random.default_rng(whole_number("stochastic_seed", seed)))
+    return Rounding(overflow, None if seed is None else whole_number("stochastic_seed", seed))
 
 
-def _load(plan: Plan, given: tuple, formats: Any, rounding: Rounding) -> tuple[Array, Array]:
-    """The operands as they are stored on tiles."""
-    kind = plan.params.input_type
-    if formats is None:
-        chosen = [rounding.format(kind)] * 2
-    else:
-        chosen = [
-            each if isinstance(each, Format) else Format.named(each) for each in _listed(formats)
-        ]
-        if kind != "quarter" or len(chosen) != 2 or not all(each.is_quarter for each in chosen):
+def _load(
+    plan: Plan, given: tuple, formats: Any, rounding: Rounding
+) -> tuple[tuple[Array, Array], str]:
+    """The operands as they are stored on tiles, and the name of one that rounded to all zeros."""
+    chosen = operand_formats(plan.params, plan.operation)
+    if formats is not None:
+        if plan.params.input_type != "quarter":
             raise ConvLabError(
-                "formats takes two of F143 and F152, for a plan with quarter input; "
-                f"got {[each.name for each in chosen]} for {kind} input"
+                f"formats is for a plan with quarter input, not {plan.params.input_type}; "
+                "leave it out"
             )
-        chosen = [replace(each, overflow=rounding.overflow or each.overflow) for each in chosen]
-    first, second = (
-        convert(checked(plan.params, tensor, values, dtype=None), form)
-        for tensor, values, form in zip(TENSORS[plan.operation], given, chosen)
-    )
-    return first, second
+        chosen = list(quarter_formats(formats, 2))
+    held, vanished = [], ""
+    for tensor, name, operand, form in zip(
+        TENSORS[plan.operation], plan.request.names, given, chosen
+    ):
+        values = checked(plan.params, tensor, operand, dtype=None)
+        stored = convert(values, replace(form, overflow=rounding.overflow or form.overflow))
+        # A glance at the first few is nearly always enough.
+        if not (stored.flat[:64].any() or stored.any()) and values.any():
+            vanished = name
+        held.append(stored)
+    return (held[0], held[1]), vanished
 
 
 def _foreign_layout(plan: Plan, which: int, operand: Operand) -> Layout | None:
@@ -167,24 +171,3 @@ def _foreign_layout(plan: Plan, which: int, operand: Operand) -> Layout | None:
     placement.check_tile(plan, given.tiles.max())
     is_grouped_alike = given.grouping in (None, wanted.grouping)
     return None if is_grouped_alike and np.array_equal(given.tiles, wanted.tiles) else given
-
-
-def _host_bytes(plan: Plan) -> int:
-    """A generous guess at what the simulation needs of this computer's memory."""
-    first, second, result = map(prod, shapes(plan.params, plan.operation))
-    needed = 4 * (first + second) + 16 * result
-    if plan.is_empty:
-        return needed
-    scheme, splits, problem = plan.scheme, plan.partition, plan.rewritten.problem
-    work = largest_work(scheme, splits)
-    slots = prod(
-        min(span.window(outputs, taps), outputs * taps) * parts
-        for span, outputs, taps, parts in zip(scheme.spans, work.outputs, work.taps, splits.field)
-    )
-    whole, grouping = scheme.whole, plan.grouping
-    padding = whole.in_groups * grouping.in_channels / problem.in_channels
-    operands = (problem.input_elements + problem.weight_elements) * padding
-    needed += operands * (12 + 32 / scheme.input_grain)  # values, and who stores them
-    needed += slots * problem.batch * (4 * problem.groups * problem.in_channels * padding + 24)
-    needed += 4 * scheme.partials_block(work) * plan.tiles_used + 24 * problem.output_elements
-    return int(needed + 64 * len(steps.IN_LOOP) * splits.steps * plan.target.tiles)

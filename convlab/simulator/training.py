@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError
 from convlab.conv.formats import BYTES, FORMATS
-from convlab.conv.operations import Array, check_params, checked
+from convlab.conv.operations import Array, check_params, checked, descent_step, learning_rates
 from convlab.conv.params import ConvParams
 from convlab.planner.cost import prices
 from convlab.planner.planning import plan
@@ -65,7 +64,7 @@ def training_step(
     `dy` is the loss's gradient at the output, or a function that makes it from the output.
     `learning_rate` is one number, or one for each group. Other settings go to `simulate`.
     """
-    rates = _rates(check_params(params), learning_rate)
+    rates = learning_rates(check_params(params), learning_rate)
     stored_bias = (
         None if bias is None else FORMATS[params.output_type].round(checked(params, "bias", bias))
     )
@@ -77,9 +76,9 @@ def training_step(
     runs = {"forward": run("forward", x, w)}
     output, traces = runs["forward"].output, [runs["forward"].trace]
     if stored_bias is not None:
-        output = FORMATS[params.output_type].round(
-            output + stored_bias.reshape(-1, *[1] * params.rank)
-        )
+        with np.errstate(invalid="ignore"):
+            output = output + stored_bias.reshape(-1, *[1] * params.rank)
+        output = FORMATS[params.output_type].round(output)
         traces.append(_adding_bias(runs["forward"]))
     gradient: Any = dy(output) if callable(dy) else dy
     runs["input_gradient"] = run("input_gradient", gradient, w)
@@ -96,19 +95,9 @@ def training_step(
     return TrainingStep(output, weights, stored_bias, runs, trace)
 
 
-def _rates(params: ConvParams, learning_rate: ArrayLike) -> Array:
-    rates = np.asarray(learning_rate)
-    if rates.dtype.kind not in "iuf" or rates.shape not in ((), (params.groups,)):
-        raise ConvLabError(
-            f"learning_rate must be a number, or {params.groups} of them, not {learning_rate!r}"
-        )
-    return rates
-
-
 def _updated(values: Array, gradient: Run, rates: Array, kind: str) -> Array:
     """What the last step of a weight update does, on the tile that holds each element."""
-    step = rates.reshape(-1, *[1] * (gradient.output.ndim - 1)) * gradient.output
-    return FORMATS[kind].round(FORMATS[kind].round(values) - step.reshape(values.shape))
+    return FORMATS[kind].round(descent_step(FORMATS[kind].round(values), gradient.output, rates))
 
 
 def _bias_gradient(weight_gradient: Run, dy: Operand, settings: dict[str, Any]) -> Run:

@@ -46,7 +46,7 @@ def test_splitting_an_array_puts_each_element_in_its_grouping():
 
 @pytest.mark.filterwarnings("ignore:.*does not fit")
 def test_a_layout_takes_no_memory_until_its_tiles_are_listed():
-    plan = cl.plan(LAYER.replace(field=(6000, 6000)), TARGET, available_memory_proportion=0)
+    plan = cl.plan(LAYER.replace(field=(6000, 6000)), TARGET, available_memory_proportion=10**9)
     tracemalloc.start()
     layout = layouts.operand_layouts(plan)[0]
     joined = layouts.concatenate([layout[:, :8], layout], axis=1)

@@ -89,3 +89,14 @@ def test_the_tolerance_allows_rounding_but_not_a_lost_tap():
     w[..., 0, 0] = 0
     lost = np.abs(cl.simulate(plan, x, w).output - comparison.expected)
     assert np.mean(lost > comparison.tolerance) > 0.5
+
+
+def test_a_layer_brings_its_own_quarter_formats(tmp_path):
+    plain = cl.matmul(1, 1, 1, dtype="quarter")
+    keys = {"fp8FormatFwd": "quart152", "fp8ScaleFwd": -2}
+    cl.plan(cl.ConvParams.from_dict(plain.to_dict() | keys), TARGET).save(tmp_path / "plan.json")
+    plan = cl.load_plan(tmp_path / "plan.json")
+    x, w = np.full(plain.input_shape, 300), np.full(plain.weights_shape, 9)
+    assert cl.simulate(plan, x, w).output == cl.simulate_plainly(plan, x, w).output == 320 * 9
+    assert cl.simulate(plan, x, w, formats=("F152", "F152")).output == 320 * 8
+    assert plan.params.canonical() == plan.params != plain == plain.replace(formats=["F143"] * 3)

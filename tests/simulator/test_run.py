@@ -89,7 +89,7 @@ def test_bad_requests_are_refused():
 @pytest.mark.filterwarnings("ignore:.*does not fit")
 def test_a_huge_run_is_refused_before_anything_is_allocated():
     params = cl.convolution((50_000, 50_000), 1)
-    plan = cl.plan(params, cl.Target(tiles=4), available_memory_proportion=0)
+    plan = cl.plan(params, cl.Target(tiles=4), available_memory_proportion=10**9)
     with pytest.raises(cl.ConvLabError, match="memory limit"):
         cl.simulate(plan, np.broadcast_to(1.0, params.input_shape), np.ones(params.weights_shape))
 

@@ -16,7 +16,7 @@ import numpy as np
 from convlab.conv.operations import Array
 from convlab.planner.rewriting.indexing import round_up
 from convlab.planner.rewriting.rewrites import FIELD
-from convlab.simulator.fast.rounding import Rounding, round_quickly
+from convlab.simulator.fast.rounding import NoRounding, Rounding, round_quickly
 from convlab.simulator.layouts.tiling import Tiling
 
 STACKED_WINDOWS = 2**19  # elements multiplied in one call
@@ -49,7 +49,8 @@ class Tiles:
         self.weights = round_up(weights, multiples, 0)
         self.output_shape = (len(inputs), *(cut.chunk * cut.parts for cut in tiling.field))
         self.output_slots, self.tap_slots = self._addresses()
-        self.passes = self._passes() if self.plan.partials_type == "half" else None
+        rounds_often = self.plan.partials_type == "half" and not isinstance(rounding, NoRounding)
+        self.passes = self._passes() if rounds_often else None
 
     def partial_sums(self, step: int) -> list[Array]:
         """Every tile's sums: a (batch, groups, channels, *field) array for each slot."""
@@ -60,7 +61,7 @@ class Tiles:
         inputs, weights = self.inputs[:, ins], self.weights[:, outs, ins]
         groups, channels = weights.shape[:2]
         shape = (prod(splits.kernel), groups * splits.in_channels, channels, len(self.output_slots))
-        sums = np.empty(shape, np.float32)
+        sums = np.empty(shape, inputs.dtype)
         for number, part in enumerate(np.ndindex(splits.kernel)):
             self._multiply(
                 self._weight_blocks(weights, part), self._gather(inputs, part), sums[number]
@@ -169,7 +170,7 @@ class Tiles:
 def _as_rows(inputs: Array, channels: int) -> Array:
     """One row for each group and channel, with a zero at its end for whatever is not there."""
     batch, groups, real_channels, *field = inputs.shape
-    rows = np.zeros((groups, channels, batch * prod(field) + 1), np.float32)
+    rows = np.zeros((groups, channels, batch * prod(field) + 1), inputs.dtype)
     real = rows[:, :real_channels, :-1].reshape(groups, real_channels, batch, *field)
     real[...] = np.moveaxis(inputs, 0, 2)
     return rows

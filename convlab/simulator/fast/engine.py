@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from convlab.conv.operations import Array
+from convlab.conv.special_values import with_special_values
 from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
 from convlab.simulator.fast import traffic
 from convlab.simulator.fast.compute import Tiles
@@ -15,13 +16,20 @@ from convlab.simulator.layouts.tiling import Extent, Tiling
 
 class Engine:
     def __init__(
-        self, tiling: Tiling, rounding: Rounding, dead_tiles: Sequence[int], reduces: bool
+        self,
+        tiling: Tiling,
+        rounding: Rounding,
+        dead_tiles: Sequence[int] = (),
+        reduces: bool = True,
     ) -> None:
         self.tiling, self.plan, self.rounding, self.reduces = tiling, tiling.plan, rounding, reduces
         self.dead_tiles = [tile for tile in dead_tiles if tile < self.plan.tiles_used]
 
-    def execute(self, operands: tuple[Array, Array]) -> Array:
+    def execute(self, first: Array, second: Array) -> Array:
         """The result as float64, from float32 operands that are already rounded to their type."""
+        return with_special_values(self._execute, first, second)
+
+    def _execute(self, *operands: Array) -> Array:
         plan, rounded = self.plan, self.rounding.to
         by_role = dict(self._rewritten(which, values) for which, values in enumerate(operands))
         tiles = Tiles(self.tiling, by_role.pop(INPUT), by_role.pop(WEIGHTS), self.rounding)

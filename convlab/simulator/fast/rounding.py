@@ -1,6 +1,7 @@
 """The rounding that tiles do. All values are held as float32, which can hold every format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,17 +14,29 @@ ROUNDED_AT_ONCE = 2**15  # small enough to stay in the processor's cache
 @dataclass(frozen=True)
 class Rounding:
     overflow: str | None = None  # None leaves each format to its own way
-    generator: np.random.Generator | None = None  # for stochastic rounding
+    seed: int | None = None  # for stochastic rounding
+
+    @cached_property
+    def generator(self) -> np.random.Generator | None:
+        """A copy made by `dataclasses.replace` starts the same stream afresh."""
+        return None if self.seed is None else np.random.default_rng(self.seed)
 
     def format(self, name: str) -> Format:
         return Format.named(name, overflow=None if name == "float" else self.overflow)
 
     def without_chance(self) -> "Rounding":
-        return Rounding(self.overflow)
+        return replace(self, seed=None)
 
     def to(self, name: str, values: Array) -> Array:
         """Float32 `values` in the named type."""
         return values if name == "float" else convert(values, self.format(name), self.generator)
+
+
+class NoRounding(Rounding):
+    """For a replay in float64, which shows what the rounding changed."""
+
+    def to(self, name: str, values: Array) -> Array:
+        return values
 
 
 def convert(values: Array, to: Format, generator: np.random.Generator | None = None) -> Array:
