@@ -223,11 +223,11 @@ class NetworkPlan(Drawable):
 
     def summary(self) -> str:
         """The totals, and what went wrong, in a few sentences."""
-        if not self.layers:
-            return NO_LAYERS
+        return " ".join([*self.caveats(), self.totals()]) if self.layers else NO_LAYERS
+
+    def totals(self) -> str:
         planned = [layer for layer in self.layers if layer.plans]
         sentences = [
-            *self.caveats(),
             f"{counted(len(planned), 'layer')}: an estimated {self.cycles:,} cycles, at "
             f"{self.share_of_peak:.1%} of peak.",
             SCOPE,

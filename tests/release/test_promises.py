@@ -41,12 +41,13 @@ def draw(*things):
 
 def run(path, **parameters):
     """Run a notebook as papermill would, and lay out each picture that it shows."""
-    names = {"__name__": "__main__"}
+    names = {"__name__": "__main__", "In": []}
     cells = nbformat.read(path, as_version=4).cells
     for position, cell in enumerate(list(cells)):
         if "parameters" in cell.metadata.get("tags", []):
             cells.insert(position + 1, new_code_cell(f"globals().update({parameters!r})"))
     for cell in cells:
+        names["In"].append(cell.source)
         body = ast.parse(cell.source).body
         shown = body.pop().value if isinstance(body[-1], ast.Expr) else ast.Constant(None)
         exec(compile(ast.Module(body, []), path.name, "exec"), names)

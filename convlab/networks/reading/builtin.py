@@ -10,7 +10,7 @@ from convlab.networks.network import Layer, Network
 CLASSES = 1000
 
 
-class Image(NamedTuple):
+class Activations(NamedTuple):
     channels: int
     size: int
 
@@ -22,8 +22,14 @@ class Builder:
         self.layers: list[Layer] = []
 
     def conv(
-        self, name: str, image: Image, channels: int, kernel: int, stride: int = 1, groups: int = 1
-    ) -> Image:
+        self,
+        name: str,
+        image: Activations,
+        channels: int,
+        kernel: int,
+        stride: int = 1,
+        groups: int = 1,
+    ) -> Activations:
         params = convolution(
             (image.size, image.size),
             kernel,
@@ -34,17 +40,17 @@ class Builder:
             groups=groups,
         )
         self.layers.append(Layer(name, params))
-        return Image(channels, params.output_field[0])
+        return Activations(channels, params.output_field[0])
 
     def dense(self, name: str, inputs: int, outputs: int) -> None:
         self.layers.append(Layer(name, matmul(1, inputs, outputs)))
 
 
-def pooled(image: Image) -> Image:
-    return Image(image.channels, image.size // 2)
+def pooled(image: Activations) -> Activations:
+    return Activations(image.channels, image.size // 2)
 
 
-def resnet(add: Builder, image: Image, depths: tuple[int, ...], bottleneck: bool) -> None:
+def resnet(add: Builder, image: Activations, depths: tuple[int, ...], bottleneck: bool) -> None:
     """He et al. (2016). A bottleneck block strides in its 3 x 3 layer, as in version 1.5."""
     image = pooled(add.conv("conv1", image, 64, 7, stride=2))
     for stage, depth in enumerate(depths):
@@ -62,7 +68,7 @@ def resnet(add: Builder, image: Image, depths: tuple[int, ...], bottleneck: bool
     add.dense("fc", image.channels, CLASSES)
 
 
-def mobilenet_v2(add: Builder, image: Image) -> None:
+def mobilenet_v2(add: Builder, image: Activations) -> None:
     """Sandler et al. (2018). Each block expands, filters depthwise, and projects."""
     # Expansion, channels, blocks, and the stride of the first block.
     stages = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1),
@@ -83,7 +89,7 @@ def mobilenet_v2(add: Builder, image: Image) -> None:
     add.dense("classifier.1", image.channels, CLASSES)
 
 
-def vgg16(add: Builder, image: Image) -> None:
+def vgg16(add: Builder, image: Activations) -> None:
     """Simonyan and Zisserman (2015), configuration D."""
     for pools, (channels, depth) in enumerate([(64, 2), (128, 2), (256, 3), (512, 3), (512, 3)]):
         for _ in range(depth):
@@ -95,7 +101,7 @@ def vgg16(add: Builder, image: Image) -> None:
     add.dense("classifier.6", 4096, CLASSES)
 
 
-ARCHITECTURES: dict[str, Callable[[Builder, Image], None]] = {
+ARCHITECTURES: dict[str, Callable[[Builder, Activations], None]] = {
     "resnet18": partial(resnet, depths=(2, 2, 2, 2), bottleneck=False),
     "resnet50": partial(resnet, depths=(3, 4, 6, 3), bottleneck=True),
     "mobilenetv2": mobilenet_v2,
@@ -105,6 +111,6 @@ ARCHITECTURES: dict[str, Callable[[Builder, Image], None]] = {
 
 def build(name: str) -> Network:
     builder = Builder()
-    ARCHITECTURES[name](builder, Image(channels=3, size=224))
+    ARCHITECTURES[name](builder, Activations(channels=3, size=224))
     note = "Shapes only. Pooling, normalisation, activations and additions are left out."
     return Network(name, tuple(builder.layers), (note,))

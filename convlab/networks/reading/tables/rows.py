@@ -23,7 +23,7 @@ KEYWORDS = {"dilation": "kernel_dilation", "padding": "input_padding"}
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     header: Header
     line: int
     cells: Sequence[str]
@@ -131,7 +131,7 @@ def _entries(text: str, is_margin: bool) -> list[str]:
     return [entry.strip() for entry in re.split("[x×]", text)]
 
 
-def layer_from(row: Row) -> Layer:
+def layer_from(row: TableRow) -> Layer:
     version = row.count(VERSION, 1)
     with refusals_at(f"line {row.line}"):
         require_version("table", version, TABLE_VERSION)
@@ -147,7 +147,7 @@ def layer_from(row: Row) -> Layer:
     return Layer(row.name or f"line{row.line}", params)
 
 
-def _require_aligned(row: Row) -> None:
+def _require_aligned(row: TableRow) -> None:
     """Typing 2,048 or 56,56 moves the rest of a row along. SCALE-Sim allows further numbers."""
     end = len(row.header.headings)
     if end in row.strays and not (row.is_scale_sim or row.header.is_matmul):
@@ -157,7 +157,7 @@ def _require_aligned(row: Row) -> None:
         )
 
 
-def _convolution(row: Row, batch: int, groups: int, dtype: str) -> ConvParams:
+def _convolution(row: TableRow, batch: int, groups: int, dtype: str) -> ConvParams:
     settings = _geometry(row)
     for column in ("in_channels", "out_channels"):
         settings[column], left_over = divmod(row.count(column), groups)
@@ -176,7 +176,7 @@ def _convolution(row: Row, batch: int, groups: int, dtype: str) -> ConvParams:
         return ConvParams(batch=batch, groups=groups, **settings)
 
 
-def _geometry(row: Row) -> dict[str, Any]:
+def _geometry(row: TableRow) -> dict[str, Any]:
     field = row.per_axis("field", None)
     rank = len(field)
     given: dict[str, Any] = {"field": field, "kernel": row.per_axis("kernel", rank)}

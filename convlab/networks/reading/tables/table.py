@@ -12,7 +12,7 @@ from convlab._support.files import as_csv, read_text
 from convlab._support.wording import counted, some
 from convlab.networks.network import MOST_LAYERS, Layer, Network, require_layer_count
 from convlab.networks.reading.tables.header import VERSION, Header, is_header, read_header
-from convlab.networks.reading.tables.rows import Row, layer_from, row_from
+from convlab.networks.reading.tables.rows import TableRow, layer_from, row_from
 
 SEPARATORS = ",;\t| "
 HEADER_WITHIN = 100  # rows that are not blank
@@ -31,7 +31,7 @@ def read(path: Path, batch: int | None) -> Network:
     return Network(path.stem, layers, tuple(notes))
 
 
-def read_rows(path: Path) -> tuple[list[Row], list[str]]:
+def read_rows(path: Path) -> tuple[list[TableRow], list[str]]:
     """The rows that describe layers, and notes on how the rest of the table was taken."""
     text = read_text(path)
     if max(map(text.count, "\r\n")) > MOST_LINES:
@@ -44,7 +44,7 @@ def read_rows(path: Path) -> tuple[list[Row], list[str]]:
     for count, (line, cells) in enumerate(_lines(text, separator)):
         if count > 2 * MOST_LAYERS:
             raise ConvLabError(f"the table is over the limit of {MOST_LAYERS:,} layers; split it")
-        row = Row(header, line, cells, separator)
+        row = TableRow(header, line, cells, separator)
         if line <= header_line:
             if sum(cell.isdecimal() for cell in cells) >= 3:  # too many numbers for a title
                 skipped.append(line)
@@ -69,7 +69,7 @@ def read_rows(path: Path) -> tuple[list[Row], list[str]]:
     return rows, notes
 
 
-def _batched(row: Row, layer: Layer, batch: int) -> Layer:
+def _batched(row: TableRow, layer: Layer, batch: int) -> Layer:
     """A matrix product has M rows for each sample."""
     rows_each = row.count("m") if row.header.is_matmul else 1
     return Layer(layer.name, layer.params.replace(batch=batch * rows_each))
@@ -110,7 +110,7 @@ def _find_header(text: str) -> tuple[Header, int, str]:
     )
 
 
-def _is_remark(row: Row) -> bool:
+def _is_remark(row: TableRow) -> bool:
     """A comment, a title or a total, which is to say a row that describes no layer."""
     filled = [cell for cell in row.cells if cell]
     if filled[0].startswith("#"):
@@ -132,7 +132,7 @@ def _is_whole_row(cell: str) -> bool:
     return sum(bool(SIZES.fullmatch(word)) for word in words) > max(2, len(words) / 2)
 
 
-def _require_split(row: Row) -> None:
+def _require_split(row: TableRow) -> None:
     for position, cell in enumerate(row.cells, 1):
         place = f"line {row.line}, column {position}"
         if _is_whole_row(cell.partition("\n")[2]):
@@ -144,7 +144,7 @@ def _require_split(row: Row) -> None:
             )
 
 
-def _require_finished(text: str, last: Row | None, rows: Sequence[Row]) -> None:
+def _require_finished(text: str, last: TableRow | None, rows: Sequence[TableRow]) -> None:
     """A file that was cut short stops inside a row, and would lose the rest without a word."""
     lines = text.rstrip().splitlines()
     is_in_quotes = lines[-1].startswith('"') and lines[-1].count('"') == 1
@@ -156,7 +156,7 @@ def _require_finished(text: str, last: Row | None, rows: Sequence[Row]) -> None:
         )
 
 
-def _is_cut(last: Row, rows: Sequence[Row]) -> bool:
+def _is_cut(last: TableRow, rows: Sequence[TableRow]) -> bool:
     """Whether a row that no line break ends has less in it than its table leads one to expect."""
     if last not in rows:  # it passed for a remark, but one word alone is the start of a name
         words = " ".join(last.cells).split()
@@ -169,7 +169,7 @@ def _is_cut(last: Row, rows: Sequence[Row]) -> bool:
     return len(last.cells) < min([max(last.header.positions.values()) + 1, *others])
 
 
-def _scale_sim_notes(rows: Sequence[Row], layers: Sequence[Layer]) -> Iterator[str]:
+def _scale_sim_notes(rows: Sequence[TableRow], layers: Sequence[Layer]) -> Iterator[str]:
     if not any(row.is_scale_sim for row in rows):
         return
     yield "SCALE-Sim tables have no padding, so every layer is read with none."
@@ -185,7 +185,7 @@ def _scale_sim_notes(rows: Sequence[Row], layers: Sequence[Layer]) -> Iterator[s
     )
 
 
-def _depthwise_notes(rows: Sequence[Row]) -> Iterator[str]:
+def _depthwise_notes(rows: Sequence[TableRow]) -> Iterator[str]:
     if depthwise := [row.name for row in rows if row.is_depthwise]:
         yield (
             "As in SCALE-Sim, DP in a name makes a layer depthwise, with Num Filter outputs for "
