@@ -52,6 +52,7 @@ class LayerPlan:
     plans: Mapping[str, Plan]
     problem: str = ""  # why it could not be planned, or did not pass its check
     simulated_cycles: int | None = None
+    unchecked: str = ""  # what a check that passed could not see
 
     @property
     def cycles(self) -> int:
@@ -151,18 +152,23 @@ class NetworkPlan(Drawable):
         """A copy in which every plan has been simulated and compared with the reference."""
 
         @cache  # networks repeat their layers
-        def outcome(plan: Plan) -> tuple[int, str]:
+        def outcome(plan: Plan) -> tuple[int, str, str]:
             run = simulate(plan, *random_operands(plan.params, plan.operation, seed=seed))
             comparison = compare(run)
-            return run.cycles, "" if comparison else f"{plan.operation}: {comparison!r}"
+            if not comparison and not comparison.wrong.any():
+                raise ConvLabError(comparison.unchecked)
+            mismatch = "" if comparison else f"{plan.operation}: {comparison!r}"
+            return run.cycles, mismatch, comparison.unchecked
 
         def checked(layer: LayerPlan) -> LayerPlan:
             try:
-                cycles, mismatches = zip(*map(outcome, layer.plans.values()))
+                cycles, mismatches, gaps = zip(*map(outcome, layer.plans.values()))
             except ConvLabError as error:
                 return replace(layer, problem=f"not checked: {error}")
             problem = "; ".join(filter(None, mismatches))
-            return replace(layer, problem=problem, simulated_cycles=sum(cycles))
+            return replace(
+                layer, problem=problem, simulated_cycles=sum(cycles), unchecked=max(gaps)
+            )
 
         # The simulator warns of each tile that overflows; here that is one column of a table.
         with warnings.catch_warnings(action="ignore", category=ConvLabWarning):
@@ -219,6 +225,9 @@ class NetworkPlan(Drawable):
         unchecked = [each for each in self.layers if each.plans and each.simulated_cycles is None]
         if self.is_checked and unchecked:
             sentences.append(f"Not checked: {some(each.layer.name for each in unchecked)}.")
+        if partly := [each for each in self.layers if each.unchecked]:
+            names = some(each.layer.name for each in partly)
+            sentences.append(f"Checked only in part: {names}. {partly[0].unchecked}")
         return sentences
 
     def summary(self) -> str:

@@ -6,6 +6,7 @@ The folder `1` was written by that release. Its notebooks are kept without their
 import ast
 import csv
 import json
+import re
 import runpy
 from importlib import import_module
 from pathlib import Path
@@ -97,7 +98,13 @@ def test_an_answer_that_was_right_still_is(path):
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [
-        ("reports/layer", {"tiles": 4}),
+        (
+            "reports/layer",
+            {
+                "tiles": 4,
+                "layer": {"field": [6, 6], "kernel": 3, "in_channels": 4, "out_channels": 8},
+            },
+        ),
         ("reports/network", {"network": str(FILES / "layers.csv"), "tiles": 8, "check": True}),
         ("reports/verify", {"supports": {"rank": 1}}),
         ("benchmarks/simulator", {"quick": True, "repeats": 1}),
@@ -111,7 +118,10 @@ def test_a_copy_of_a_report_runs(name, parameters, tmp_path, monkeypatch):
     result = json.loads(Path("result.json").read_text())
     assert result["ok"]
     if name == "reports/layer":
-        assert keys(json.loads((FILES / "layer-result.json").read_text())).issubset(keys(result))
+        before = keys(json.loads((FILES / "layer-result.json").read_text()))
+        # Which phases, buffers and constraints there are depends on the plan that wins.
+        fixed = {key for key in before if not re.search("/(phases|buffers|constraints)/", key)}
+        assert fixed - keys(result) == set()
 
 
 def test_every_inner_path_that_a_released_notebook_imports_is_there():

@@ -16,7 +16,7 @@ def test_refreshing_twice_stores_the_same_pictures_and_no_widgets(tmp_path, monk
     write(other, "1 / 0")
     main(["7"], tmp_path)
     stored = chapter.read_text()
-    assert "image/png" in stored and "widget" not in stored
+    assert "image/png" in stored and "jupyter.widget" not in stored and "slide_type" in stored
 
     untouched = other.read_text()
     monkeypatch.setenv("CONVLAB_SEED", "5")
