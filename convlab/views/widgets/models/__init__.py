@@ -1,0 +1,1 @@
+"""Widgets that draw a model which the reader builds in their own cells."""

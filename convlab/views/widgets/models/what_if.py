@@ -1,0 +1,161 @@
+"""Put controls on the arguments of the reader's own function, and draw what it returns."""
+
+from collections.abc import Callable, Iterable, Mapping
+from inspect import Parameter, getdoc, signature
+from math import isfinite
+from numbers import Real
+from typing import Any
+
+import ipywidgets as widgets
+import numpy as np
+
+from convlab._support.errors import ConvLabError, one_of
+from convlab.conv.frameworks import convolution
+from convlab.networks.accounts.roofline import Roofline, roofline
+from convlab.planner.planning import plan
+from convlab.views.interaction.controls import choice, steps
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.panels.charts.amounts import colours_of, figures_of, part_bars
+from convlab.views.scene import Chart, Picture, Scale, Series, Swatch, ratios, spanning
+from convlab.views.showing import picture_of
+
+EXHIBIT = 14, "Roofline", "Buy faster memory, or raise the batch, until a layer leaves the slope."
+MOST_BARS, MOST_DOTS, MOST_POINTS = 40, 60, 10_000
+RESULTS = (
+    "return {name: number} or {name: {part: number}} for bars, {name: (xs, ys)} for lines, "
+    "or something that draws itself"
+)
+
+
+class WhatIf(Explorer[Any]):
+    def __init__(self, function: Callable, options: Mapping[str, Any], **look: Any) -> None:
+        self._function, self._look = function, look
+        self._title = (getdoc(function) or "").partition("\n")[0]
+        parameters = signature(function).parameters
+        controls = {
+            name: _control(parameters[one_of("argument", name, parameters)], values)
+            for name, values in options.items()
+        }
+        super().__init__(**controls)
+
+    def compute(self) -> Any:
+        try:
+            return self._function(**{name: self[name] for name in self.controls})
+        except Exception as error:
+            if isinstance(error, ConvLabError) or not hasattr(self, "value"):
+                raise
+            # Behind a slider a traceback is lost, and the old picture would pass for the new.
+            raise ConvLabError(f"your function raised {type(error).__name__}: {error}") from error
+
+    def draw(self, value: Any) -> Picture:
+        if picture := picture_of(value):
+            return picture
+        if not isinstance(value, Mapping) or not value:
+            raise ConvLabError(f"the function returned {value!r:.60}; {RESULTS}")
+        named = {str(name): each for name, each in value.items()}
+        if all(isinstance(each, Mapping) or np.isscalar(each) for each in named.values()):
+            return self._bars(named)
+        return self._lines(named)
+
+    def _bars(self, named: dict[str, Any]) -> Picture:
+        if len(named) > MOST_BARS:
+            raise ConvLabError(
+                f"{len(named):,} bars are over the limit of {MOST_BARS}; draw a line"
+            )
+        rows = {name: _parts(name, each) for name, each in named.items()}
+        table, legend = part_bars(rows, title=self._title, full=self._look["full"])
+        totals = ", ".join(f"{name} {figures_of(sum(row.values()))}" for name, row in rows.items())
+        return Picture(f"{self._title or 'Bars'}: {totals}", table, legend=legend)
+
+    def _lines(self, named: dict[str, Any]) -> Picture:
+        across, up, log = (self._look[key] for key in ("across", "up", "log"))
+        points = {name: _points(name, each, log) for name, each in named.items()}
+        every = np.concatenate(list(points.values()))
+        if not len(every):
+            raise ConvLabError("no point can be drawn: each is infinite, or off a logarithmic axis")
+        colours, lines = colours_of(list(named)), []
+        for name, line in points.items():
+            places = [(x, y) for x, y in line.tolist()]
+            notes = [f"{name}: {figures_of(y)} at {figures_of(x)}" for x, y in places]
+            lines.append(Series(places, colours[name], notes * (len(line) <= MOST_DOTS), "solid"))
+        scales = _scale(every[:, 0], across, "x" in log), _scale(every[:, 1], up, "y" in log)
+        lost = sum(np.shape(each)[1] for each in named.values()) - len(every)
+        return Picture(
+            f"{self._title or 'Lines'}: {', '.join(named)}",
+            Chart("lines", *scales, 680, 250, lines=lines, title=self._title, dot=8),
+            legend={name: Swatch(colour, 1) for name, colour in colours.items()},
+            caption=f"Points with no place on these axes, and left out: {lost:,}." * bool(lost),
+        )
+
+
+def _control(parameter: Parameter, values: Any) -> widgets.Widget:
+    """It starts at the argument's default, which joins the values if it is not among them."""
+    listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
+    if not listed:
+        raise ConvLabError(f"{parameter.name} needs a list of values to try, not {values!r:.60}")
+    listed = [each.item() if isinstance(each, np.generic) else each for each in listed]
+    start = listed[0] if parameter.default is Parameter.empty else parameter.default
+    listed += [start] * (start not in listed)
+    label = parameter.name.replace("_", " ")
+    if all(isinstance(each, Real) and not isinstance(each, bool) for each in listed):
+        return steps(label, start, {f"{each:,.10g}": each for each in sorted(listed)})
+    return choice(label, start, {str(each): each for each in listed})
+
+
+def _parts(name: str, given: Any) -> dict[str, float]:
+    parts = given if isinstance(given, Mapping) else {"": given}
+    for amount in parts.values():
+        if not isinstance(amount, Real) or not isfinite(amount) or amount < 0:
+            raise ConvLabError(f"the bar {name!r} needs numbers, zero or more, not {amount!r:.60}")
+    return {str(part): float(amount) for part, amount in parts.items()}
+
+
+def _points(name: str, given: Any, log: str) -> np.ndarray:
+    """A row for each point that has a place on the axes."""
+    try:
+        xs, ys = np.array(given, float)
+        points = np.stack([xs, ys], axis=1).reshape(len(xs), 2)
+    except (TypeError, ValueError):
+        raise ConvLabError(f"{name!r} is not two lists of one length; {RESULTS}") from None
+    if len(points) > MOST_POINTS:
+        raise ConvLabError(f"{name!r} has {len(points):,} points; the limit is {MOST_POINTS:,}")
+    return points[(np.isfinite(points) & ((points > 0) | ["x" not in log, "y" not in log])).all(1)]
+
+
+def _scale(values: np.ndarray, label: str, is_logarithmic: bool) -> Scale:
+    low, high = float(values.min()), float(values.max())
+    return ratios(low / 1.3, high * 1.3, label) if is_logarithmic else spanning(low, high, label)
+
+
+def _two_layers(gb_per_second: float = 30, batch: int = 1) -> Roofline:
+    shape = {"in_channels": 128, "out_channels": 128, "batch": batch, "dtype": "half"}
+    layers = {f"{side}×{side}": convolution((28, 28), side, **shape) for side in (3, 1)}
+    return roofline({name: plan(layer) for name, layer in layers.items()}, gb_per_second)
+
+
+def what_if(
+    function: Callable | None = None,
+    /,
+    *,
+    across: str = "",
+    up: str = "",
+    log: str = "",
+    full: float = 0,
+    **options: Iterable[Any],
+) -> WhatIf:
+    """Give each keyword a control over its list of values, and draw `function(**settings)`.
+
+    It may return {name: number} or {name: {part: number}} for bars, {name: (xs, ys)} for lines, or
+    anything that draws itself. The first line of its docstring is the title. Bars are to the scale
+    of `full`, if none is longer. `across` and `up` label the axes of lines, and `log` is "x", "y"
+    or "xy". `value` is what the function last returned. The default is a roofline.
+    """
+    if function is None:
+        function = _two_layers
+        options = options or {"gb_per_second": [10, 100, 300, 1000, 3000], "batch": [2, 4, 8]}
+    if not callable(function):
+        raise ConvLabError(f"what_if takes a function, not {function!r:.60}; do not call it first")
+    if not all(isinstance(words, str) for words in (across, up)) or not isinstance(full, Real):
+        raise ConvLabError("across, up, log and full set the axes; rename your function's argument")
+    one_of("log", log, ("", "x", "y", "xy"))
+    return WhatIf(function, options, across=across, up=up, log=log, full=full)
