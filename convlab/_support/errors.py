@@ -30,11 +30,13 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     return f"{guess} Or {choices}" if len(spellings) <= FEW_CHOICES else guess
 
 
-def one_of(what: str, word: object, known: Iterable[str]) -> str:
+def one_of(
+    what: str, word: object, known: Iterable[str], error: type[ConvLabError] = ConvLabError
+) -> str:
     """Return `word` if it is a known one, and refuse it otherwise."""
     known = list(known)
     if not isinstance(word, str) or word not in known:
-        raise ConvLabError(f"unknown {what} {word!r}; {suggestion(word, known)}")
+        raise error(f"unknown {what} {word!r}; {suggestion(word, known)}")
     return word
 
 

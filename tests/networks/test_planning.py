@@ -139,7 +139,7 @@ def test_a_plan_opens_in_pandas():
 
 
 def test_a_check_that_could_not_tell_zeros_from_the_answer_says_so():
-    nothing = cl.ConvParams(2, 1, input_truncation=[(0, 2)], output_padding=[(1, 1)])
+    nothing = cl.ConvParams(2, 1, input_truncation=[(0, 2)], input_padding=[(1, 1)])
     planned = cl.plan_network({"blank": nothing, "empty": SMALL.replace(batch=0)}, TARGET).check()
     assert planned.summary().startswith("Not checked: empty. Checked only in part: blank.")
     assert [problem[:18] for problem in planned.problems] == ["empty: not checked"]

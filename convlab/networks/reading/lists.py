@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from convlab._support.documents import as_yaml, read_document, read_yaml
-from convlab._support.errors import ConvLabError, one_of, refusals_at
+from convlab._support.errors import ConvLabError, UnknownKey, one_of, refusals_at
 from convlab._support.files import read_text, require_version
 from convlab._support.validation import whole_number
 from convlab._support.wording import some
@@ -103,7 +103,7 @@ def _params(settings: Any) -> ConvParams:
     if not isinstance(settings, Mapping) or not settings.keys() & {"field", "kernel"}:
         return ConvParams.from_dict(settings)
     for key in settings:
-        one_of("key", key, FRAMEWORK_WORDS)
+        one_of("key", key, FRAMEWORK_WORDS, UnknownKey)
     for key in {"field", "kernel"} - settings.keys():
         raise ConvLabError(f"{key} is missing; add it")
     return convolution(**{key: _split_sizes(value) for key, value in settings.items()})

@@ -41,9 +41,11 @@ def write_lite(folder: Path, paths: Sequence[Path], pyodide: Path | None) -> Non
         command = [sys.executable, "-m", "jupyterlite_core", "build", "--no-sourcemaps"]
         command += ["--apps", "lab", "--output-dir", "site"]
         command += ["--pyodide", str(pyodide.resolve())] if pyodide else []
-        done = subprocess.run(command, cwd=work, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=work, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
         if done.returncode:
-            raise ConvLabError(f"JupyterLite could not build the site:\n{done.stderr[-2000:]}")
+            raise ConvLabError(f"JupyterLite could not build the site:\n{done.stdout[-2000:]}")
         copy_site(work / "site", folder)
 
 
