@@ -4,11 +4,13 @@ Watching calls, not submodules, also finds `F.conv2d` and `a @ b` written in a `
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from convlab._support.errors import ConvLabError, refusals_at
 from convlab.networks.network import Layer, Network, require_layer_count
@@ -23,30 +25,39 @@ from convlab.networks.reading.operators import (
 # The arguments of each function that is a layer, in order.
 _CONV = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
 _TRANSPOSED = (*_CONV[:5], "output_padding", "groups", "dilation")
+_GENERAL = (*_CONV[:6], "transposed", "output_padding", "groups")
 ARGUMENTS = {
     **{f"conv{rank}d": _CONV for rank in (1, 2, 3)},
     **{f"conv_transpose{rank}d": _TRANSPOSED for rank in (1, 2, 3)},
-    **dict.fromkeys(["matmul", "__matmul__"], ("input", "other")),
+    **dict.fromkeys(["convolution", "_convolution"], _GENERAL),
+    **dict.fromkeys(["matmul", "__matmul__", "linalg_matmul"], ("input", "other")),
     **dict.fromkeys(["mm", "bmm"], ("input", "mat2")),
+    "__rmatmul__": ("other", "input"),
+    "mv": ("input", "vec"),
     "linear": ("input", "weight", "bias"),
-    "addmm": ("input", "mat1", "mat2"),
+    # These add a product to their first argument.
+    **dict.fromkeys(["addmm", "addmm_"], ("addend", "mat1", "mat2")),
+    **dict.fromkeys(["baddbmm", "baddbmm_"], ("addend", "batch1", "batch2")),
+    **dict.fromkeys(["addmv", "addmv_"], ("addend", "mat", "vec")),
 }
+# PyTorch lets the first argument go by any of these names, and NumPy's serve for the second.
+_ALIASES = {"self": 0, "input": 0, "x": 0, "a": 0, "x1": 0, "x2": 1}
 
 
 def read(module: torch.nn.Module, example: Any) -> Network:
     if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
         raise ConvLabError("TorchScript hides its calls; give the original module, or export ONNX")
-    watcher = Watcher(type(module).__name__)
-    was_training = {part: part.training for part in module.modules()}
+    watcher = Watcher(type(module).__name__, module)
     hooks = [hook for name, part in module.named_modules() for hook in watcher.track(name, part)]
     try:
-        module.eval()  # so that the run leaves the statistics of batch normalisation alone
-        with torch.no_grad(), watcher:
+        with evaluating(module), torch.no_grad(), watcher:
             if isinstance(example, Mapping):
                 module(**example)
             else:
                 module(*(example if isinstance(example, tuple) else (example,)))
-    except (RuntimeError, TypeError) as error:
+    except ConvLabError:
+        raise
+    except Exception as error:  # a module may raise anything
         raise ConvLabError(
             f"the module fails on this example ({error}); give a tensor, a tuple of arguments or "
             "a dict of keyword arguments that it accepts"
@@ -54,16 +65,35 @@ def read(module: torch.nn.Module, example: Any) -> Network:
     finally:
         for hook in hooks:
             hook.remove()
-        for part, training in was_training.items():
-            part.training = training
     notes = tuple(dict.fromkeys(watcher.notes))
     return Network(watcher.root, tuple(watcher.layers), notes, dict(watcher.left_out))
 
 
+@contextmanager
+def evaluating(module: torch.nn.Module) -> Iterator[None]:
+    """Evaluation mode for a while, so that a run leaves batch normalisation's statistics alone."""
+    was_training = {part: part.training for part in module.modules()}
+    # An exported module keeps the mode that it was exported in, and may write to its buffers.
+    buffers = [(buffer, buffer.clone()) for buffer in module.buffers() if not is_lazy(buffer)]
+    try:
+        with suppress(NotImplementedError):
+            module.eval()
+        yield
+    finally:
+        for part, training in was_training.items():
+            part.training = training
+        for buffer, before in buffers:
+            if not buffer.is_meta and buffer.shape == before.shape and not buffer.equal(before):
+                buffer.data.copy_(before)
+
+
 class Watcher(torch.overrides.TorchFunctionMode):
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, module: torch.nn.Module) -> None:
         super().__init__()
         self.root = root
+        # An exported module calls no submodules, but its weights still say whose they are.
+        named = module.named_parameters() if isinstance(module, torch.fx.GraphModule) else ()
+        self.owners = {id(weights): name.rpartition(".")[0] for name, weights in named}
         self.running = [root]  # the names of the modules now running, outermost first
         self.layers: list[Layer] = []
         self.notes: list[str] = []
@@ -83,30 +113,36 @@ class Watcher(torch.overrides.TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        function = getattr(func, "__name__", str(func)).removesuffix(".default")
+        function = getattr(func, "__name__", str(func)).partition(".")[0]  # less its overload
         if function in ARGUMENTS:
-            given = dict(zip(ARGUMENTS[function], args)) | (kwargs or {})
+            names = ARGUMENTS[function]
+            given = dict(zip(names, args))
+            for key, value in (kwargs or {}).items():
+                given[names[_ALIASES[key]] if key in _ALIASES and key not in names else key] = value
             with refusals_at(self.running[-1]):
-                self.layers.append(self._layer(function, given))
+                self.layers.append(self._layer(function, given, result))
             require_layer_count(len(self.layers))
         elif function != "__get__" and _holds_tensor(result):
             self.left_out[function.strip("_")] += 1
         return result
 
-    def _layer(self, function: str, given: dict[str, Any]) -> Layer:
-        name = self.running[-1]
+    def _layer(self, function: str, given: dict[str, Any], result: torch.Tensor) -> Layer:
+        first, second = (given[key] for key in ARGUMENTS[function]["addend" in given :][:2])
+        first, second = (second, first) if function == "__rmatmul__" else (first, second)
+        name = self.owners.get(id(second)) or self.running[-1]
         self.uses[name] += 1
         name += f"#{self.uses[name]}" if self.uses[name] > 1 else ""
-        dtype = nearest_type(_type(given["input"]), self.notes)
-        if function.startswith("conv"):
-            return _convolution(name, given, dtype, transposed="transpose" in function)
-        first, second = (given[key] for key in ARGUMENTS[function][:2])
-        left, right, addend = _operand(first), _operand(second), given.get("bias")
+        dtype = nearest_type(_type(result), self.notes)  # under autocast, not that of the operands
+        if "conv" in function:
+            is_transposed = given.get("transposed", "transpose" in function)
+            return _convolution(name, given, dtype, is_transposed)
+        left, right = _operand(first), _operand(second, given.get("alpha", 1))
         if function == "linear":
             right = _operand(second, is_weight=True).transposed()
-        if function == "addmm":
-            left, right = _operand(second), _operand(given["mat2"], given.get("alpha", 1))
-            addend = first
+        addend = given.get("addend", given.get("bias"))
+        if function.startswith(("addmv", "baddbmm")) and addend is not None:
+            self.notes.append(f"The term that {function.strip('_')} adds is left out.")
+            addend = None
         layer = matmul_layer(name, left, right, dtype)
         term = None if addend is None else _operand(addend, given.get("beta", 1), is_weight=True)
         return replace(layer, bias=column_bias(layer.params, term, self.notes))
@@ -118,7 +154,7 @@ def _convolution(name: str, given: dict[str, Any], dtype: str, transposed: bool)
         data = data._replace(shape=(1, *data.shape))
     bias = None if given.get("bias") is None else _operand(given["bias"], is_weight=True)
     settings = {"groups": given.get("groups", 1), "dtype": dtype}
-    for key in given.keys() & {"stride", "padding", "dilation", "output_padding"}:
+    for key in given.keys() & {"stride", "padding", "dilation", *["output_padding"] * transposed}:
         value = given[key]
         settings[key] = value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
     return conv_layer(name, data, weights, bias, settings, transposed)

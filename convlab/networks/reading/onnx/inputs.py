@@ -11,6 +11,7 @@ from convlab._support.errors import ConvLabError, one_of
 from convlab._support.validation import is_list, whole_number
 from convlab.conv.params import Shape
 from convlab.networks.reading.onnx.layers import READERS
+from convlab.networks.reading.onnx.quantised import unwrap
 from convlab.networks.reading.onnx.tensors import Tensors, operator, sizes_of
 
 InputShape = Sequence[int] | Mapping[str, Sequence[int]]
@@ -37,7 +38,8 @@ class Inputs:
             value.name: value.type for value in graph.input if value.name not in tensors.types
         }
         # Some models take their weights as inputs too, and those have no batch.
-        layers = [node for node in graph.node if operator(node) in READERS]
+        plain = [unwrap(node).plain for node in graph.node]
+        layers = [node for node in plain if operator(node) in READERS]
         weights = {name for node in layers for at, name in enumerate(node.input) if at % 3}
         weights -= {name for node in layers for name in node.input[::3]}
         self.data = [name for name in self.inputs if name not in weights] or list(self.inputs)

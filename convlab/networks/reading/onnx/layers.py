@@ -6,14 +6,16 @@ from operator import mul
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+import onnx
 from pydantic import BaseModel, BeforeValidator, Field
 
 from convlab._support.errors import ConvLabError
-from convlab._support.validation import Count, Flag, Positive, whole_number
+from convlab._support.validation import Count, Flag, Positive, validate, whole_number
 from convlab.conv.operations import Array
 from convlab.conv.params import ConvParams, Shape, per_axis, positive
 from convlab.conv.transforms import Pair
 from convlab.networks.network import Layer
+from convlab.networks.reading.onnx.tensors import attributes
 from convlab.networks.reading.operators import (
     Operand,
     column_bias,
@@ -60,8 +62,7 @@ class Attributes(BaseModel):
     def options(self, index: int = 0, count: int = 1) -> dict[str, Any]:
         """The planner options of one convolution among `count`, under PopLibs' keys."""
         lists: dict[str, list[Any]] = {
-            # ONNX stores 0.6 in 32 bits, as 0.6000000238.
-            "availableMemoryProportion": [round(share, 6) for share in self.memory],
+            "availableMemoryProportion": [_proportion(share) for share in self.memory],
             "partialsType": [word.lower() for word in self.partials],
             "enableConvDithering": self.dithering,
         }
@@ -77,6 +78,15 @@ class Attributes(BaseModel):
             "cycleBackOff": back_off,
         }
         return {key: value for key, value in options.items() if value is not None}
+
+
+def _proportion(share: float) -> float | str:
+    """ONNX stores 0.6 in 32 bits, as 0.6000000238. To PopLibs, 0 asks for the least memory."""
+    return round(share, 6) or "least"
+
+
+def read_attributes(node: onnx.NodeProto) -> Attributes:
+    return validate(Attributes, attributes(node), "attributes")
 
 
 class Node(NamedTuple):

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -12,11 +12,11 @@ from google.protobuf.message import DecodeError
 
 from convlab._support.errors import ConvLabError, refusals_at
 from convlab._support.files import read_bytes
-from convlab._support.validation import validate
 from convlab._support.wording import some
 from convlab.networks.network import Layer, MultiConv, Network, require_layer_count
 from convlab.networks.reading.onnx.inputs import Inputs, InputShape
-from convlab.networks.reading.onnx.layers import READERS, Attributes, Node
+from convlab.networks.reading.onnx.layers import READERS, Node, read_attributes
+from convlab.networks.reading.onnx.quantised import Unwrapped, result_type, unwrap
 from convlab.networks.reading.onnx.tensors import Tensors, attributes, operator, subgraphs
 from convlab.networks.reading.operators import Operand
 
@@ -25,9 +25,14 @@ MOST_NODES = 200_000
 
 
 def read(path: Path, batch: int | None, input_shape: InputShape | None) -> Network:
-    content = read_bytes(path, LARGEST_MODEL)
+    with damage_refused():
+        return _walk(path, load(path), batch, input_shape)
+
+
+@contextmanager
+def damage_refused() -> Iterator[None]:
     try:
-        return _walk(path, _parse(content), batch, input_shape)
+        yield
     except ConvLabError:
         raise
     # Damaged bytes often still parse, into names that are not text or nodes without outputs.
@@ -37,8 +42,10 @@ def read(path: Path, batch: int | None, input_shape: InputShape | None) -> Netwo
         ) from None
 
 
-def _parse(content: bytes) -> onnx.ModelProto:
-    model = onnx.load_model_from_string(content)
+def load(source: Path | onnx.ModelProto) -> onnx.ModelProto:
+    """The model, within the limits, and with calls to its own functions written out."""
+    is_file = isinstance(source, Path)
+    model = onnx.load_model_from_string(read_bytes(source, LARGEST_MODEL)) if is_file else source
     if not model.graph.node or not (model.opset_import or model.ir_version in (1, 2)):
         raise ValueError("it has no nodes, or no operator set")
     if not model.opset_import:
@@ -48,7 +55,7 @@ def _parse(content: bytes) -> onnx.ModelProto:
         raise ConvLabError(f"the model has {nodes:,} nodes, over the limit of {MOST_NODES:,}")
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
-    require_layer_count(sum(operator(node) in READERS for node in model.graph.node))
+    require_layer_count(sum(operator(unwrap(node).plain) in READERS for node in model.graph.node))
     return model
 
 
@@ -73,20 +80,19 @@ def _walk(
     inputs = Inputs(model.graph, tensors, batch, input_shape)
     layers: list[Layer] = []
     multi_convs, left_out = [], Counter[str]()
-    for node in _running(model.graph, tensors):
+    for written in _running(model.graph, tensors):
+        unwrapped = unwrap(written)
+        node, name = unwrapped.plain, str(written.name or written.output[0])
         if operator(node) not in READERS:
-            left_out.update([operator(node), *_nested(node)])
-            inputs.before(node)
-            tensors.follow(node)
-            inputs.after(node)
+            left_out.update([operator(written), *_nested(node)])
+            _follow(unwrapped, inputs)
             continue
-        name = str(node.name or node.output[0])
-        with refusals_at(f"{node.op_type} {name!r}"):
-            given = validate(Attributes, _decoded(attributes(node)), "attributes")
-            operands = [_operand(source, inputs) if source else None for source in node.input]
+        with refusals_at(f"{written.op_type} {name!r}"):
+            given = read_attributes(node)
+            operands = [_operand(unwrapped, which, inputs) for which in range(len(node.input))]
             outputs = READERS[operator(node)](Node(name, operands, given, inputs.notes))
         for output, (layer, shape) in zip(node.output, outputs, strict=True):
-            tensors.declare(output, tensors.element_type(node.input[0]), shape)
+            tensors.declare(output, result_type(unwrapped, tensors), shape)
             layers.append(layer)
         if node.op_type == "MultiConv":
             positions = range(len(layers) - len(outputs), len(layers))
@@ -122,20 +128,33 @@ def _nested(node: onnx.NodeProto) -> Iterator[str]:
         yield from _nested(inner)
 
 
-def _operand(name: str, inputs: Inputs) -> Operand:
-    shape, values = inputs.tensors.shape(name), inputs.tensors.values.get(name)
+def _follow(node: Unwrapped, inputs: Inputs) -> None:
+    plain, tensors = node.plain, inputs.tensors
+    if node.operands:  # ONNX has a rule for the plain operator, and only for real numbers
+        element_type = result_type(node, tensors)
+        for which, name in enumerate(plain.input):
+            plain.input[which] = f"{name} as real numbers"
+            tensors.declare(plain.input[which], onnx.TensorProto.FLOAT, tensors.sizes(name))
+    inputs.before(plain)
+    tensors.follow(plain)
+    inputs.after(plain)
+    if node.operands:
+        tensors.declare(plain.output[0], element_type, tensors.sizes(plain.output[0]))
+
+
+def _operand(node: Unwrapped, which: int, inputs: Inputs) -> Operand | None:
+    name, tensors = node.plain.input[which], inputs.tensors
+    if not name:
+        return None
+    shape, values = tensors.shape(name), tensors.values.get(name)
     if shape is None:
         raise ConvLabError(inputs.request(name))
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(inputs.tensors.element_type(name))
-    if values is not None and not np.issubdtype(values.dtype, np.number):
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensors.element_type(name))
+    if node.operands:
+        try:
+            values = node.real(which, tensors.values)
+        except KeyError:  # the codes, or a scale, are known only once the model runs
+            values = None
+    elif values is not None and not np.issubdtype(values.dtype, np.number):
         values = values.astype(np.float32)  # bfloat16 and FP8, which NumPy does not know
     return Operand(shape, dtype.name, values)
-
-
-def _decoded(value: Any) -> Any:
-    """ONNX keeps text as bytes."""
-    if isinstance(value, dict):
-        return {key: _decoded(entry) for key, entry in value.items()}
-    if isinstance(value, list):
-        return [_decoded(entry) for entry in value]
-    return value.decode() if isinstance(value, bytes) else value

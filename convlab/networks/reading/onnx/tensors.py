@@ -91,27 +91,9 @@ class Tensors:
         # Many operators are unknown to ONNX, or lack a rule. That matters only if a layer needs
         # their shapes, and then the layer asks for them.
         with suppress(Exception):
-            self._infer(node, inputs)
+            self.types |= infer(node, self.types, self.values, self.opsets)
             if _domain(node.domain) == "":
                 self._fold(node, inputs)
-
-    def _infer(self, node: onnx.NodeProto, inputs: Sequence[str]) -> None:
-        domain = _domain(node.domain)
-        # The earliest versions of many operators have no rule for shapes, so take the next one's.
-        for version in count(self.opsets[domain]):
-            schema = onnx.defs.get_schema(node.op_type, version, domain)
-            if schema.has_type_and_shape_inference_function or version > NEWEST_OPSET:
-                break
-        types = self.types if subgraphs(node) else {name: self.types[name] for name in inputs}
-        small = {
-            name: numpy_helper.from_array(self.values[name])
-            for name in inputs
-            if name in self.values and self.values[name].size <= SMALL
-        }
-        opsets = [helper.make_opsetid(*pair) for pair in self.opsets.items()]
-        self.types |= onnx.shape_inference.infer_node_outputs(
-            schema, node, types, small, opset_imports=opsets
-        )
 
     def _fold(self, node: onnx.NodeProto, inputs: Sequence[str]) -> None:
         shapes = [self.shape(name) for name in node.output]
@@ -129,20 +111,48 @@ class Tensors:
             known = [prod(shape) for shape in shapes if shape is not None]
             read = sum(self.values[name].size for name in inputs)
             if len(known) == len(shapes) and self._take_room(max(sum(known), read)):
-                results = self._evaluate(node, {name: self.values[name] for name in inputs})
+                feeds = {name: self.values[name] for name in inputs}
+                results = evaluator(node, self.opsets).run(list(node.output), feeds)
                 self.values.update(zip(node.output, map(np.asarray, results)))
-
-    def _evaluate(self, node: onnx.NodeProto, feeds: dict[str, Array]) -> Any:
-        # Given a bare node, ONNX would read it by the newest opset, whatever the model's is.
-        graph = helper.make_graph([node], "node", [], [])
-        # It evaluates these two only from opset 19, which added to them but changed nothing.
-        opsets = {"": NEWEST_OPSET} if node.op_type.endswith("uantizeLinear") else self.opsets
-        return ReferenceEvaluator(graph, opsets=opsets).run(list(node.output), feeds)
 
     def _take_room(self, elements: int) -> bool:
         fits = 0 <= elements <= self.room
         self.room -= elements if fits else 0
         return fits
+
+
+def infer(
+    node: onnx.NodeProto,
+    types: Mapping[str, onnx.TypeProto],
+    values: Mapping[str, Array],
+    opsets: Mapping[str, int],
+) -> dict[str, onnx.TypeProto]:
+    """The types and shapes of a node's outputs, by ONNX's own rules."""
+    inputs, domain = [name for name in node.input if name], _domain(node.domain)
+    # The earliest versions of many operators have no rule for shapes, so take the next one's.
+    for version in count(opsets[domain]):
+        schema = onnx.defs.get_schema(node.op_type, version, domain)
+        if schema.has_type_and_shape_inference_function or version > NEWEST_OPSET:
+            break
+    known = {name: types[name] for name in (types if subgraphs(node) else inputs)}
+    small = {
+        name: numpy_helper.from_array(values[name])
+        for name in inputs
+        if name in values and values[name].size <= SMALL
+    }
+    imports = [helper.make_opsetid(*pair) for pair in opsets.items()]
+    return onnx.shape_inference.infer_node_outputs(
+        schema, node, known, small, opset_imports=imports
+    )
+
+
+def evaluator(node: onnx.NodeProto, opsets: Mapping[str, int]) -> ReferenceEvaluator:
+    """ONNX's own implementation of one node."""
+    # Given a bare node, ONNX would read it by the newest opset, whatever the model's is.
+    graph = helper.make_graph([node], "node", [], [])
+    # It evaluates these two only from opset 19, which added to them but changed nothing.
+    is_newest = node.op_type.endswith("uantizeLinear")
+    return ReferenceEvaluator(graph, opsets={"": NEWEST_OPSET} if is_newest else dict(opsets))
 
 
 def sizes_of(kind: onnx.TypeProto, symbols: Mapping[str, int]) -> Sizes | None:
@@ -158,7 +168,14 @@ def sizes_of(kind: onnx.TypeProto, symbols: Mapping[str, int]) -> Sizes | None:
 
 
 def attributes(node: onnx.NodeProto) -> dict:
-    return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    return {each.name: _decoded(helper.get_attribute_value(each)) for each in node.attribute}
+
+
+def _decoded(value: Any) -> Any:
+    """ONNX keeps text as bytes."""
+    if isinstance(value, list):
+        return [_decoded(entry) for entry in value]
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:

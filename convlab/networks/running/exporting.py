@@ -1,0 +1,98 @@
+"""Turn a PyTorch module into an ONNX model, with PyTorch's own exporter."""
+
+import ast
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+import onnx
+import torch
+
+from convlab._support.errors import ConvLabError
+from convlab.networks.reading.pytorch import evaluating
+from convlab.networks.running.inputs import as_array
+
+OPSET = 18
+
+
+class Call(torch.nn.Module):
+    """Takes tensors in order, and passes them on under their keywords if they have any."""
+
+    def __init__(self, module: torch.nn.Module, keywords: list[str]) -> None:
+        super().__init__()
+        self.module, self.keywords, self.training = module, keywords, False
+
+    def forward(self, *tensors: torch.Tensor) -> Any:
+        if self.keywords:
+            return self.module(**dict(zip(self.keywords, tensors)))
+        return self.module(*tensors)
+
+    def train(self, mode: bool = True) -> "Call":
+        return self  # the exporters would change the user's module, or fail on an exported one
+
+
+def export(module: Any, inputs: Any) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    """The model, and the inputs under its names for them."""
+    module = module.module() if isinstance(module, torch.export.ExportedProgram) else module
+    keywords = list(inputs) if isinstance(inputs, Mapping) else []
+    if not keywords:
+        arrays = inputs if isinstance(inputs, tuple) else (inputs,)
+        inputs = {f"input{number or ''}": array for number, array in enumerate(arrays)}
+    real = (each.dtype for each in module.parameters() if each.is_floating_point())
+    real_type = next(real, torch.float32)
+    tensors = {name: _tensor(name, given, real_type) for name, given in inputs.items()}
+    call, arguments = Call(module, keywords), tuple(tensors.values())
+    try:
+        with evaluating(module), _hushed(), torch.no_grad():
+            call(*arguments)  # its own errors are plainer than the exporter's
+            model = _exported(call, arguments, list(tensors))
+    except Exception as error:  # a module may raise anything
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise ConvLabError(
+            f"the module fails on these inputs, or PyTorch cannot export it ({cause}); give inputs "
+            "that it accepts, or export it yourself with torch.onnx.export"
+        ) from error
+    for node in model.graph.node:
+        node.name = _path(node) or node.name
+    return model, {value.name: tensors[value.name] for value in model.graph.input}
+
+
+def _tensor(name: str, given: Any, real_type: torch.dtype) -> torch.Tensor:
+    """NumPy's float64 is seldom meant, so real numbers take the type of the weights."""
+    tensor = torch.tensor(as_array(name, given).copy())
+    return tensor.to(real_type) if tensor.is_floating_point() else tensor
+
+
+def _exported(call: Call, arguments: tuple, names: list[str]) -> onnx.ModelProto:
+    settings: dict[str, Any] = {"input_names": names, "opset_version": OPSET}
+    is_script = any(isinstance(part, torch.jit.ScriptModule) for part in call.modules())
+    if find_spec("onnxscript") and not is_script:
+        program: Any = torch.onnx.export(call, arguments, dynamo=True, verbose=False, **settings)
+        return program.model_proto
+    file: Any = io.BytesIO()
+    torch.onnx.export(call, arguments, file, dynamo=False, **settings)
+    return onnx.load_model_from_string(file.getvalue())
+
+
+def _path(node: onnx.NodeProto) -> str:
+    """The name of the submodule that made this node, such as layer1.0.conv1."""
+    notes = {entry.key: entry.value for entry in node.metadata_props}
+    scopes = ast.literal_eval(notes.get("pkg.torch.onnx.name_scopes", "[]"))
+    path = "".join(scopes[-2:-1]).removeprefix("module").removeprefix(".")
+    return f"{path}/{node.op_type}" if path else node.name.removeprefix("/module")
+
+
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """The exporters report at length on their own affairs."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)

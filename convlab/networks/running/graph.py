@@ -1,0 +1,304 @@
+"""Check every node of a model before anything runs, and then walk through them in order."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from convlab._support.errors import ConvLabError, refusals_at
+from convlab._support.limits import require_memory
+from convlab._support.wording import some
+from convlab.conv.operations import Array
+from convlab.networks.reading.onnx import tensors as known
+from convlab.networks.reading.onnx.layers import read_attributes
+from convlab.networks.reading.onnx.quantised import Unwrapped, result_type, unwrap
+from convlab.networks.running import windows
+from convlab.networks.running.operators import EARLIER, OPERATORS, WRITTEN_OUT, Operator
+
+Values = dict[str, Array]
+WHOLE_TYPES = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
+NATIVE_TYPES = ("float32", "float16")
+REAL_TYPES = (*NATIVE_TYPES, "float64", "bfloat16")  # the last two must be given another
+LEGACY_ATTRIBUTES = ("broadcast", "consumed_inputs")  # of opsets before 7
+ONNX_ERRORS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError)
+
+
+@dataclass(eq=False)
+class Instruction:
+    """One node, checked and ready to run."""
+
+    name: str
+    written: onnx.NodeProto
+    unwrapped: Unwrapped
+    operator: Operator
+    attributes: dict[str, Any]
+    types: dict[str, np.dtype] = field(default_factory=dict)  # of the outputs that it gives
+    is_folded: bool = False
+    branches: Sequence[list["Instruction"]] = ()  # of an If: else, and then
+    evaluator: Any = None
+
+    @property
+    def node(self) -> onnx.NodeProto:
+        return self.unwrapped.plain
+
+    @property
+    def data(self) -> list[int]:
+        """The positions of the inputs that it works on."""
+        positions = self.operator.data or range(len(self.node.input))
+        return [at for at in positions if self.node.input[at]]
+
+    @property
+    def data_names(self) -> list[str]:
+        return [self.node.input[at] for at in self.data]
+
+    def compute(self, inputs: Sequence[Array | None]) -> list[Array]:
+        """The plain operator's results."""
+        function = self.operator.function
+        if function is None:
+            feeds = {str(at): values for at, values in enumerate(inputs)}
+            results = self.evaluator.run(list(self.types), feeds)
+        elif self.operator.kind == "window":
+            results = [windows.apply(function, *inputs, **self.attributes)]  # type: ignore[arg-type]
+        else:
+            results = [function(*inputs, **self.attributes)]
+        return [np.asarray(result) for result in results]
+
+
+class Graph:
+    """A model whose every operator, attribute and type is known to be handled."""
+
+    def __init__(self, model: onnx.ModelProto, folder: Path, is_converted: bool) -> None:
+        self.tensors = known.Tensors(model, folder)
+        self.types = (*WHOLE_TYPES, *(REAL_TYPES if is_converted else NATIVE_TYPES))
+        self.outputs = [value.name for value in model.graph.output]
+        self.constants = dict(self.tensors.values)
+        self.inputs = {
+            value.name: value.type
+            for value in model.graph.input
+            if value.name not in self.tensors.types
+        }
+        self._folded, self._names = set(self.constants), Counter[str]()
+        self._read = {*self.outputs, *_names_read(model.graph)}
+        self._refusals: list[str] = []
+        self.code_bytes: dict[str, int] = {}  # weights that are stored quantised, and how narrowly
+        for name, kind in (self.tensors.types | self.inputs).items():
+            self.tensors.declare(name, kind.tensor_type.elem_type, None)
+        self.instructions = self._checked(model.graph.node)
+        if unread := self.tensors.unread + [s.values.name for s in model.graph.sparse_initializer]:
+            raise ConvLabError(
+                f"the values of {some(unread)} are missing, sparse or too large; keep the model's "
+                "data file beside it, under the name that it was saved with"
+            )
+        if self._refusals:
+            raise ConvLabError(some(self._refusals).replace("., ", ". "))
+        if missing := [name for name in self.outputs if name not in self.tensors.types]:
+            raise ConvLabError(f"no node makes the output {some(missing)}; export the model again")
+
+    def walk(
+        self, inputs: Values, execute: Callable[[Instruction, Values], Sequence[Array]]
+    ) -> Values:
+        """Every tensor. Constants are folded here, and `execute` does the other nodes."""
+        values, waiting = self.constants | inputs, self.instructions[::-1]
+        while waiting:
+            each = waiting.pop()
+            with _failures_at(each.written, each.name), np.errstate(all="ignore"):
+                if each.branches:
+                    waiting += each.branches[bool(values[each.node.input[0]])][::-1]
+                    continue
+                self._require_room(each, values)
+                results = _fold(each, values) if each.is_folded else execute(each, values)
+                values.update(zip(each.types, results, strict=True))
+        return values
+
+    def _require_room(self, each: Instruction, values: Values) -> None:
+        """A few bytes of a file can ask for a tensor of any size."""
+        if each.operator.kind in ("view", "product") or not each.node.input:
+            return
+        types = {
+            name: helper.make_tensor_type_proto(self.tensors.element_type(name), values[name].shape)
+            for name in filter(None, each.node.input)
+        }
+        inferred = {}
+        with suppress(Exception):  # if the node is at fault, running it says how
+            inferred = known.infer(each.node, types, values, self.tensors.opsets)
+        sizes = (known.sizes_of(kind, {}) or () for kind in inferred.values())
+        require_memory("its result", 16 * sum(prod(size or 0 for size in row) for row in sizes))
+
+    def _checked(self, nodes: Sequence[onnx.NodeProto]) -> list[Instruction]:
+        instructions = []
+        for node in nodes:
+            name = node.name or node.output[0]
+            try:
+                with _failures_at(node, name):
+                    instructions += self._instructions(node, name)
+            except ConvLabError as error:
+                self._refusals.append(f"{error}.")
+                self.tensors.types |= dict.fromkeys(node.output, onnx.TypeProto())
+        return instructions
+
+    def _instructions(self, node: onnx.NodeProto, name: str) -> list[Instruction]:
+        unwrapped, tensors = unwrap(node), self.tensors
+        key, inputs = known.operator(unwrapped.plain), list(filter(None, node.input))
+        if key not in (*OPERATORS, *WRITTEN_OUT, "If"):
+            raise ConvLabError("this operator is not handled; export the model without it")
+        if missing := [source for source in inputs if source not in tensors.types]:
+            raise ConvLabError(f"no earlier node makes {some(missing)}; export the model again")
+        if not all(map(tensors.element_type, inputs)):
+            if not self._refusals:
+                raise ConvLabError("one of its inputs is not a tensor; export the model without it")
+            tensors.types |= dict.fromkeys(node.output, onnx.TypeProto())
+            return []  # it follows a node that was refused
+        if key in WRITTEN_OUT:
+            return self._checked(_written_out(node, name, tensors))
+        self._names[name] += 1
+        name += f"#{self._names[name]}" if self._names[name] > 1 else ""
+        if key == "If":
+            return [self._choice(node, name)]
+        operator = OPERATORS[key]
+        if key in EARLIER and tensors.opsets[""] < EARLIER[key][0] and not unwrapped.operands:
+            operator = operator._replace(function=EARLIER[key][1])
+        each = Instruction(name, node, unwrapped, operator, known.attributes(unwrapped.plain))
+        each.is_folded = key in ("Shape", "Size") or self._folded.issuperset(inputs)
+        each.is_folded &= operator.kind != "product" and not unwrapped.operands
+        if operator.kind == "constant" and not each.is_folded:
+            raise ConvLabError("this operator is handled only where its inputs are constants")
+        self._check_attributes(each)
+        self._check_types(each)
+        if each.is_folded:
+            self._folded.update(each.types)
+            if key == "DequantizeLinear":
+                self.code_bytes[node.output[0]] = self.dtype(inputs[0]).itemsize
+        return [each]
+
+    def _choice(self, node: onnx.NodeProto, name: str) -> Instruction:
+        if node.input[0] not in self._folded:
+            raise ConvLabError("it depends on the data; only constants and shapes may decide an If")
+        branches, folded = [], set(node.output)
+        for graph in map(known.attributes(node).get, ("else_branch", "then_branch")):
+            nodes = [helper.make_node("Constant", [], [t.name], value=t) for t in graph.initializer]
+            nodes += graph.node
+            for inner, outer in zip(graph.output, node.output, strict=True):
+                nodes.append(helper.make_node("Identity", [inner.name], [outer], name))
+            self._folded.difference_update(output for each in nodes for output in each.output)
+            branches.append(self._checked(nodes))
+            folded &= self._folded
+        self._folded = self._folded.difference(node.output) | folded
+        return Instruction(name, node, unwrap(node), Operator("constant"), {}, branches=branches)
+
+    def _check_attributes(self, each: Instruction) -> None:
+        function, node = each.operator.function, each.node
+        for key, value in list(each.attributes.items()):
+            if key.startswith("__"):  # a note for some other runtime
+                del each.attributes[key]
+            elif key in LEGACY_ATTRIBUTES or (function and not _takes(function, key, value)):
+                raise ConvLabError(
+                    f"the attribute {key}={value!r} is not handled; export the model without it"
+                )
+        if each.operator.kind == "product":
+            read_attributes(node)
+        elif function is not None:
+            inspect.signature(function).bind(*node.input, **each.attributes)
+        else:
+            # Inputs go by position, since a node may read one tensor twice.
+            numbered = onnx.NodeProto()
+            numbered.CopyFrom(node)
+            numbered.input[:] = [name and str(at) for at, name in enumerate(node.input)]
+            if node.op_type == "Constant" and "value" in each.attributes:
+                self.tensors.store(node.output[0], each.attributes["value"])
+                constant = self.tensors.values.get(node.output[0])
+                each.operator = each.operator._replace(function=lambda value: constant)
+            else:
+                each.evaluator = known.evaluator(numbered, self.tensors.opsets)
+
+    def _check_types(self, each: Instruction) -> None:
+        node, tensors, most = each.written, self.tensors, each.operator.outputs
+        outputs = list(filter(None, node.output[:most]))
+        if extra := self._read.intersection(node.output[len(node.output[:most]) :]) - {""}:
+            raise ConvLabError(f"only its first output is handled, and not {some(sorted(extra))}")
+        if known.operator(node) == node.op_type:
+            inferred = known.infer(node, tensors.types, {}, tensors.opsets)
+            types = [inferred.get(name, onnx.TypeProto()).tensor_type.elem_type for name in outputs]
+        else:
+            types = [0] * len(outputs)
+        for name, element_type in zip(outputs, types):
+            tensors.declare(name, element_type or result_type(each.unwrapped, tensors), None)
+            each.types[name] = self.dtype(name)
+        handled = (*WHOLE_TYPES, *REAL_TYPES) if each.is_folded else self.types
+        checked = [*node.input, *outputs]
+        if each.operator.kind == "product" and not each.unwrapped.operands:
+            handled = handled[len(WHOLE_TYPES) :]
+        elif each.unwrapped.operands:
+            handled, checked = ("int8", "uint8"), each.node.input[:2]
+        for name in filter(None, checked):
+            if (dtype := self.dtype(name).name) not in handled:
+                remedy = 'pass dtype="float"' if dtype in REAL_TYPES else "export it in float32"
+                raise ConvLabError(f"{name!r} has the type {dtype}, which is not handled; {remedy}")
+
+    def dtype(self, name: str) -> np.dtype:
+        """A tensor's type, as the model has it."""
+        return np.dtype(helper.tensor_dtype_to_np_dtype(self.tensors.element_type(name)))
+
+
+def _fold(each: Instruction, values: Values) -> list[Array]:
+    results = each.compute([values[name] if name else None for name in each.node.input])
+    return [result.astype(dtype, copy=False) for result, dtype in zip(results, each.types.values())]
+
+
+def _takes(function: Callable[..., Any], key: str, value: Any) -> bool:
+    parameter = inspect.signature(function).parameters.get(key)
+    if parameter is None:
+        return False
+    hint = parameter.annotation
+    return get_origin(hint) is not Literal or value in get_args(hint)
+
+
+def _names_read(graph: onnx.GraphProto) -> Iterator[str]:
+    for node in graph.node:
+        yield from node.input
+        for inner in known.subgraphs(node):
+            yield from (*_names_read(inner), *(value.name for value in inner.output))
+
+
+def _written_out(node: onnx.NodeProto, name: str, tensors: known.Tensors) -> list[onnx.NodeProto]:
+    """The nodes by which ONNX defines this one."""
+    types = [tensors.types.get(source, onnx.TypeProto()) for source in node.input]
+    schema: Any = onnx.defs.get_schema(node.op_type, tensors.opsets[""])
+    body = onnx.FunctionProto.FromString(
+        schema.get_context_dependent_function(
+            node.SerializeToString(), [kind.SerializeToString() for kind in types]
+        )
+    )
+    if not body.node:
+        raise ConvLabError("ONNX cannot write it out in other operators; export with opset 18")
+    outer = {"": ""} | dict.fromkeys(body.input, "") | dict(zip(body.input, node.input))
+    outer |= {inner: given for inner, given in zip(body.output, node.output) if given}
+    given = {attribute.name: attribute for attribute in node.attribute}
+    for inner in body.node:
+        inner.name = f"{name}/{inner.output[0]}"
+        for names in (inner.input, inner.output):
+            names[:] = [outer.get(tensor, f"{name}/{tensor}") for tensor in names]
+        for attribute in [each for each in inner.attribute if each.ref_attr_name]:
+            key, source = attribute.name, attribute.ref_attr_name
+            attribute.CopyFrom(given.get(source) or schema.attributes[source].default_value)
+            attribute.name = key
+    return list(body.node)
+
+
+@contextmanager
+def _failures_at(node: onnx.NodeProto, name: str) -> Iterator[None]:
+    with refusals_at(f"{known.operator(node)} {name!r}"):
+        try:
+            yield
+        except ConvLabError:
+            raise
+        except (*ONNX_ERRORS, onnx.defs.SchemaError, ValueError, TypeError, LookupError) as error:
+            cause = " ".join(str(error.__cause__ or error).split())
+            raise ConvLabError(f"{cause}; correct the model, or its inputs") from error
