@@ -28,9 +28,9 @@ def frames_after(explorer, wait, monkeypatch, **settings):
 @pytest.mark.parametrize(
     ("make", "settings", "words"),
     [
-        (lambda: cl.views.bottlenecks(NETWORK, TARGET), {"batch": 2}, "1 of 2 layers so far"),
+        (lambda: cl.views.bottlenecks(NETWORK, TARGET), {"batch": 2}, "0 of 2 layers so far"),
         (lambda: cl.views.learn_filter([[1, -1]], 2), {"rate": 1}, "Learned by step 0"),
-        (lambda: cl.views.serial_or_parallel(LAYERS, TARGET), {"batch": 2}, "Serial: an estimated"),
+        (lambda: cl.views.serial_or_parallel(LAYERS, TARGET), {"batch": 2}, "Serial: planning"),
         (lambda: cl.views.rounding_error(LAYERS[0]), {"data": "all positive"}, "Most of the error"),
     ],
 )
@@ -43,5 +43,5 @@ def test_an_unfinished_picture_says_so_and_leaves_no_trace(make, settings, words
 
 def test_the_chosen_layer_is_planned_first(monkeypatch):
     network = cl.views.bottlenecks(NETWORK, TARGET)
-    first, *_ = frames_after(network, 0, monkeypatch, layer=0, training=True)
+    _, first, *_ = frames_after(network, 0, monkeypatch, layer=0, training=True)
     assert "▼ small" in first and "weight gradient:" in first

@@ -126,7 +126,8 @@ def test_by_hand_hands_back_a_plan_on_a_whole_chip():
     widget = cl.views.by_hand(LAYER.replace(field=(30, 30)), "mk2")
     widget.set(rows=14, columns=7)
     assert widget.value.tiles_used == 98
-    assert grid_of(widget, "tiles", "colours").size == 1472
+    assert grid_of(widget, "tiles", "colours").size < 128
+    assert "Not drawn: 1,374 unused tiles." in words(widget)
 
 
 def test_each_memory_limit_shows_what_the_planner_would_choose():

@@ -61,7 +61,7 @@ def test_a_sum_stalls_overflows_and_is_cured():
     ones = cl.views.running_sum(np.ones(99), "F143")
     assert ones.value == 16 and "16 + 1 rounds back to 16" in ones.picture.caption
     ones.set(pieces=8)
-    assert ones.value == 99
+    assert ones.value == 96  # the nearest to 99 that F143 can store
     ones.set(pieces=1, rounding="stochastic")
     assert ones.value > 40
     ones.set(rounding="nearest", factor=100)

@@ -1,6 +1,8 @@
 """Labelled controls for an `Explorer`, so that all widgets look and behave alike."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from math import isfinite
 from typing import Any
 
 import ipywidgets as widgets
@@ -14,12 +16,25 @@ def _look(label: str, width: str = "auto") -> dict[str, Any]:
 def slider(label: str, value: int, lowest: int, highest: int) -> widgets.IntSlider:
     """A whole number. The ends move out to include `value`, which may be the reader's own."""
     lowest, highest = min(lowest, value), max(highest, value)
-    return widgets.IntSlider(value, min=lowest, max=highest, **_look(label, "280px"))
+    return widgets.IntSlider(value, min=lowest, max=highest, **_look(label, "256px"))
 
 
 def steps(label: str, value: Any, options: Iterable[Any]) -> widgets.SelectionSlider:
     """A slider over the given values only, such as powers of two."""
-    return widgets.SelectionSlider(value=value, options=_listed(options), **_look(label, "300px"))
+    stops = widgets.SelectionSlider(value=value, options=_listed(options), **_look(label, "300px"))
+    return stops.add_class("cl-steps")
+
+
+def move_to_typed(stops: widgets.SelectionSlider, typed: str) -> None:
+    """To the stop that was typed beside it, or the nearest. ipywidgets ignores such typing."""
+    labels = [str(option[0] if isinstance(option, tuple) else option) for option in stops.options]
+    if typed.strip() in labels:
+        stops.index = labels.index(typed.strip())
+        return
+    with suppress(ValueError):  # the readout goes back to what it was
+        wanted, *numbers = (float(text.replace(",", "")) for text in (typed, *labels))
+        if isfinite(wanted):
+            stops.index = min(range(len(numbers)), key=lambda at: abs(numbers[at] - wanted))
 
 
 def span(label: str, value: tuple[int, int], lowest: int, highest: int) -> widgets.IntRangeSlider:

@@ -9,7 +9,7 @@ from traitlets import TraitError
 
 from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError, one_of
-from convlab.views.interaction.controls import Player
+from convlab.views.interaction.controls import Player, move_to_typed
 from convlab.views.render.canvas import Canvas
 from convlab.views.scene import Picture
 
@@ -35,12 +35,15 @@ class Explorer(Drawable, Generic[Value]):
         self._players = [name for name in controls if isinstance(controls[name], Player)]
         self._holding = False
         self._update()  # the reader's own arguments are refused in the usual way
-        self.canvas = Canvas(self.picture)
+        models = [control.model_id for control in self.controls.values()]
+        self.canvas = Canvas(self.picture, controls=models, settings=self._settings())
+        self.canvas.add_class("cl-stage")
         self.canvas.on_msg(self._receive)
         bar = widgets.Box(self.arrange(controls)).add_class("cl-controls")
         self.widget = widgets.VBox([bar, self.canvas]).add_class("convlab").add_class("cl-explorer")
-        for control in self.controls.values():
+        for name, control in self.controls.items():
             control.observe(lambda _: self.refresh(), "value")
+            control.add_class(f"cl-control-{name}")
 
     def compute(self) -> Value:
         """What the settings make. Raise a `ConvLabError` to explain why they make nothing."""
@@ -83,12 +86,14 @@ class Explorer(Drawable, Generic[Value]):
     def refresh(self) -> None:
         if self._holding:
             return
+        problem = ""
         try:
             self._update()
         except ConvLabError as error:
-            self.canvas.problem = f"These settings do not work: {error}."
-        else:
-            self.canvas.show(self.picture)
+            problem = f"These settings do not work: {error}."
+        with self.canvas.hold_sync():
+            self.canvas.show(self.picture, problem)
+            self.canvas.settings = self._settings()
 
     def frames(self) -> list[Picture]:
         """The picture at every step of the widget's `Player`, if it has one."""
@@ -105,6 +110,10 @@ class Explorer(Drawable, Generic[Value]):
     def _control(self, name: str) -> Any:
         return self.controls[one_of("control", name, self.controls)]
 
+    def _settings(self) -> list[Any]:
+        """As the browser has them, where a choice is known by its place among the options."""
+        return [getattr(control, "index", control.value) for control in self.controls.values()]
+
     def _update(self) -> None:
         self._holding = True  # `compute` and `draw` may adjust controls, such as a slider's end
         try:
@@ -115,7 +124,10 @@ class Explorer(Drawable, Generic[Value]):
 
     def _receive(self, _canvas: Canvas, message: dict[str, Any], _buffers: object) -> None:
         with self.together():
-            self.select(message["grid"], range(*message["rows"]), range(*message["columns"]))
+            if "typed" in message:
+                move_to_typed(self._control(message["control"]), message["typed"])
+            else:
+                self.select(message["grid"], range(*message["rows"]), range(*message["columns"]))
 
     def __repr__(self) -> str:
         return repr(self.picture)

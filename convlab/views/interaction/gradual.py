@@ -20,8 +20,9 @@ class Gradual(Explorer[Value]):
         self._due = monotonic() + FIRST_WAIT
         super().refresh()
 
-    def meanwhile(self, draw: Callable[[], Picture]) -> None:
-        """Show an unfinished picture, if the reader has been waiting. It must say that it is."""
-        if monotonic() >= self._due:
+    def meanwhile(self, draw: Callable[[], Picture], at_once: bool = False) -> None:
+        """Show an unfinished picture, which must say that it is one, if the reader has been waiting
+        or, `at_once`, is about to."""
+        if monotonic() >= self._due or (at_once and self._due < inf):
             self.canvas.show(draw())
             self._due = monotonic() + LATER_WAIT

@@ -15,8 +15,13 @@ from convlab.simulator.run import Run, simulate
 Subject = ConvParams | Plan | Run | None
 
 
-def params_of(subject: ConvParams | Plan | Run) -> ConvParams:
-    plan = subject.plan if isinstance(subject, Run) else subject
+def without_data(subject: Subject) -> ConvParams | Plan | None:
+    """A run stands for its plan."""
+    return subject.plan if isinstance(subject, Run) else subject
+
+
+def params_of(subject: Subject, default: ConvParams | None = None) -> ConvParams:
+    plan = default if subject is None else without_data(subject)
     return check_params(plan.params if isinstance(plan, Plan) else plan)
 
 
@@ -26,9 +31,10 @@ def plan_of(subject: Subject) -> Plan:
         params = convolution((8, 8), 3, in_channels=8, out_channels=8, padding=1)
         target = Target.named("mk2", tiles=8)
         return planning.plan(params, target, field_split=(2, 2), in_channel_split=2, method="AMP")
-    plan = subject.plan if isinstance(subject, Run) else subject
+    plan = without_data(subject)
     if isinstance(plan, ConvParams):
-        plan = planning.plan(plan)
+        with quietly():
+            plan = planning.plan(plan)
     if not isinstance(plan, Plan):
         raise ConvLabError(f"give parameters, a plan or a run, not a {type(subject).__name__}")
     if plan.is_empty:
@@ -42,8 +48,11 @@ def operands_of(subject: Subject, plan: Plan) -> tuple[Array, Array]:
     return random_operands(plan.params, plan.operation)
 
 
-def quiet_run(plan: Plan, *operands: Any, **faults: Any) -> Run:
+def quietly() -> warnings.catch_warnings:
     """A widget shows an overflow in its picture, where a warning would go astray."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvLabWarning)
+    return warnings.catch_warnings(action="ignore", category=ConvLabWarning)
+
+
+def quiet_run(plan: Plan, *operands: Any, **faults: Any) -> Run:
+    with quietly():
         return simulate(plan, *operands, **faults)

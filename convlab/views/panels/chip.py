@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convlab._support.wording import counted
 from convlab.conv.operations import Array
 from convlab.views.scene import HALF_PAGE, Cell, Frame, Grid, Swatch
 from convlab.views.scene.palette import SERIES
 
 MOST_CELLS = 2048
+ALWAYS_WHOLE = 64  # a larger target that is mostly idle is drawn without its idle tiles
+SPECTRUM = [SERIES[number] for number in (0, 3, 6, 4, 1, 2, 7, 5)]
 IDLE = Swatch("muted", 0.06)
 
 
@@ -42,13 +45,24 @@ def as_slice(start: int, stop: int) -> str:
 
 
 class Chip:
-    """Tiles in reading order. On a very large target, each cell stands for a run of them."""
+    """Tiles in reading order. On a very large target, each cell stands for a run of them.
+
+    `used` is how many of the first tiles matter. Rows hold whole `run`s of tiles if they can.
+    """
 
     def __init__(
-        self, tiles: int, name: str = "tiles", width: float = HALF_PAGE, height: float = 290
+        self,
+        tiles: int,
+        name: str = "tiles",
+        width: float = HALF_PAGE,
+        height: float = 230,
+        *,
+        used: int = 0,
+        run: int = 1,
     ) -> None:
-        self.name, self.tiles, self.bins = name, tiles, Bins(tiles, MOST_CELLS)
-        self.columns = _columns(len(self.bins))
+        drawn = used if tiles > ALWAYS_WHOLE and 0 < used < tiles / 2 else tiles
+        self.name, self.tiles, self.bins = name, tiles, Bins(drawn, MOST_CELLS)
+        self.columns = _columns(len(self.bins), run if self.bins.each == 1 else 1)
         self.rows = ceil(len(self.bins) / self.columns)
         self.cell = min(width // self.columns, height // self.rows, 52)
 
@@ -61,8 +75,9 @@ class Chip:
         **looks: Any,
     ) -> Grid:
         """`colour` and `strength` are for each tile. A cell shows the strongest of its tiles."""
-        strengths = np.broadcast_to(strength, self.tiles)
-        padded = np.pad(strengths, (0, -self.tiles % self.bins.each), constant_values=-1)
+        drawn = self.bins.count
+        strengths = np.broadcast_to(strength, self.tiles)[:drawn]
+        padded = np.pad(strengths, (0, -drawn % self.bins.each), constant_values=-1)
         shown = self.bins.firsts + padded.reshape(len(self.bins), -1).argmax(axis=1)
         if self.bins.each > 1:
             title += f" ({self.bins.each} tiles a cell)"
@@ -74,19 +89,22 @@ class Chip:
             notes=self._filled([note(tile) for tile in shown.tolist()], ""),
             text=self._filled(shown.astype(str), "") if self.cell >= 20 else "",
             title=title,
+            remark=f"Not drawn: {counted(self.tiles - drawn, 'unused tile')}."
+            * (drawn < self.tiles),
             cell=self.cell,
             **looks,
         )
 
     def cells(self, tiles: Iterable[int] | Array) -> list[Cell]:
-        return [(self.name, index) for index in {int(tile) // self.bins.each for tile in tiles}]
+        indices = {int(tile) // self.bins.each for tile in tiles if tile < self.bins.count}
+        return [(self.name, index) for index in indices]
 
     def tile_at(self, row: int, column: int) -> int:
-        return min((row * self.columns + column) * self.bins.each, self.tiles - 1)
+        return min((row * self.columns + column) * self.bins.each, self.bins.count - 1)
 
-    def frame(self, tile: int, colour: str = "ink") -> Frame:
-        row, column = divmod(tile // self.bins.each, self.columns)
-        return Frame(range(row, row + 1), range(column, column + 1), colour)
+    def frames(self, tiles: Iterable[int], colour: str = "ink") -> list[Frame]:
+        places = (divmod(index, self.columns) for _, index in self.cells(tiles))
+        return [Frame(range(row, row + 1), range(at, at + 1), colour) for row, at in places]
 
     def per_tile(self, amounts: ArrayLike) -> Array:
         """Amounts that stop at the last tile in use, with zeros for the rest."""
@@ -97,10 +115,12 @@ class Chip:
         return np.concatenate([values, spare]).reshape(self.rows, self.columns)
 
 
-def series(numbers: ArrayLike) -> Array:
-    """A colour for each number. Neighbours differ, and so do numbers a whole palette apart."""
-    rounds, places = np.divmod(numbers, len(SERIES))
-    return np.array(SERIES)[(places + 3 * rounds) % len(SERIES)]
+def series(numbers: ArrayLike, count: int) -> Array:
+    """A colour for each of `count` parts. Where they are too many, neighbours share one: colours
+    that came round again would be confetti, and bands show the structure."""
+    if count <= len(SERIES):
+        return np.array(SERIES)[np.asarray(numbers)]
+    return np.array(SPECTRUM)[np.asarray(numbers) * len(SPECTRUM) // count]
 
 
 def shades(amounts: Array, darkest: float = 0.5) -> Array:
@@ -109,8 +129,14 @@ def shades(amounts: Array, darkest: float = 0.5) -> Array:
     return np.where(amounts > 0, 0.12 + (darkest - 0.12) * share, IDLE.strength)
 
 
-def _columns(cells: int) -> int:
-    """Somewhat wider than high, with no ragged last row if that can be had."""
+def _columns(cells: int, run: int) -> int:
+    """Somewhat wider than high, in whole runs, and with no ragged last row if that can be had."""
     least = ceil(sqrt(cells))
-    whole = [count for count in range(least, min(2 * least, cells) + 1) if cells % count == 0]
-    return min(whole or range(least, 2 * least), key=lambda count: abs(count - 1.2 * least))
+    return min(
+        range(least, min(2 * least, cells) + 1),
+        key=lambda count: (
+            min(count % run, run % count) > 0,
+            cells % count > 0,
+            abs(count - 1.2 * least),
+        ),
+    )

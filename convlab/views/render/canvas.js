@@ -5,6 +5,8 @@ const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], Arrow
 const KEYS = "Arrow keys move between cells, Page Up and Page Down between grids.";
 const SELECT_KEYS = " Enter selects, and Shift with an arrow extends the selection.";
 const SMALLEST_SCALE = 0.7; // a picture that would have to shrink further scrolls instead
+const PAGE_WIDTH = 920; // as in parts.py
+const NARROW = 640; // pixels, below which the kernel is asked to lay a picture out again
 
 const colour = (name) => `var(--cl-${name})`;
 
@@ -182,11 +184,13 @@ class View {
   constructor(element, send = () => {}) {
     this.send = send;
     this.root = add(element, "div", { class: "convlab cl-canvas" });
+    this.root.view = this;
     this.problem = add(this.root, "div", { class: "cl-problem", role: "alert" });
     // The attribute keeps JupyterLab's own shortcuts from taking the arrow keys.
     this.box = add(this.root, "div", { class: "cl-drawing", "data-lm-suppress-shortcuts": true });
     this.svg = add(this.box, "svg");
     this.caption = add(this.root, "div", { class: "cl-caption", "aria-live": "polite" });
+    add(this.root, "div", { class: "cl-working", "aria-hidden": true }, "Working…");
     this.help = add(this.root, "div", { class: "cl-help" });
     this.cursor = this.anchor = null;
 
@@ -214,7 +218,8 @@ class View {
     update(this.svg, {
       viewBox: `0 0 ${scene.width} ${scene.height}`,
       width: scene.width,
-      style: `min-width: ${SMALLEST_SCALE * scene.width}px`,
+      preserveAspectRatio: "xMinYMin",
+      style: `min-width: ${SMALLEST_SCALE * scene.width}px; min-height: ${SMALLEST_SCALE * scene.height}px`,
     });
 
     this.partners = new Map();
@@ -350,11 +355,52 @@ class View {
   }
 }
 
-// JupyterLab takes the arrow keys from a closed dropdown, unless it is told not to.
-function freeArrowKeys({ target }) {
-  if (target.matches?.(".cl-explorer select")) target.dataset.lmSuppressShortcuts = true;
+// What ipywidgets' controls lack. These listen to the whole page, and so only once.
+function mendControls() {
+  // JupyterLab takes the arrow keys from a closed dropdown, unless it is told not to.
+  const readout = ".cl-steps .widget-readout";
+  document.addEventListener("focusin", ({ target }) => {
+    if (target.matches?.(".cl-explorer select")) target.dataset.lmSuppressShortcuts = true;
+    if (target.matches?.(readout)) target.beforeTyping = target.textContent;
+  });
+  // A stepped slider's number can be edited, to no effect. The kernel knows the nearest stop.
+  document.addEventListener("focusout", ({ target }) => {
+    if (!target.matches?.(readout) || target.textContent === target.beforeTyping) return;
+    const control = target.parentElement.className.match(/cl-control-(\S+)/)[1];
+    const { view } = target.closest(".cl-explorer").querySelector(".cl-canvas");
+    view.send({ control, typed: target.textContent });
+    target.textContent = target.beforeTyping;
+  });
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !event.target.matches?.(readout)) return;
+    event.preventDefault();
+    event.stopPropagation();
+    event.target.parentElement.querySelector("[role=slider]").focus();
+  }, true);
+  return true;
 }
-document.addEventListener("focusin", (globalThis.convlabFreeArrowKeys ??= freeArrowKeys));
+globalThis.convlabMendedControls ??= mendControls();
+
+// However slow or busy the kernel is, the picture says so until it has caught up with the controls.
+async function watchControls(model, view) {
+  const manager = model.widget_manager;
+  const controls = await Promise.all(model.get("controls").map((id) => manager.get_model(id)));
+  const compare = () => {
+    const now = controls.map((control) => control.get(control.has("index") ? "index" : "value"));
+    view.root.classList.toggle("cl-waiting", `${now}` !== `${model.get("settings")}`);
+  };
+  for (const control of controls) control.on("change:index change:value", compare);
+  model.on("change:settings", compare);
+}
+
+function watchWidth(model, element) {
+  new ResizeObserver(([{ contentRect: { width } }]) => {
+    const room = width < NARROW ? Math.floor(width / 16) * 20 : PAGE_WIDTH; // drawn at 80%
+    if (!width || room === model.get("room")) return;
+    model.set("room", room);
+    model.save_changes();
+  }).observe(element);
+}
 
 // On a page with no kernel, each picture's scene waits in an element that canvas.py wrote.
 for (const data of document.querySelectorAll(".cl-embedded > script")) {
@@ -369,5 +415,7 @@ export default {
     model.on("change:problem", () => view.explain(model.get("problem")));
     view.draw(model.get("scene"));
     view.explain(model.get("problem"));
+    watchControls(model, view);
+    watchWidth(model, el);
   },
 };

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 from anywidget import AnyWidget
-from traitlets import Unicode
+from traitlets import Int, List, Unicode
 
 from convlab.conv.operations import Array
-from convlab.views.scene import Cell, Picture
+from convlab.views.scene import PAGE_WIDTH, Cell, Picture
 from convlab.views.scene.marks import Cells, Mark, Raster
 from convlab.views.scene.palette import DEEP, css_variables
+from convlab.views.scene.parts import ROOM
 
 _SCRIPT = Path(__file__).with_suffix(".js").read_text("utf-8")
 _STYLE = css_variables() + Path(__file__).with_suffix(".css").read_text("utf-8")
@@ -22,21 +23,34 @@ PAGE_ASSETS = f'<style>{_STYLE}</style>\n<script type="module">{_SCRIPT}</script
 
 
 class Canvas(AnyWidget):
-    """Draws `scene`. While there is a `problem`, it is written above the faded scene."""
+    """Draws `scene`. While there is a `problem`, it is written above the faded scene.
+
+    The browser watches the `controls`, and says that it is waiting while they differ from the
+    `settings` that were last answered. On a narrow screen it lowers `room`.
+    """
 
     _esm, _css = _SCRIPT, _STYLE
 
     # JSON text, because ipywidgets would search every element of a dict for binary buffers.
     scene = Unicode().tag(sync=True)
     problem = Unicode().tag(sync=True)
+    controls = List(Unicode()).tag(sync=True)
+    settings = List().tag(sync=True)
+    room = Int(PAGE_WIDTH).tag(sync=True)
 
-    def __init__(self, picture: Picture) -> None:
+    def __init__(self, picture: Picture, **traits: Any) -> None:
         # The first scene goes with the widget itself. Sent after it, it could come too late.
-        super().__init__(scene=_as_json(picture))
+        super().__init__(scene=_as_json(picture), **traits)
+        self._picture = picture
+        self.observe(lambda _: self.show(self._picture, self.problem), "room")
 
-    def show(self, picture: Picture) -> None:
-        with self.hold_sync():
-            self.scene, self.problem = _as_json(picture), ""
+    def show(self, picture: Picture, problem: str = "") -> None:
+        token = ROOM.set(self.room)
+        try:
+            with self.hold_sync():
+                self._picture, self.scene, self.problem = picture, _as_json(picture), problem
+        finally:
+            ROOM.reset(token)
 
 
 def embedded(picture: Picture) -> str:

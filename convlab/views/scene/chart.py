@@ -1,13 +1,13 @@
 """Rectangles, lines and dots on two scales. Each rectangle and dot can be hovered and clicked."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
 from convlab.views.scene.marks import Box, Cells, Label, Mark, Point, Stroke, rule, text_width
-from convlab.views.scene.parts import Block, Cell, Swatch, titled
+from convlab.views.scene.parts import ROOM, Block, Cell, Swatch, titled
 from convlab.views.scene.scales import Scale
 
 TEXT_SIZE, FRAME = 13, 22  # pixels
@@ -74,6 +74,8 @@ class Chart:
         return self.name, patch
 
     def lay_out(self) -> Block:
+        if self.width > (room := ROOM.get() - self.left):
+            return replace(self, width=room).lay_out()
         marks = [*self._axes(), *self._patches(), *self._joins(), *self._dots(), *self._remarks()]
         names = max((text_width(line.name, TEXT_SIZE) for line in self.lines), default=0)
         below = 22 * bool(self.across.ticks) + 20 * bool(self.across.label)

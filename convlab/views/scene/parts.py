@@ -1,6 +1,7 @@
 """The parts that pictures are built from. Each lays itself out as marks."""
 
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field, replace
 from math import inf
 from typing import Any, NamedTuple, Protocol
@@ -12,6 +13,7 @@ from convlab.views.scene.marks import Box, Cells, Label, Mark, Raster, rule, tex
 from convlab.views.scene.palette import RESTING
 
 PAGE_WIDTH = 920  # rows and text wrap here
+ROOM = ContextVar("room", default=PAGE_WIDTH)  # or sooner, while laying out for a narrow screen
 HALF_PAGE = 432
 TITLE_HEIGHT, ROW_HEIGHT = 24, 23
 SOLID = 0.8  # the strength of a bar
@@ -66,12 +68,13 @@ class Text:
         return text_width(line, self.size, self.bold, self.code)
 
     def _wrap(self, paragraph: str) -> list[str]:
-        if self.code or self._measure(paragraph) <= self.width:
+        width = min(self.width, ROOM.get()) if self.width < inf else inf
+        if self.code or self._measure(paragraph) <= width:
             return [paragraph]
         first, *words = paragraph.split(" ")
         lines = [first]
         for word in words:
-            if self._measure(f"{lines[-1]} {word}") > self.width:
+            if self._measure(f"{lines[-1]} {word}") > width:
                 lines.append(word)
             else:
                 lines[-1] += f" {word}"
@@ -109,6 +112,7 @@ class Grid:
     text: ArrayLike = ""
     notes: ArrayLike = ""
     title: str = ""
+    remark: str = ""  # in small print, underneath
     cell: float = 34
     cell_width: float | None = None
     row_labels: Sequence[object] = ()
@@ -140,6 +144,8 @@ class Grid:
             size = (len(columns) * across, len(rows) * down)
             marks.append(Box(*corner, *size, colour, line=3, resting=True))
         block = Block(left + self.shape[1] * across, top + self.shape[0] * down, marks)
+        if self.remark:
+            block = _stacked([block, small(self.remark, max(block.width, 240)).lay_out()], 3, 0)
         return titled(self.title, block)
 
     def _cells(self, x: float, y: float, across: float) -> Cells:
@@ -242,7 +248,7 @@ class Table:
             for column, entry in enumerate(row if len(row) == len(widths) else row[:-1]):
                 widths[column] = max(widths[column], entry.width)
                 stretching |= {column} if isinstance(entry, Bar) else set()
-        spare = max(self.width - sum(widths) - self.gap * (len(widths) - 1), 0)
+        spare = max(min(self.width, ROOM.get()) - sum(widths) - self.gap * (len(widths) - 1), 0)
         for column in stretching:
             widths[column] += spare / len(stretching)
         return widths
@@ -321,7 +327,7 @@ class Row(Column):
         lines: list[list[Block]] = [[]]
         for block in blocks:
             used = sum(earlier.width + self.gap for earlier in lines[-1])
-            if lines[-1] and used + block.width > PAGE_WIDTH:
+            if lines[-1] and used + block.width > ROOM.get():
                 lines.append([])
             lines[-1].append(block)
         return _stacked(map(self._line, lines), min(self.gap, 14), 0)

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convlab._support.wording import counted
 from convlab.conv.operations import Array
 from convlab.planner.plan import Plan
 from convlab.simulator.layouts.tiling import Cut, Tiling
 from convlab.views.panels.chip import Bins, Chip, as_slice, series, shades
+from convlab.views.panels.tensors.strips import axis_names
 from convlab.views.scene import HALF_PAGE, Column, Grid, Picture, Text
-from convlab.views.scene.palette import RESTING
+from convlab.views.scene.palette import RESTING, SERIES
 
 LABEL_WIDTH = 150
 MOST_CHUNKS = 56
 STRENGTH = 0.45
-_AXES = {1: ["positions"], 2: ["rows", "columns"], 3: ["planes", "rows", "columns"]}
 
 
 class Chunked(NamedTuple):
@@ -29,8 +30,8 @@ class Chunked(NamedTuple):
 class Cuts:
     """The dimensions are those of the convolution that the tiles run, after any rewrites."""
 
-    def __init__(self, plan: Plan, chip: Chip) -> None:
-        self.plan, self.chip = plan, chip
+    def __init__(self, plan: Plan, width: float = HALF_PAGE, height: float = 230) -> None:
+        self.plan = plan
         self.dimensions = _dimensions(plan)
         sizes = (np.diff(each.edges).astype(float)[each.chunk] for each in self.dimensions)
         self.work = prod(sizes, start=np.ones(plan.tiles_used))  # products, on each tile in use
@@ -41,11 +42,11 @@ class Cuts:
         ]
         self._chunks = list(zip(*(each.chunk.tolist() for each in self._split)))
         self._key = next((each for each in self._split if each.ways > 1), None)
+        run = plan.tiles_used // self._key.ways if self._key else 1  # tiles with the same colour
+        self.chip = Chip(plan.target.tiles, "tiles", width, height, used=plan.tiles_used, run=run)
         self._bins = [Bins(len(each.edges) - 1, MOST_CHUNKS) for each in self._split]
 
     def describe(self, tile: int) -> str:
-        if tile >= self.plan.target.tiles:
-            return f"This target has no tile {tile}."
         if tile >= self.plan.tiles_used:
             return f"Tile {tile} is idle."
         if not self._split:
@@ -54,14 +55,12 @@ class Cuts:
         verb = "works on" if self.plan.partition.steps == 1 else "starts with"
         return f"Tile {tile} {verb} {shares}{' of the rewritten layer' * _is_rewritten(self.plan)}."
 
-    def tile_map(self, title: str) -> Grid:
+    def tile_map(self) -> Grid:
         work = self.chip.per_tile(self.work)
         colours = np.full(self.chip.tiles, "muted", object)
-        colours[self.plan.target.tiles :] = "rule"
-        colours[: self.plan.tiles_used] = series(0)
+        colours[: self.plan.tiles_used], title = SERIES[0], "Tiles"
         if self._key:
-            each = Bins(len(self._key.edges) - 1, MOST_CHUNKS).each
-            colours[: self.plan.tiles_used] = series(self._key.chunk // each)
+            colours[: self.plan.tiles_used] = series(self._key.chunk, self._key.ways)
             title += f", coloured by {self._key.name}"
         return self.chip.grid(title, colours, shades(work, STRENGTH), self.describe)
 
@@ -69,10 +68,10 @@ class Cuts:
         grids = [_strip(each, each is self._key) for each in self.dimensions]
         ways = [f"{each.ways:,}" for each in self._split if each.ways > 1]
         tiles, steps = self.plan.tiles_used, self.plan.partition.steps
-        total = f"{' × '.join(ways)} = " * (len(ways) > 1) + f"{tiles:,} tile{'s' * (tiles > 1)}"
+        total = f"{' × '.join(ways)} = " * (len(ways) > 1) + counted(tiles, "tile")
         total += f", in {steps:,} serial steps" * (steps > 1)
         title = f"How the {'rewritten ' * _is_rewritten(self.plan)}work is cut"
-        return Column(*grids, Text(total, 15, bold=True, width=HALF_PAGE), gap=5, title=title)
+        return Column(*grids, Text(total, 15, bold=True, width=HALF_PAGE), gap=3, title=title)
 
     def link(self, picture: Picture) -> None:
         """A chunk lights the tiles that have it, and a tile lights its chunks."""
@@ -99,8 +98,7 @@ def _is_rewritten(plan: Plan) -> bool:
 
 def _dimensions(plan: Plan) -> list[Chunked]:
     tiling, problem, grouping = Tiling(plan), plan.rewritten.problem, plan.grouping
-    rank = len(tiling.field)
-    axes = _AXES.get(rank) or [f"axis-{axis} places" for axis in range(rank)]
+    axes = axis_names(len(tiling.field))
     named: list[tuple[str, str, Cut, int, int]] = [
         ("groups", "output", tiling.groups, grouping.groups, problem.groups),
         ("batch", "output", tiling.batch, 1, problem.batch),
@@ -139,11 +137,11 @@ def _strip(dimension: Chunked, is_key: bool) -> Grid:
     return Grid(
         name,
         (1, len(bins)),
-        series(bins.firsts % ways // bins.each) if is_key else colour,
+        series(bins.firsts % ways, ways) if is_key else colour,
         strength=STRENGTH if is_key else RESTING,
         text=np.diff(ends) if len(bins) <= 20 else "",
         notes=notes,
-        cell=24,
+        cell=22,
         cell_width=(HALF_PAGE - LABEL_WIDTH) / len(bins),
         row_labels=[f"{name} ÷ {len(edges) - 1:,}" if len(edges) > 2 else name],
         label_width=LABEL_WIDTH,

@@ -6,8 +6,20 @@ from convlab._support.wording import counted
 from convlab.conv.params import ConvParams
 from convlab.planner.multi.planning import MultiPlan
 from convlab.planner.schedule import steps
+from convlab.views.panels.charts.gauges import figure
 from convlab.views.panels.tensors.strips import by
-from convlab.views.scene import Chart, Part, Patch, Picture, Scale, Swatch, Table, counting, small
+from convlab.views.scene import (
+    Chart,
+    Column,
+    Part,
+    Patch,
+    Picture,
+    Scale,
+    Swatch,
+    Table,
+    counting,
+    small,
+)
 from convlab.views.scene.palette import SERIES
 
 MOST_LISTED = 16
@@ -89,6 +101,12 @@ def _starts(plan: MultiPlan) -> Iterator[tuple[int, steps.Step, int]]:
             now += max((costs[number][step] for number in taking_part), default=0)
 
 
+def time_taken(plan: MultiPlan, meaning: str, colour: str = "ink") -> Column:
+    if not plan.fits:
+        return figure("Does not fit", meaning.removeprefix("estimated").lstrip(", "), "error")
+    return figure(f"{plan.cycles:,} cycles", meaning, colour)
+
+
 def members(plan: MultiPlan) -> list[Part]:
     """A table with a row for each convolution."""
     macs = max(sum(member.params.macs for member in plan.plans), 1)
@@ -105,16 +123,8 @@ def members(plan: MultiPlan) -> list[Part]:
         ]
         for number, (member, tiles) in enumerate(zip(plan.plans[:MOST_LISTED], plan.tile_ranges))
     ]
-    header = [
-        "",
-        "kernel, field, channels",
-        "of the MACs",
-        "tiles used",
-        "numbered",
-        "method",
-        "own cycles",
-        "",
-    ]
-    table = Table(header, rows, "<<>><<>", colours=["error" if row[-1] else "ink" for row in rows])
+    header = ["", "kernel, field, channels", "of the MACs", "tiles used", "numbered", "method"]
+    colours = ["error" if row[-1] else "ink" for row in rows]
+    table = Table([*header, "own cycles", ""], rows, "<<>><<>", colours=colours)
     more = len(plan.plans) - len(rows)
     return [table, small(f"…and {more:,} more.")] if more else [table]

@@ -18,6 +18,12 @@ ZERO_NOTE = "A zero that padding or dilation inserted. It is stored nowhere."
 MOST_MEETINGS = 20_000
 LONGEST_STRIP = 600
 NARROWEST_NUMBERED = 22  # of the cells that have room for their index
+COLOURS = {"input": "input", "weights": "kernel", "output": "output"}
+SYMBOLS = {  # of each operation's two operands and its result
+    "forward": ("x", "w", "y"),
+    "input_gradient": ("dy", "w", "dx"),
+    "weight_gradient": ("x", "dy", "dw"),
+}
 
 
 class Slot(NamedTuple):
@@ -124,6 +130,11 @@ def checked_axis(params: ConvParams, axis: int) -> int:
     if whole_number("axis", axis) >= params.rank:
         raise ConvLabError(f"there is no axis {axis} to draw; the field has {params.rank}")
     return int(axis)
+
+
+def axis_names(rank: int) -> list[str]:
+    named = {1: ["positions"], 2: ["rows", "columns"], 3: ["planes", "rows", "columns"]}
+    return named.get(rank) or [f"axis {axis}" for axis in range(rank)]
 
 
 def subscript(symbol: str, index: Sequence[object] | None) -> str:

@@ -23,11 +23,12 @@ from convlab.views.scene import (
     small,
 )
 from convlab.views.scene.marks import text_width
+from convlab.views.scene.palette import SERIES
 
 MOST_ELEMENTS = 2**24  # beyond this, listing every element's tile would take too much memory
 MOST_CELLS, MOST_PLANES, MOST_ACROSS = 2400, 12, 28
-HEIGHT, GAP, LEGIBLE = 400, 14, 20
-STRENGTH = 0.4
+HEIGHT, GAP, LEGIBLE = 320, 14, 20
+STRENGTH, PALE = 0.45, 0.1
 
 
 class TensorMap:
@@ -36,11 +37,9 @@ class TensorMap:
     def __init__(self, layout: Layout, values: Array | None = None, tiles: int = 0) -> None:
         self.layout, self.values = layout, values
         self.held = np.bincount(layout.tiles.ravel(), minlength=tiles)
-        self.chip = Chip(len(self.held), width=290)
+        self.chip = Chip(len(self.held), width=290, used=int(layout.tiles.max()) + 1)
         self.width = (
-            PAGE_WIDTH
-            - 40
-            - max(self.chip.columns * self.chip.cell, 200 * (self.chip.bins.each > 1))
+            PAGE_WIDTH - 40 - max(self.chip.columns * self.chip.cell, 260 * (len(self.held) > 64))
         )
         self.leading = layout.shape[:-2]
         self.rows, self.columns = (Bins(size, MOST_ACROSS) for size in (1, 1, *layout.shape)[-2:])
@@ -49,10 +48,15 @@ class TensorMap:
         self.planes = [tuple(map(int, np.unravel_index(at, self.leading))) for at in range(count)]
         self.owners = [self._sample(layout.tiles, plane) for plane in self.planes]
         self.shown = np.unique(self.owners)
-        self.colours = np.full(len(self.held), "muted", object)
-        self.colours[self.shown] = series(np.arange(len(self.shown)))
+        # A tile with nothing on show is a pale shade of the last one that has something.
+        ranks = np.searchsorted(self.shown, np.arange(len(self.held)), "right").clip(1) - 1
+        self.colours = np.where(self.held > 0, series(ranks, len(self.shown)), IDLE.colour)
+        self.strengths = np.where(self.held > 0, PALE, IDLE.strength)
+        self.strengths[self.shown] = STRENGTH
+        if len(self.shown) > len(SERIES):  # to tell apart the neighbours that share a colour
+            self.strengths[self.shown[1::2]] = 0.7 * STRENGTH
 
-    def picture(self, description: str, *below: Part) -> Picture:
+    def picture(self, description: str, *below: Part | None) -> Picture:
         # As many planes side by side as still leaves their cells easy to read.
         counts = range(len(self.planes), 0, -1)
         abreast = max(counts, key=lambda count: min(self._cell(count), LEGIBLE))
@@ -60,11 +64,10 @@ class TensorMap:
         lines = [Row(*grids[at : at + abreast], gap=GAP) for at in range(0, len(grids), abreast)]
         title = f"{'Tile' if self.values is None else 'Value'} of each element"
         tensor = Column(*lines, *self._omissions(), gap=8, title=title)
-        strengths = np.where(self.held > 0, STRENGTH, IDLE.strength)
-        chip = self.chip.grid("Tiles", self.colours, strengths, self._holding)
+        chip = self.chip.grid("Tiles", self.colours, self.strengths, self._holding)
         result = Picture(description, Row(tensor, chip, gap=36), *below, caption=self._balance())
         if np.count_nonzero(self.held) > len(self.shown):
-            result.legend["tile whose elements are not drawn"] = Swatch("muted", STRENGTH)
+            result.legend["pale tile: its elements are not drawn"] = Swatch("series0", PALE)
         members: dict[int, list[Cell]] = {}
         for grid, owners in zip(grids, self.owners):
             for index, tile in enumerate(owners.ravel().tolist()):
@@ -101,7 +104,7 @@ class TensorMap:
             f"plane {number}",
             owners.shape,
             self.colours[owners],
-            strength=STRENGTH,
+            strength=self.strengths[owners],
             text=owners if self.values is None else numbers(self._sample(self.values, plane)),
             notes=np.reshape(notes, owners.shape),
             title=subscript("", plane) if prod(self.leading) > 1 else "",
@@ -119,7 +122,7 @@ class TensorMap:
         return [small(" ".join([*words, "Take a slice to see others."]), self.width)]
 
     def _holding(self, tile: int) -> str:
-        elsewhere = self.held[tile] and self.colours[tile] == "muted"
+        elsewhere = self.held[tile] and self.strengths[tile] == PALE
         return f"Tile {tile} holds {counted(self.held[tile], 'element')}" + (
             ", none of them drawn." if elsewhere else "."
         )

@@ -21,6 +21,8 @@ from convlab.conv.operations import (
 )
 from convlab.conv.params import ConvParams
 from convlab.views.panels.tensors.strips import (
+    COLOURS,
+    SYMBOLS,
     ZERO_NOTE,
     Strip,
     by,
@@ -31,12 +33,6 @@ from convlab.views.panels.tensors.strips import (
 from convlab.views.scene import Cell, Column, Frame, Grid, Part, Picture, Row, Text
 
 MOST_CELLS, MOST_PRODUCTS, MOST_TERMS = 1500, 8000, 27
-COLOURS = {"input": "input", "weights": "kernel", "output": "output"}
-SYMBOLS = {
-    "forward": ("x", "w", "y"),
-    "input_gradient": ("dy", "w", "dx"),
-    "weight_gradient": ("x", "dy", "dw"),
-}
 Index = tuple[int, ...]
 
 

@@ -8,7 +8,7 @@ from convlab.conv.operations import Array
 from convlab.simulator.comparison import Comparison
 from convlab.views.panels.charts.gauges import Banner
 from convlab.views.panels.chip import Bins
-from convlab.views.panels.tensors.strips import subscript
+from convlab.views.panels.tensors.strips import SYMBOLS, subscript
 from convlab.views.scene import PAGE_WIDTH, Grid, Image, Swatch
 
 RIGHT, WRONG = Swatch("output", 0.2), Swatch("error", 0.85)
@@ -31,9 +31,7 @@ class WrongValues:
         self.comparison = comparison
         self.counts = comparison.wrong.sum(axis=(-2, -1))
         self.index = tuple(map(int, np.unravel_index(self.counts.argmax(), self.counts.shape)))
-        self.symbol = {"forward": "y", "input_gradient": "dx"}.get(
-            comparison.run.plan.operation, "dw"
-        )
+        self.symbol = SYMBOLS[comparison.run.plan.operation][2]
         self.name = subscript(self.symbol, self.index)
         self.got, self.expected = comparison.run.output[self.index], comparison.expected[self.index]
         self.is_small = max(self.got.shape) <= MOST_NUMBERED
@@ -107,8 +105,13 @@ class WrongValues:
 
 
 def verdict(comparison: Comparison) -> Banner:
-    mark, colour = ("✓", "output") if comparison.ok else ("✗", "error")
-    return Banner(f"{mark} {comparison!r}", colour)
+    if comparison.wrong.any():
+        return Banner(f"✗ {comparison!r}")
+    return (
+        Banner(repr(comparison), "muted")
+        if comparison.unchecked
+        else Banner(f"✓ {comparison!r}", "output")
+    )
 
 
 def numbers(values: Array) -> Array:

@@ -13,11 +13,20 @@ def picture(difference: Difference) -> Picture:
     lanes = [Lane("first", first), Lane("second", second)]
     facts = _facts(first), _facts(second)
     summary = f"The second is {difference.summary()}."
+    if not (first.fits and second.fits):
+        which = (
+            "The first does not"
+            if second.fits
+            else "The second does not"
+            if first.fits
+            else "Neither plan can"
+        )
+        summary = f"{which} fit, so their cycles cannot be compared."
     return Picture(
         f"Two plans. {summary}",
         Row(_card("First", *facts), _card("Second", *facts[::-1]), gap=20),
         race(lanes, first if first.cycles else second),
-        _changes(difference) if difference.phases else None,
+        _changes(difference) if difference.phases and first.fits and second.fits else None,
         legend=race_legend(lanes),
         caption=summary,
     )

@@ -17,7 +17,7 @@ def picture(plan: MultiPlan) -> Picture:
     result = Picture(
         f"A {plan.plan_type} plan for {counted(len(plan.plans), 'convolution')}",
         figures(
-            figure(f"{plan.cycles:,} cycles", "estimated"),
+            multi_parts.time_taken(plan, "estimated"),
             figure(plan.plan_type, counted(len(plan.plans), "convolution")),
             figure(counted(plan.tiles_used, "tile"), f"of {plan.target.tiles:,}"),
             figure(f"{plan.temp_bytes:,} bytes", "temporary, on the fullest tile"),

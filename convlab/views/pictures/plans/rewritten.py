@@ -19,7 +19,7 @@ from convlab.planner.schedule.scheme import Form, Scheme
 from convlab.planner.target import Target
 from convlab.views.panels.plans import waste
 from convlab.views.panels.plans.before_and_after import before_and_after
-from convlab.views.panels.tensors.strips import subscript
+from convlab.views.panels.tensors.strips import COLOURS, SYMBOLS, subscript
 from convlab.views.scene import PAGE_WIDTH, Cell, Column, Grid, Part, Picture, Row, Text
 
 MOST_ELEMENTS = 300  # in a tensor that is drawn element by element
@@ -27,12 +27,6 @@ MOST_ROWS = 24
 NARROWEST = 230  # of a tensor's panel
 SMALLEST_CELL, LARGEST_CELL = 15, 28
 GAP, ZERO = -1, 0  # in arrays that otherwise number the original elements from 1
-COLOURS = {"input": "input", "weights": "kernel", "output": "output"}
-SYMBOLS = {
-    "forward": ("x", "w", "y"),
-    "input_gradient": ("dy", "w", "dx"),
-    "weight_gradient": ("x", "dy", "dw"),
-}
 
 
 class Plane(NamedTuple):

@@ -24,7 +24,7 @@ def picture(rivals: Rivals) -> Picture:
         ),
         race(lanes, plan, title=""),
         legend=race_legend(lanes),
-        caption=_closest(ranked),
+        caption=_closest(plan, ranked),
     )
 
 
@@ -35,6 +35,8 @@ def _rank(rival: Rival) -> tuple[int, int]:
 def _lane(plan: Plan, rival: Rival) -> Lane:
     if rival.plan is None:
         return Lane(rival.choice, None, rival.reason)
+    if not plan.fits:
+        return Lane(rival.choice, rival.plan, "fits")
     if rival.lost_in:
         return Lane(rival.choice, rival.plan, f"loses in {rival.lost_in}")
     return Lane(
@@ -42,7 +44,11 @@ def _lane(plan: Plan, rival: Rival) -> Lane:
     )
 
 
-def _closest(ranked: list[Rival]) -> str:
+def _closest(plan: Plan, ranked: list[Rival]) -> str:
     if not ranked or ranked[0].plan is None:
         return "No other choice is possible."
+    if not plan.fits:
+        return "This plan does not fit, so its cycles cannot be compared."
+    if not ranked[0].plan.fits:
+        return "No other choice fits."
     return f"The best rival is {ranked[0].choice}: {ranked[0].reason}."

@@ -31,7 +31,8 @@ def picture(comparison: Comparison) -> Picture:
         Row(*planes, gap=32),
         *mistakes.overview(),
         legend=LEGEND,
-        caption="" if comparison.ok else f"No plane has more wrong values than {mistakes.name}.",
+        caption=f"No plane has more wrong values than {mistakes.name}."
+        * bool(comparison.wrong.any()),
     )
     for index in range(mistakes.got.size * mistakes.is_small):
         result.link([("wrong", index), ("expected", index)])

@@ -80,5 +80,5 @@ def _tile_map(run: MultiRun) -> Grid:
     colours = np.array(list(map(colour, users)), object)
     strengths = np.where([bool(numbers) for numbers in users], multi_parts.STRONG, IDLE.strength)
     colours[dead], strengths[dead] = "error", 1
-    chip = Chip(len(busy), height=240)
+    chip = Chip(len(busy), used=int(max([*np.flatnonzero(busy), *dead])) + 1)
     return chip.grid("Who has each tile", colours.astype(str), strengths, note)

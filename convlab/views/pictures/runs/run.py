@@ -26,13 +26,13 @@ def picture(run: Run) -> Picture:
     is_faulty = run.dead_tiles or run.overflow
     return Picture(
         description,
+        Banner(f"{str(run.overflow).capitalize()}.") if run.overflow else None,
         figures(
             figure(f"{run.cycles:,} cycles", f"estimated; the plan said {run.plan.cycles:,}"),
             figure(counted(len(trace.steps), "step"), f"on {counted(run.plan.tiles_used, 'tile')}"),
             figure(f"{trace.received.sum():,} bytes", "received from other tiles"),
             figure(f"{trace.cycles.mean(axis=1).sum() / run.cycles:.0%}", "of tile time is busy"),
         ),
-        Banner(f"{str(run.overflow).capitalize()}.") if run.overflow else None,
         Column(Timeline(spans(trace)), title="What each tile does, and when"),
         Row(_tile_map(run), memory, gap=40),
         legend=LEGEND | ({"dead or overflowing tile": Swatch("error", 1)} if is_faulty else {}),
@@ -54,7 +54,7 @@ def _tile_map(run: Run) -> Grid:
             f"receives {received[tile]:,}, and is busy for an estimated {busy[tile]:,} cycles."
         )
 
-    return Chip(len(held), height=230).grid(
+    return Chip(len(held), used=int(np.flatnonzero(held + busy + is_faulty)[-1]) + 1).grid(
         "Memory on each tile (stronger: fuller)",
         np.where(is_faulty, "error", np.where(held > 0, "series6", "muted")),
         np.where(is_faulty, 1, shades(held, 0.4)),

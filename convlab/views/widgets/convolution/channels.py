@@ -95,4 +95,4 @@ def _table(params: ConvParams) -> Table:
 def channels(params: Subject = None) -> Channels:
     """How channels, groups and batch shape a layer. `value` is the layer."""
     default = convolution((8, 8), 3, in_channels=6, out_channels=6, groups=2)
-    return Channels(default if params is None else params_of(params))
+    return Channels(params_of(params, default))

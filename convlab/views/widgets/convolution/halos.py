@@ -91,7 +91,7 @@ def halos(params: Subject = None, tiles: int | None = None, axis: int = 0) -> Ha
 
     `value` is the layer, and `outputs` and `inputs` hold a range for each tile.
     """
-    params = ConvParams(24, 3, input_padding=1) if params is None else params_of(params)
+    params = params_of(params, ConvParams(24, 3, input_padding=1))
     axis = require_short(params, axis)
     tiles = min(4, params.output_field[axis]) if tiles is None else tiles
     return Halos(params, whole_number("tiles", tiles, minimum=1), axis)

@@ -6,9 +6,8 @@ from convlab.conv.params import ConvParams
 from convlab.views.interaction.layer_sliders import LayerExplorer
 from convlab.views.interaction.subject import Subject, params_of
 from convlab.views.panels.tensors.miniature import miniature, remark
-from convlab.views.panels.tensors.strips import ZERO, by
+from convlab.views.panels.tensors.strips import SYMBOLS, ZERO, by
 from convlab.views.panels.tensors.worked import (
-    SYMBOLS,
     Worked,
     extents,
     fits,
@@ -18,12 +17,7 @@ from convlab.views.panels.tensors.worked import (
 from convlab.views.scene import Column, Part, Picture, Row, Text, small
 
 EXHIBIT = 4, "The three passes", "Raise the stride, and watch the gradients."
-HEADINGS = {
-    "forward": "Forward",
-    "input_gradient": "Input gradient",
-    "weight_gradient": "Weight gradient",
-}
-COLUMN_WIDTH, HEIGHT = 280, 620
+COLUMN_WIDTH, HEIGHT, MOST_HEIGHT = 280, 340, 620  # that the cells aim for, and may stretch to
 SMALLEST_CELL = 22
 
 
@@ -35,7 +29,7 @@ class Passes(LayerExplorer):
 
     def draw(self, value: ConvParams) -> Picture:
         require_drawable(value)
-        cell = max(_room_for_a_cell(value), SMALLEST_CELL)
+        cell = max(_room_for_a_cell(value, HEIGHT), SMALLEST_CELL)
         passes, columns, lit = [], [], []
         for operation in OPERATIONS:
             first, second = (small_numbers(value, tensor) for tensor in TENSORS[operation][:2])
@@ -48,7 +42,7 @@ class Passes(LayerExplorer):
         picture = Picture(
             f"The three passes of a kernel of {by(value.kernel)} on an input of {by(value.field)}",
             _lined_up(columns),
-            *[small(self._remark)] * bool(self._remark),
+            small(self._remark) if self._remark else None,
             legend={
                 "x and dx": "input",
                 "w and dw": "kernel",
@@ -63,18 +57,18 @@ class Passes(LayerExplorer):
         return picture
 
 
-def _room_for_a_cell(params: ConvParams) -> int:
+def _room_for_a_cell(params: ConvParams, height: int) -> int:
     """Each pass has a column, and their three tensors line up in rows."""
     passes = [extents(as_forward(params, operation)) for operation in OPERATIONS]
     across = max(columns for tensors in passes for _, _, columns in tensors)
     down = sum(max(planes * (rows + 0.5) for planes, rows, _ in row) for row in zip(*passes))
     largest = 38 if params.rank < 2 else 30
-    return int(min(COLUMN_WIDTH / max(across, 1), HEIGHT / max(down, 1), largest))
+    return int(min(COLUMN_WIDTH / max(across, 1), height / max(down, 1), largest))
 
 
 def _is_legible(params: ConvParams) -> bool:
     can_be_drawn = all(fits(as_forward(params, operation)) for operation in OPERATIONS)
-    return can_be_drawn and _room_for_a_cell(params) >= SMALLEST_CELL
+    return can_be_drawn and _room_for_a_cell(params, MOST_HEIGHT) >= SMALLEST_CELL
 
 
 def _column(operation: str, worked: Worked, words: str) -> list[Part]:
@@ -86,7 +80,7 @@ def _column(operation: str, worked: Worked, words: str) -> list[Part]:
         for verb, symbol, changes, planes in zip(verbs, SYMBOLS[operation], worked.changes(), drawn)
     ]
     total = small(words.replace("= ", "=\N{NO-BREAK SPACE}"), COLUMN_WIDTH)
-    return [Text(HEADINGS[operation], 16, bold=True), *parts, total]
+    return [Text(operation.replace("_", " ").capitalize(), 16, bold=True), *parts, total]
 
 
 def _lined_up(columns: list[list[Part]]) -> Row:
@@ -100,4 +94,4 @@ def _lined_up(columns: list[list[Part]]) -> Row:
 
 def passes(params: Subject = None) -> Passes:
     """The forward pass, input gradient and weight gradient side by side. `value` is the layer."""
-    return Passes(ConvParams(5, 3) if params is None else params_of(params))
+    return Passes(params_of(params, ConvParams(5, 3)))

@@ -1,5 +1,7 @@
 """One small kernel, run over a whole photograph."""
 
+from itertools import count
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -41,6 +43,7 @@ class PhotoFilter(Explorer[ConvParams]):
             kernel=choice("kernel", name, list(self._kernels)),
             stride=slider("stride", 1, 1, 8),
             dilation=slider("dilation", 1, 1, 8),
+            click=choice("a click", 1, {"adds 1": 1, "takes 1": -1}),
         )
 
     def compute(self) -> ConvParams:
@@ -52,11 +55,16 @@ class PhotoFilter(Explorer[ConvParams]):
         return params
 
     def select(self, grid: str, rows: range, columns: range) -> None:
-        edited = self._kernels[self["kernel"]].copy()
-        chosen = np.ix_(rows, columns)
-        edited[chosen] = np.where(edited[chosen] >= 2, -2, edited[chosen] + 1)
-        self._kernels[OWN] = edited
-        self.set(kernel=OWN)
+        """A named kernel is edited as a copy, which leaves every earlier copy as it is."""
+        name = self["kernel"]
+        if name in KERNELS:
+            names = (f"{OWN} {number}".removesuffix(" 1") for number in count(1))
+            copy = next(each for each in names if not np.any(self._kernels.get(each, 0)))
+            self._kernels[copy] = self._kernels[name]
+            self.controls["kernel"].options = list(self._kernels)
+            self.set(kernel=(name := copy))
+        self._kernels[name] = self._kernels[name].copy()  # `w` may have been handed out
+        self._kernels[name][np.ix_(rows, columns)] += self["click"]
 
     def draw(self, value: ConvParams) -> Picture:
         kernel, total = self.w[0, 0, 0], round(self.w.sum(), 9)
@@ -89,7 +97,7 @@ class PhotoFilter(Explorer[ConvParams]):
             f"A photograph filtered by a kernel: {self['kernel']}",
             parts,
             caption=caption,
-            invitation="Click a weight to change it.",
+            invitation=f"Click a weight to {'raise' if self['click'] > 0 else 'lower'} it.",
         )
 
 

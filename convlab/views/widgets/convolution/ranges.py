@@ -190,7 +190,7 @@ def ranges(params: Subject = None, *outputs: range) -> RangeFinder:
 
     `value` has `inputs`, `taps` and `outputs`, each with a range for every axis.
     """
-    params = ConvParams(12, 3, input_padding=1) if params is None else params_of(params)
+    params = params_of(params, ConvParams(12, 3, input_padding=1))
     checked_axis(params, 0)
     chosen = list(outputs) or [range(min(size, max(size // 8, 2))) for size in params.output_field]
     if len(chosen) != params.rank or not all(isinstance(span, range) and span for span in chosen):

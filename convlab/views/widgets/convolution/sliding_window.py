@@ -105,5 +105,5 @@ def sliding_window(
     Without `x` and `w`, small numbers are made up, and a large layer is shown in miniature.
     `value` is the layer on show, and `x`, `w` and `y` are its tensors.
     """
-    params = ConvParams((5, 5), 3) if params is None else params_of(params)
+    params = params_of(params, ConvParams((5, 5), 3))
     return SlidingWindow(params, x, w, whole_number("step", step))

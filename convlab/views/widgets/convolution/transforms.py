@@ -28,7 +28,7 @@ from convlab.views.panels.tensors.strips import (
 from convlab.views.scene import Cell, Column, Part, Picture, Row, small
 
 EXHIBIT = 2, "Transforms", "Pad, dilate and stride. Hover to follow one element."
-LARGEST_CELL = 34
+LARGEST_CELL = 30
 SIDES = ("lower", "upper")
 SETTINGS = {  # of each tensor, in the order in which they act
     "input": ("field", *(f"input_{name}" for name in Transform._fields)),
@@ -109,7 +109,7 @@ class Transforms(Explorer[ConvParams]):
         for axes in [[0, 1]] if value.rank == 2 else [[axis] for axis in range(value.rank)]:
             most, cell = _scale(value, self._tensors, axes)
             stories = [_story(value, tensor, axes, most, cell, same) for tensor in self._tensors]
-            parts += stories if len(axes) == 2 else [Row(*stories, gap=18)]
+            parts.append(Row(*stories, gap=18))
         inputs = by([axis.input.length(axis.input_size) for axis in value.settings])
         taps = by([axis.kernel.length(axis.kernel_size) for axis in value.settings])
         windows = by([axis.window_positions for axis in value.settings])
@@ -165,7 +165,7 @@ def _page(groups: dict[str, dict[str, widgets.Widget]]) -> widgets.Widget:
             widgets.VBox([widgets.HTML(f"<b>{tensor.title()}</b>"), *group.values()])
             for tensor, group in groups.items()
         ]
-    return widgets.Box(boxes, layout={"flex_flow": "row wrap", "grid_gap": "0 14px"})
+    return widgets.Box(boxes).add_class("cl-dense")
 
 
 def _scale(params: ConvParams, tensors: list[str], axes: list[int]) -> tuple[int, float]:
@@ -177,7 +177,11 @@ def _scale(params: ConvParams, tensors: list[str], axes: list[int]) -> tuple[int
         for tensor in tensors
     ]
     if len(axes) == 2:  # a tensor's stages go across the page
-        return most, min(32, 720 // max(*map(sum, widths), 1))
+        down = sum(
+            max(min(stage.length, most) for stage in stages(params.settings[0], tensor))
+            for tensor in tensors
+        )
+        return most, min(32, 720 // max(*map(sum, widths), 1), max(280 // max(down, 1), 18))
     room = (910 - 80 * len(tensors)) // max(sum(map(max, widths)), 1)
     # Rather than lose their numbers, tensors go on to another line.
     return most, max(min(room, LARGEST_CELL), 8 * digits + 4, 20)
@@ -208,7 +212,7 @@ def _story(
     if len(axes) == 2:
         headings = [f"{step[0].name}: {by([stage.length for stage in step])}" for step in steps]
         parts = [Column(small(words), grid, gap=2) for words, grid in zip(headings, grids)]
-        return Row(*parts, gap=22, title=title)
+        return Row(*parts, gap=12, title=title)
     for step, grid in zip(steps, grids):
         grid.row_labels, grid.label_width = [step[0].name], 62
         if cell > LARGEST_CELL:  # long numbers need width, not height
@@ -246,6 +250,6 @@ def transforms(params: Subject = None, tensor: str | None = None) -> Transforms:
     `value` is the layer with the controls' settings.
     """
     default = ConvParams(6, 3, input_padding=1, stride=2)
-    params = default if params is None else params_of(params)
+    params = params_of(params, default)
     checked_axis(params, 0)
     return Transforms(params, [one_of("tensor", tensor, SETTINGS)] if tensor else list(SETTINGS))

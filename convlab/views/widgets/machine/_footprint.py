@@ -1,81 +1,78 @@
 """One tile's part of each tensor: what it stores, what it fetches, and what it adds to."""
 
+from dataclasses import astuple
+from functools import lru_cache, partial
+
 import numpy as np
 
-from convlab.conv.operations import Array
+from convlab.conv.operations import TENSORS, Array
 from convlab.planner.plan import Plan
 from convlab.simulator.layouts import placement
-from convlab.views.panels.chip import Bins
-from convlab.views.panels.tensors.strips import subscript
-from convlab.views.scene import Column, Grid, Swatch, small
+from convlab.views.panels.chip import Bins, as_slice
+from convlab.views.panels.tensors.strips import COLOURS, SYMBOLS, subscript
+from convlab.views.scene import Grid, Swatch
 
 MOST_ACROSS = 28
-SIZE = 136
-ELSEWHERE, LACKING, FETCHED = (
-    Swatch("rule", 0.15),
-    Swatch("ink", hollow=True),
-    Swatch("exchange", 0.4),
-)
-_TENSORS = {  # the symbols of the two operands and the result
-    "forward": ("x", "w", "y"),
-    "input_gradient": ("dy", "w", "dx"),
-    "weight_gradient": ("x", "dy", "dw"),
-}
-_COLOURS = {"x": "input", "w": "kernel", "y": "output"}
+SIZE = 124
+ELSEWHERE, LACKING = Swatch("rule", 0.15), Swatch("ink", hollow=True)
+FETCHED, MIXED = Swatch("exchange", 0.4), Swatch("series7", 0.8)
+USED, KEPT = np.int8(1), np.int8(2)  # as bits, so that a cell of several elements can be both
 
 
 class Footprints:
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
         layouts = (*placement.operand_layouts(plan), placement.result_layout(plan))
         self.owners = [layout.tiles for layout in layouts]
+        self.used = lru_cache(1)(partial(placement.footprint, plan))
+        colours = (COLOURS[tensor] for tensor in TENSORS[plan.operation])
+        self._tensors = list(zip(SYMBOLS[plan.operation], colours))
 
-    def parts(self, tile: int, *, fetched: bool, summed: bool, finished: bool) -> list[Column]:
+    def parts(self, tile: int, *, fetched: bool, summed: bool, finished: bool) -> list[Grid]:
         """The tile's share of each tensor, once the run has got as far as the keywords say."""
-        symbols, used = _TENSORS[self.plan.operation], placement.footprint(self.plan, tile)
-        first, second, result = zip(symbols, (owners == tile for owners in self.owners), used)
-        operands = [_operand(*first, fetched), _operand(*second, fetched)]
-        return [*operands, _result(*result, summed, finished)]
+        stored, used, grids = [owners == tile for owners in self.owners], self.used(tile), []
+        for tensor, kept, read in zip(self._tensors[:2], stored, used):
+            verb, look = ("fetched", FETCHED) if fetched else ("lacks", LACKING)
+            words = f"stores {kept.sum():,}\n{verb} {(read > kept).sum():,}"
+            grids.append(_grid(*tensor, np.where(kept, KEPT, read), look, words))
+        states, look, words = USED * used[2], LACKING, f"will add to {used[2].sum():,}\n"
+        if finished:
+            states, words = KEPT * stored[2], f"keeps {stored[2].sum():,}\nfinished values"
+        elif summed:
+            look, words = (
+                Swatch(self._tensors[2][1], 0.25),
+                f"holds {used[2].sum():,}\npartial sums",
+            )
+        return [*grids, _grid(*self._tensors[2], states, look, words)]
 
 
-def _operand(symbol: str, stored: Array, read: Array, fetched: bool) -> Column:
-    words = (
-        f"stores {stored.sum():,}\n{'fetched' if fetched else 'lacks'} {(read > stored).sum():,}"
-    )
-    return _part(symbol, stored, read, FETCHED if fetched else LACKING, words)
-
-
-def _result(symbol: str, stored: Array, added: Array, summed: bool, finished: bool) -> Column:
-    look, nothing = Swatch(_COLOURS[symbol[-1]], 0.25), np.zeros_like(stored)
-    if finished:
-        return _part(symbol, stored, nothing, look, f"keeps {stored.sum():,}\nfinished values")
-    if summed:
-        return _part(symbol, nothing, added, look, f"holds {added.sum():,}\npartial sums")
-    return _part(symbol, nothing, added, LACKING, f"will add to {added.sum():,}\n")
-
-
-def _part(symbol: str, kept: Array, used: Array, look: Swatch, words: str) -> Column:
-    title, plane = _plane(symbol, np.where(kept, np.int8(2), used))
-    rows, columns = (Bins(length, MOST_ACROSS) for length in plane.shape)
-    plane = columns.largest(rows.largest(plane), axis=1)
-    looks = (ELSEWHERE, look, Swatch(_COLOURS[symbol[-1]], 0.75))
-    grid = Grid(
+def _grid(symbol: str, colour: str, states: Array, used: Swatch, words: str) -> Grid:
+    title, plane = _plane(symbol, states)
+    for axis, length in enumerate(plane.shape):
+        plane = np.bitwise_or.reduceat(plane, Bins(length, MOST_ACROSS).firsts, axis)
+    looks = zip(*map(astuple, (ELSEWHERE, used, Swatch(colour, 0.75), MIXED)))
+    colours, strength, hollow = (np.array(look)[plane] for look in looks)
+    down, across = (min(SIZE / length, 24) for length in plane.shape)
+    style = {"strength": strength, "hollow": hollow, "title": title, "remark": words}
+    return Grid(
         symbol,
         plane.shape,
-        np.array([each.colour for each in looks])[plane],
-        strength=np.array([each.strength for each in looks])[plane],
-        hollow=np.array([each.hollow for each in looks])[plane],
-        title=title,
-        cell=min(SIZE / max(plane.shape), 24),
+        colours,
+        cell=min(down, 3 * across),
+        cell_width=min(across, 3 * down),
+        **style,
     )
-    return Column(grid, small(words), gap=4)
 
 
 def _plane(symbol: str, states: Array) -> tuple[str, Array]:
-    """A cell for each kernel of the weights. Of other tensors, the plane that matters most."""
+    """A cell for each kernel of the weights. Of other tensors, the plane that matters most, and
+    only the rows near the tile's if there are too many to draw them all one by one."""
     if symbol.endswith("w"):
         kernels = states.reshape(-1, states.shape[2], np.prod(states.shape[3:], dtype=int))
-        return f"{symbol}, out × in", kernels.max(axis=2)
+        return f"{symbol}, out × in", np.bitwise_or.reduce(kernels, axis=2)
     totals = states.sum(axis=(-2, -1))
     index = tuple(map(int, np.unravel_index(totals.argmax(), totals.shape)))
-    return subscript(symbol, index), states[index]
+    plane = states[index]
+    if len(plane) <= MOST_ACROSS or not (rows := np.flatnonzero(plane.any(axis=1))).size:
+        return subscript(symbol, index), plane
+    start, stop = max(rows[0] - 2, 0), min(rows[-1] + 3, len(plane))
+    return subscript(symbol, (*index, as_slice(start, stop))), plane[start:stop]

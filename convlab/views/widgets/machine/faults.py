@@ -1,5 +1,7 @@
 """Break the machine, and see which outputs go wrong."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from convlab._support.errors import one_of
@@ -11,14 +13,14 @@ from convlab.simulator.run import Run
 from convlab.views.interaction.controls import choice, slider
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.interaction.subject import Subject, operands_of, plan_of, quiet_run
-from convlab.views.panels.chip import IDLE, Chip
+from convlab.views.panels.chip import IDLE
 from convlab.views.panels.plans.cuts import Cuts
 from convlab.views.panels.tensors.wrong_values import LEGEND, WrongValues, verdict
 from convlab.views.scene import Grid, Part, Picture, Row, Swatch
 
 EXHIBIT = 6, "Break the machine", "Choose a fault, and see which outputs go wrong."
 NONE, DEAD, HALOS, REDUCTION = FAULTS = ("none", "dead tile", "dropped halos", "skipped reduction")
-SIZE = 256
+SIZE = 240
 
 
 class Faults(Explorer[Run]):
@@ -27,8 +29,8 @@ class Faults(Explorer[Run]):
     def __init__(self, plan: Plan, operands: tuple[Array, Array], fault: str, tile: int) -> None:
         self._plan, self._operands = plan, operands
         self._sound = compare(quiet_run(plan, *operands))
-        self._chip = Chip(plan.target.tiles, width=350, height=SIZE)
-        self._cuts = Cuts(plan, self._chip)
+        self._cuts = Cuts(plan, 350, SIZE)
+        self._chip = self._cuts.chip
         super().__init__(
             fault=choice("fault", fault, FAULTS),
             tile=slider("tile", tile, 0, plan.target.tiles - 1),
@@ -48,7 +50,7 @@ class Faults(Explorer[Run]):
             skip_reduction=fault == REDUCTION,
         )
         # No fault changes what the answer should be, so the reference runs only once.
-        self.comparison = Comparison(run, self._sound.expected, self._sound.tolerance)
+        self.comparison = replace(self._sound, run=run)
         return run
 
     def draw(self, value: Run) -> Picture:
@@ -76,7 +78,7 @@ class Faults(Explorer[Run]):
             np.select(states, [1, 0.3], IDLE.strength),
             self._cuts.describe,
             selectable=True,
-            frames=[self._chip.frame(tile, "error") for tile in run.dead_tiles],
+            frames=self._chip.frames(run.dead_tiles, "error"),
         )
 
     def _explanation(self) -> str:
@@ -85,7 +87,9 @@ class Faults(Explorer[Run]):
             both = ", both when it convolves and when it adds up partial sums" * (splits.depth > 1)
             if self["tile"] >= self._plan.tiles_used:
                 return f"Tile {self['tile']} is idle in this plan, so it is not missed."
-            luck = " With these data, that happens to do no harm." * self.comparison.ok
+            luck = " With these data, that happens to do no harm." * (
+                not self.comparison.wrong.any()
+            )
             return f"{self._cuts.describe(self['tile'])} Dead, it gives zeros{both}.{luck}"
         if self["fault"] == HALOS:
             if max(splits.field, default=1) == 1:

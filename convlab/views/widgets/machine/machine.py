@@ -16,11 +16,11 @@ from convlab.views.interaction.controls import Player, slider
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.interaction.subject import Subject, operands_of, plan_of, quiet_run
 from convlab.views.panels.charts.gauges import memory_gauge
-from convlab.views.panels.chip import Chip, shades
+from convlab.views.panels.chip import shades
 from convlab.views.panels.plans.cuts import Cuts
 from convlab.views.panels.plans.timeline import LEGEND, Stretch, Timeline, spans
-from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Table
-from convlab.views.widgets.machine._footprint import FETCHED, LACKING, Footprints
+from convlab.views.scene import HALF_PAGE, Column, Grid, Picture, Row, Swatch, Table, small
+from convlab.views.widgets.machine._footprint import FETCHED, LACKING, MIXED, Footprints
 
 EXHIBIT = 6, "The machine", "Play through the steps, and click on a tile."
 
@@ -28,8 +28,8 @@ EXHIBIT = 6, "The machine", "Play through the steps, and click on a tile."
 class RunStepper(Explorer[Run]):
     def __init__(self, run: Run, step: int, tile: int) -> None:
         self._run, self._stages = run, spans(run.trace)
-        self._chip = Chip(run.plan.target.tiles, height=200)
-        self._describe = cache(Cuts(run.plan, self._chip).describe)  # every repaint asks of all
+        cuts = Cuts(run.plan, height=190)
+        self._chip, self._describe = cuts.chip, cache(cuts.describe)  # every repaint asks of all
         self._footprints = Footprints(run.plan)
         self._tiling = Tiling(run.plan)
         self._owners = [ownership.operand_owners(self._tiling, role) for role in (INPUT, WEIGHTS)]
@@ -51,23 +51,28 @@ class RunStepper(Explorer[Run]):
         number, tile = self["step"], self["tile"]
         span = self._stages[number]
         partners, relation = self._partners(span, tile)
-        timeline = Timeline(self._stages, 64, number, selectable=True)
-        tensors = Row(*self._footprints.parts(tile, **self._progress(number)), gap=18)
+        timeline = Timeline(self._stages, 44, number, selectable=True)
+        tensors = self._footprints.parts(tile, **self._progress(number))
         return Picture(
             f"Step {number}, {span.name}, on tile {tile}",
             Column(timeline, title=f"Step {number}: {span.name}"),
             Row(
                 Column(self._tile_map(span, tile), self._traffic(span, tile)),
-                Column(tensors, self._memory(span, tile)),
+                Column(Row(*tensors, gap=18), self._memory(span, tile), gap=8),
                 gap=36,
             ),
             legend={
                 **LEGEND,
                 f"tile {tile}": Swatch("ink", 1),
-                "stored on it": Swatch("input", 0.75),
+                "stored": Swatch("input", 0.75),
                 "fetched": FETCHED,
-                "still to come": LACKING,
-            },
+                "to come": LACKING,
+            }
+            | (
+                {"both": MIXED}
+                if any(np.any(each.colour == MIXED.colour) for each in tensors)
+                else {}
+            ),
             caption=f"{self._describe(tile)} {relation}".strip(),
             invitation="Click a tile to follow it.",
             lit=self._chip.cells(partners),
@@ -81,7 +86,7 @@ class RunStepper(Explorer[Run]):
             np.where(is_followed, 1, shades(span.busy, 0.28)),
             self._describe,
             selectable=True,
-            frames=[self._chip.frame(tile)],
+            frames=self._chip.frames([tile]),
         )
 
     def _traffic(self, span: Stretch, tile: int) -> Table:
@@ -104,7 +109,28 @@ class RunStepper(Explorer[Run]):
         trace, capacity = self._run.trace, self._run.plan.target.bytes_per_tile
         fullest = span.rows[int(trace.live[span.rows, tile].argmax())]
         buffers = {"resident tensors": int(trace.resident[tile]), **trace.buffers(fullest, tile)}
-        return memory_gauge(f"Bytes on tile {tile} in this step", buffers, capacity, capacity)
+        gauge = memory_gauge(f"Bytes on tile {tile} in this step", buffers, capacity, capacity)
+        return Column(gauge, small(self._reckoning(buffers, tile), HALF_PAGE), gap=0)
+
+    def _reckoning(self, buffers: dict[str, int], tile: int) -> str:
+        """Why a buffer is larger than a reader who counts the cells above would expect."""
+        plan, trace = self._run.plan, self._run.trace
+        if "incoming partials" in buffers and plan.partition.steps == 1:
+            reducing = [step.phase == "reduce" for step in trace.steps]
+            return (
+                f"{trace.received[reducing, tile].sum():,} bytes of partials arrive in all. "
+                "Its own share, and the totals, need room beside them."
+            )
+        if "input block" not in buffers or plan.partition.steps > 1:
+            return ""
+        read = dict(zip(plan.scheme.roles, self._footprints.used(tile)))
+        inputs, weights = (read[role].sum() * plan.request.input_bytes for role in (INPUT, WEIGHTS))
+        if (inputs, weights) == (buffers["input block"], buffers.get("weights block")):
+            return ""
+        return (
+            f"The blocks' own values take {inputs:,} and {weights:,} bytes. "
+            f"The rest is zeros or copies, which fill {plan.method}'s passes."
+        )
 
     def _progress(self, number: int) -> dict[str, bool]:
         every = self._run.trace.steps

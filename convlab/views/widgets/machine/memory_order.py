@@ -51,7 +51,7 @@ class ChannelGrouper(Explorer[Array]):
         tensor = Grid(
             "tensor",
             (channels, positions),
-            series(np.arange(positions)),
+            series(np.arange(positions), positions),
             strength=STRENGTH,
             text=self._texts,
             notes=np.reshape(notes, self._x.shape),
@@ -81,7 +81,7 @@ class ChannelGrouper(Explorer[Array]):
 
     def _memory(self, order: Array, notes: list[str], loads: Array) -> Grid:
         lines = np.pad(order, (0, -len(order) % LINE), constant_values=-2).reshape(-1, LINE)
-        colours = series(lines % self._x.shape[1])
+        colours = series(lines % self._x.shape[1], self._x.shape[1])
         return Grid(
             "memory",
             lines.shape,

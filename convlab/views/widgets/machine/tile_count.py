@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from convlab._support.validation import whole_number
+from convlab._support.wording import counted
 from convlab.conv.frameworks import convolution
 from convlab.planner.plan import Plan
 from convlab.planner.planning import best_plan
 from convlab.views.interaction.controls import steps
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.interaction.subject import Subject, plan_of
-from convlab.views.panels.chip import Chip
 from convlab.views.pictures.plans import plan as plan_picture
 from convlab.views.scene import Picture
 
@@ -23,7 +23,6 @@ class TileCount(Explorer[Plan]):
     def __init__(self, plan: Plan, tiles: int) -> None:
         self._given = plan
         most = max(plan.target.tiles, tiles)
-        self._chip = Chip(most)
         counts = {tiles, plan.target.tiles, *(2**power for power in range(most.bit_length()))}
         control = steps("tiles", tiles, {f"{count:,}": count for count in sorted(counts)})
         control.layout.width = "480px"
@@ -34,8 +33,11 @@ class TileCount(Explorer[Plan]):
         return best_plan(replace(self._given.request, target=target))
 
     def draw(self, value: Plan) -> Picture:
-        picture, given = plan_picture.picture(value, self._chip), self._given
-        if value.target != given.target:
+        picture, given = plan_picture.picture(value), self._given
+        if not value.fits:
+            tiles = counted(value.target.tiles, "tile")
+            picture.caption = f"Does not fit on {tiles}, so it has no speed to compare."
+        elif value.target != given.target and given.fits:
             few, many = sorted((value, given), key=lambda plan: plan.target.tiles)
             picture.caption = (
                 f"Going from {few.target.tiles:,} to {many.target.tiles:,} tiles is "

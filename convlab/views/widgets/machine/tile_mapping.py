@@ -60,7 +60,7 @@ class TileMapping(Explorer[Layout]):
 
     def _price(self, run: Run) -> str:
         words, best = "", self._best
-        if run.cycles != best.cycles:
+        if run.cycles != best.cycles and not (run.overflow or best.overflow):
             extra = int(run.trace.received.sum() - best.trace.received.sum())
             words = (
                 f" It costs {abs(extra):,} {'more' if extra >= 0 else 'fewer'} bytes of exchange,"

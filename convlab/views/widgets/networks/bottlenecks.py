@@ -11,7 +11,7 @@ from convlab.networks.reading.sources import read_network
 from convlab.planner.target import Target
 from convlab.views.interaction.controls import choice, slider, steps
 from convlab.views.interaction.gradual import Gradual
-from convlab.views.panels.charts.gauges import Banner, bars, figure, figures, phase_colour
+from convlab.views.panels.charts.gauges import bars, figure, figures, phase_colour
 from convlab.views.panels.plans.multi_parts import in_brief
 from convlab.views.panels.plans.network_rows import short_name
 from convlab.views.scene import (
@@ -71,6 +71,7 @@ class Bottlenecks(Gradual[NetworkPlan]):
         def so_far() -> NetworkPlan:
             return NetworkPlan(network, given.target, training, tuple(planned))
 
+        self.meanwhile(lambda: self.draw(so_far()), at_once=True)
         for number in self._by_interest(given):
             alone = replace(network, layers=[layers[number]])
             (planned[number],) = plan_network(alone, given.target, training=training).layers
@@ -85,14 +86,10 @@ class Bottlenecks(Gradual[NetworkPlan]):
         self.set(layer=self._owners[columns[0]])
 
     def draw(self, value: NetworkPlan) -> Picture:
-        chart = self._columns(value)
-        too_large = sum(map(_is_too_large, value.layers))
-        warning = f"{too_large:,} of the layers, marked in red, cannot be planned within memory."
         return Picture(
             value.title,
             _headline(value),
-            Banner(warning) if too_large else None,
-            chart,
+            self._columns(value),
             _details(value.layers[self["layer"]], value),
             legend=USES,
             invitation="Point at a column to see which layer it is. Click on it to take it apart.",
@@ -117,7 +114,7 @@ class Bottlenecks(Gradual[NetworkPlan]):
             Scale(0, len(numbers), ticks, label),
             counting(1.12 * tallest, "estimated cycles", 4),
             810,
-            200,
+            150,
             patches=patches,
             left=76,
             labels=[((numbers.index(chosen) + 0.5, layers[chosen].cycles + 0.04 * tallest), "▼")],
@@ -137,6 +134,9 @@ def _headline(plan: NetworkPlan) -> Row:
     if waiting := sum(map(_is_waiting, plan.layers)):
         done = f"{len(plan.layers) - waiting:,} of {len(plan.layers):,} layers so far"
         return figures(figure("Planning…", done, "muted"))
+    if too_large := sum(map(_is_too_large, plan.layers)):
+        count = f"{too_large:,} of the layers, marked in red, cannot be planned within memory"
+        return figures(figure("Does not fit", count, "error"))
     return figures(
         figure(f"{plan.cycles:,} cycles", "estimated, for these layers alone"),
         figure(f"{plan.cycles / plan.target.clock_ghz / 1e6:,.2f} ms", "at the chip's clock"),

@@ -9,18 +9,12 @@ from convlab.planner.planning import best_plan, make_request
 from convlab.planner.request.constraints import Constraints
 from convlab.planner.request.request import Request
 from convlab.planner.target import Target
-from convlab.simulator.run import Run
+from convlab.views.interaction.subject import Subject, without_data
 
-Given = ConvParams | Plan | Run | None
 GivenTarget = Target | str | None
 
 
-def without_data(given: Given) -> ConvParams | Plan | None:
-    """A run stands for its plan."""
-    return given.plan if isinstance(given, Run) else given
-
-
-def free_request(given: Given, target: GivenTarget, example: ConvParams, tiles: int) -> Request:
+def free_request(given: Subject, target: GivenTarget, example: ConvParams, tiles: int) -> Request:
     """A plan brings its operation, options and target, but not its constraints.
 
     With nothing given, the request is `example` on a few `tiles`.
@@ -49,8 +43,3 @@ def with_keywords(request: Request, params: ConvParams | None = None, **keywords
 
 def planned(request: Request, **keywords: Any) -> Plan:
     return best_plan(with_keywords(request, **keywords))
-
-
-def dim_names(rank: int) -> list[str]:
-    named = {2: ["rows", "columns"], 3: ["planes", "rows", "columns"]}
-    return named.get(rank) or [f"axis {dim}" for dim in range(rank)]

@@ -3,6 +3,7 @@
 from math import prod
 
 from convlab._support.errors import ConvLabError
+from convlab._support.wording import counted, some
 from convlab.conv.frameworks import convolution
 from convlab.planner import report
 from convlab.planner.explanations import Difference
@@ -10,23 +11,18 @@ from convlab.planner.plan import Plan
 from convlab.planner.planning import best_plan
 from convlab.planner.request.request import Request
 from convlab.planner.schedule.partition import Partition
-from convlab.planner.schedule.splits import useful_splits
+from convlab.planner.schedule.splits import is_useful, useful_splits
 from convlab.planner.search.space import Dimension, dimensions
 from convlab.views.interaction.controls import steps, toggle
 from convlab.views.interaction.explorer import Explorer
+from convlab.views.interaction.subject import Subject, without_data
 from convlab.views.panels.charts.gauges import figure
-from convlab.views.panels.chip import IDLE, Chip
+from convlab.views.panels.chip import IDLE
 from convlab.views.panels.plans.cuts import Cuts
 from convlab.views.panels.plans.race import Lane, race, race_legend, times
+from convlab.views.panels.tensors.strips import axis_names
 from convlab.views.scene import HALF_PAGE, Column, Picture, Row, Text
-from convlab.views.widgets.planner._request import (
-    Given,
-    GivenTarget,
-    dim_names,
-    free_request,
-    planned,
-    without_data,
-)
+from convlab.views.widgets.planner._request import GivenTarget, free_request, planned
 
 EXHIBIT = 8, "Beat the planner", "Split the layer, and close the gap to the best plan."
 MOST_STEPS = 64
@@ -45,12 +41,12 @@ class ByHand(Explorer[Plan]):
     def __init__(self, request: Request, start: Plan, is_from_scratch: bool) -> None:
         self._request, self.best = request, best_plan(request)
         self._constraints = start.constraints()
-        self._chip = Chip(request.target.tiles, height=232)
-        self._axes = dim_names(len(start.partition.field))
+        self._axes = axis_names(len(start.partition.field))
         self._fixed = self._named(start.partition)
         dims: dict[str, Dimension] = dict(zip(self._fixed, dimensions(start.scheme)))
         dims |= {"in_serial": dims["in_channels"], "out_serial": dims["out_channels"]}
         del dims[_key(f"kernel {self._axes[-1]}")]  # no method can split the innermost
+        self._sizes = {kind: dims[f"{kind}_channels"].size for kind in ("in", "out")}
         forced = (name for name, dim in dims.items() if dim.rule and self._fixed[name] > 1)
         self._forced, sliders = [name.replace("_", " ") for name in forced], {}
         for name, dim in dims.items():
@@ -61,6 +57,7 @@ class ByHand(Explorer[Plan]):
             label = name.replace("_", " ").replace(" serial", ", serially")
             sliders[name] = steps(f"{label} ÷", now, sorted({now, *map(int, splits)}))
             sliders[name].style.description_width = "112px"
+            sliders[name].layout.width = "256px"
         super().__init__(**sliders, reveal=toggle("show the planner's splits"))
 
     def _named(self, splits: Partition) -> dict[str, int]:
@@ -89,6 +86,12 @@ class ByHand(Explorer[Plan]):
                 f"{self._request.target.tiles:,}; lower one of the splits"
             )
         groups, batch, *spatial, ins, outs = parallel
+        if in_serial > 1 and out_serial > 1:
+            raise ConvLabError(
+                "only one kind of channel can be split serially; put the other back to 1"
+            )
+        self._check_channels("in", ins, in_serial)
+        self._check_channels("out", outs, out_serial)
         return planned(
             self._request,
             plan_constraints=self._constraints,
@@ -102,8 +105,20 @@ class ByHand(Explorer[Plan]):
             out_serial_split=out_serial,
         )
 
+    def _check_channels(self, kind: str, across: int, serially: int) -> None:
+        """Each slider stops only at useful splits, but two can multiply to a useless one."""
+        size, pieces = self._sizes[kind], across * serially
+        if pieces > size or not is_useful(size, pieces):
+            allowed = useful_splits(size, size).astype(int).tolist()
+            nearest = sorted(sorted(allowed, key=lambda split: abs(split - pieces))[:4])
+            raise ConvLabError(
+                f"“{kind} channels ÷ {across}” and “{kind}, serially ÷ {serially}” make {pieces} "
+                f"pieces, but the {kind}put channels come in {counted(size, 'grouping')}, so some "
+                f"pieces would be empty; make the two multiply to one of {some(nearest)}"
+            )
+
     def draw(self, value: Plan) -> Picture:
-        cuts = Cuts(value, self._chip)
+        cuts = Cuts(value, height=200)
         lanes = [Lane("yours", value, stands_out=True), Lane("planner's", self.best)]
         choices = report.choices(self.best)
         told = f"The planner uses {choices['method']}. Rewrites: {choices['rewrites']}."
@@ -112,7 +127,7 @@ class ByHand(Explorer[Plan]):
         result = Picture(
             "Your splits against the planner's",
             Row(*self._figures(value), gap=36),
-            Row(Column(cuts.strips(), width=HALF_PAGE), cuts.tile_map("Tiles"), gap=40),
+            Row(Column(cuts.strips(), width=HALF_PAGE), cuts.tile_map(), gap=40),
             Column(
                 race(lanes, self.best), Text(told, 13, "ink" if self["reveal"] else "muted"), gap=6
             ),
@@ -125,7 +140,7 @@ class ByHand(Explorer[Plan]):
     def _figures(self, plan: Plan) -> list[Column]:
         gap = plan.cycles / self.best.cycles - 1
         if not (plan.fits and self.best.fits):
-            standing = figure("does not fit", "so it is not in the race", "error")
+            standing = figure("Does not fit", "so it is not in the race", "error")
         elif gap >= 1:
             standing = figure(times(plan, self.best), "the planner's cycles")
         elif gap:
@@ -167,7 +182,7 @@ def _key(name: str) -> str:
     return name.replace(" ", "_")
 
 
-def by_hand(layer: Given = None, target: GivenTarget = None) -> ByHand:
+def by_hand(layer: Subject = None, target: GivenTarget = None) -> ByHand:
     """Choose the splits yourself. `value` is your plan, and `best` is the planner's.
 
     Parameters start unsplit, with the planner's method and rewrites. A plan starts as it is.

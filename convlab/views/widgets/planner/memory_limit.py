@@ -10,11 +10,12 @@ from convlab.planner.planning import best_plan
 from convlab.planner.request.request import Request
 from convlab.views.interaction.controls import steps
 from convlab.views.interaction.explorer import Explorer
+from convlab.views.interaction.subject import Subject
 from convlab.views.panels.charts.gauges import figure, memory_gauge
 from convlab.views.panels.plans.race import Lane, race, race_legend, times
 from convlab.views.pictures.plans.curve import chart
 from convlab.views.scene import HALF_PAGE, Column, Picture, Row, Swatch, Text
-from convlab.views.widgets.planner._request import Given, GivenTarget, free_request, with_keywords
+from convlab.views.widgets.planner._request import GivenTarget, free_request, with_keywords
 
 EXHIBIT = 8, "Memory against cycles", "Lower the limit."
 
@@ -36,14 +37,18 @@ class MemoryLimit(Explorer[Plan]):
         super().__init__(limit=limit)
 
     def compute(self) -> Plan:
-        proportion = (self["limit"] + 0.5) / self._request.target.bytes_per_tile
+        return self._within(self["limit"])
+
+    def _within(self, limit: int) -> Plan:
+        proportion = min((limit + 0.5) / self._request.target.bytes_per_tile, 1)
         request = with_keywords(self._request, available_memory_proportion=proportion)
-        plan = self._plans[self["limit"]]
-        return Plan(replace(plan.scheme, request=request), plan.partition)
+        return Plan(
+            replace(self._plans[limit].scheme, request=request), self._plans[limit].partition
+        )
 
     def draw(self, value: Plan) -> Picture:
-        fastest, limit = self.frontier[-1], self["limit"]
-        lanes = [Lane("this limit", value, stands_out=True), Lane("no limit", fastest)]
+        fastest, limit = self._within(max(self._plans)), self["limit"]
+        lanes = [Lane("this limit", value, stands_out=True), Lane("whole tile", fastest)]
         choices = report.choices(value)
         memory = Column(
             memory_gauge("Temporary bytes", value.buffers, value.target.bytes_per_tile, limit),
@@ -57,14 +62,14 @@ class MemoryLimit(Explorer[Plan]):
             figure(times(value, fastest), "the fastest plan's cycles"),
             figure(f"{value.temp_bytes / fastest.temp_bytes:.0%}", "of its memory"),
             figure(f"{value.partition.steps:,}", f"serial step{'s' * (value.partition.steps > 1)}"),
-            figure(value.method, "method")
-            if value.fits
-            else figure("nothing fits", "this is the smallest plan", "error"),
+            figure(value.method, "method"),
         ]
+        if not value.fits:
+            entries = [figure("Nothing fits", "this is the smallest plan", "error")]
         return Picture(
             "The best plan under a memory limit",
             Row(*(Column(entry, width=165) for entry in entries), gap=36),
-            Row(chart(replace(self.frontier, plan=value), 378, 210, limit), memory, gap=22),
+            Row(chart(replace(self.frontier, plan=value), 378, 180, limit), memory, gap=22),
             race(lanes, fastest),
             legend={
                 "framed: this plan": Swatch("ink", 0),
@@ -77,7 +82,7 @@ class MemoryLimit(Explorer[Plan]):
         )
 
 
-def memory_limit(layer: Given = None, target: GivenTarget = None) -> MemoryLimit:
+def memory_limit(layer: Subject = None, target: GivenTarget = None) -> MemoryLimit:
     """Trade memory for cycles, for parameters or for the layer of a plan.
 
     `value` is the best plan under the limit, and `frontier` holds the plans on the curve.

@@ -8,10 +8,11 @@ from convlab.planner.request.request import Request
 from convlab.planner.search.search import Goal, Search
 from convlab.views.interaction.controls import choice, steps
 from convlab.views.interaction.explorer import Explorer
+from convlab.views.interaction.subject import Subject
 from convlab.views.panels.plans import waste
 from convlab.views.panels.plans.race import Lane, race, race_legend
 from convlab.views.scene import Column, Picture, Row, Text, small
-from convlab.views.widgets.planner._request import Given, GivenTarget, free_request, with_keywords
+from convlab.views.widgets.planner._request import GivenTarget, free_request, with_keywords
 
 EXHIBIT = 7, "Methods", "Change the layer until another method wins."
 CARD_WIDTH = 168
@@ -68,7 +69,9 @@ class Methods(Explorer[Plan]):
 
     def draw(self, value: Plan) -> Picture:
         lanes = [
-            lane._replace(remark="fastest", stands_out=True) if lane.plan is value else lane
+            lane._replace(remark="fastest", stands_out=True)
+            if lane.plan is value and value.fits
+            else lane
             for lane in self._lanes
         ]
         among = "" if all(plan.fits for plan in self.plans.values()) else ", of those that fit"
@@ -103,7 +106,7 @@ def _card(lane: Lane) -> Column:
     return Column(heading, body, gap=2, width=CARD_WIDTH, height=190)
 
 
-def methods(layer: Given = None, target: GivenTarget = None) -> Methods:
+def methods(layer: Subject = None, target: GivenTarget = None) -> Methods:
     """The best plan by each method, for parameters or for the layer of a plan.
 
     `value` is the fastest of them, and `plans` holds them all by the method's name.

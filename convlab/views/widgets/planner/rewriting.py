@@ -13,18 +13,13 @@ from convlab.planner.request.request import Request
 from convlab.planner.schedule.scheme import Form
 from convlab.views.interaction.controls import steps, toggle
 from convlab.views.interaction.explorer import Explorer
+from convlab.views.interaction.subject import Subject, without_data
 from convlab.views.panels.plans import waste
 from convlab.views.panels.plans.before_and_after import before_and_after
 from convlab.views.panels.plans.race import Lane, race, race_legend
+from convlab.views.panels.tensors.strips import axis_names
 from convlab.views.scene import Column, Picture, Text
-from convlab.views.widgets.planner._request import (
-    Given,
-    GivenTarget,
-    dim_names,
-    free_request,
-    planned,
-    without_data,
-)
+from convlab.views.widgets.planner._request import GivenTarget, free_request, planned
 
 EXHIBIT = 7, "Rewrites", "Rewrite the layer, and watch the waste."
 FACTORS = (1, 2, 4, 8, 16)
@@ -37,7 +32,7 @@ class Rewriting(Explorer[Plan]):
         self._request, self._best = request, best_plan(request)
         self._plain = self._on_amp(False, [], [], 1)
         problem = Form.of(request).problem
-        names = dim_names(len(problem.axes))
+        names = axis_names(len(problem.axes))
         self._dims = [dim for dim, axis in enumerate(problem.axes) if max(x.size for x in axis) > 1]
         controls: dict[str, widgets.Widget] = {
             "swap": toggle("swap operands", start.get("swapOperands", False))
@@ -99,11 +94,16 @@ class Rewriting(Explorer[Plan]):
     def _verdict(self, plan: Plan) -> str:
         if plan.rewrites == self._plain.rewrites:
             return "Nothing is rewritten yet."
-        tie = " No plan is faster." if plan.fits and plan.cycles == self._best.cycles else ""
+        if not (plan.fits and self._plain.fits):
+            before, after = (
+                "fits" if each.fits else "does not fit" for each in (self._plain, plan)
+            )
+            return f"Before the rewrites it {before}, and after them it {after}."
+        tie = " No plan is faster." if plan.cycles == self._best.cycles else ""
         return f"After the rewrites it is {Difference(self._plain, plan).summary()}.{tie}"
 
 
-def rewriting(layer: Given = None, target: GivenTarget = None) -> Rewriting:
+def rewriting(layer: Subject = None, target: GivenTarget = None) -> Rewriting:
     """AMP with the rewrites of your choice, against AMP with none. `value` is your plan.
 
     `layer` is parameters, or a plan whose rewrites to start from.

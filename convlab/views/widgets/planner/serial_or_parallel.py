@@ -1,14 +1,14 @@
 """The same convolutions one after another and side by side, on one scale."""
 
-import warnings
-from functools import cache
+from collections.abc import Callable
+from typing import Any
 
-from convlab._support.errors import ConvLabWarning
 from convlab.conv.params import ConvParams
 from convlab.planner.multi.planning import MultiPlan, plan_multi
 from convlab.planner.target import Target
 from convlab.views.interaction.controls import steps
 from convlab.views.interaction.gradual import Gradual
+from convlab.views.interaction.subject import quietly
 from convlab.views.panels.charts.gauges import Banner
 from convlab.views.panels.plans import multi_parts
 from convlab.views.scene import Chart, Column, Picture, Text
@@ -20,7 +20,7 @@ EXHIBIT = 10, "Serial or parallel", "When do layers gain by sharing a chip?"
 class SerialOrParallel(Gradual[MultiPlan]):
     def __init__(self, layers: list[ConvParams], target: Target) -> None:
         self._layers, self._target = layers, target
-        self._plan, self._size = cache(self._planned), (0, 0)
+        self._plans: dict[tuple, MultiPlan] = {}
         counts = sorted({32, 64, 128, 256, 512, 1472, target.tiles})
         super().__init__(
             tiles=steps("tiles", target.tiles, {f"{count:,}": count for count in counts}),
@@ -30,19 +30,23 @@ class SerialOrParallel(Gradual[MultiPlan]):
         )
 
     def compute(self) -> MultiPlan:
-        size = self["tiles"], self["batch"]
+        self.serial = self._plan(self._nothing_yet, plan_type="serial")
         options = {name: self[name] for name in ("cycle_back_off", "per_conv_reserved_tiles")}
-        is_new = self._size != size
-        self._size, self.serial = size, self._plan(*size, plan_type="serial")
-        if is_new:
-            self.meanwhile(self._serial_alone)
-        self.parallel = self._plan(*size, **options)
-        return min(self.serial, self.parallel, key=lambda plan: plan.cycles)
+        self.parallel = self._plan(self._serial_alone, **options)
+        return min(self.serial, self.parallel, key=lambda plan: (not plan.fits, plan.cycles))
 
-    def _planned(self, tiles: int, batch: int, **options: object) -> MultiPlan:
-        layers = [layer.replace(batch=layer.batch * batch) for layer in self._layers]
-        with warnings.catch_warnings(action="ignore", category=ConvLabWarning):  # it is drawn
-            return plan_multi(layers, self._target.replace(tiles=tiles), None, "forward", **options)
+    def _plan(self, so_far: Callable[[], Picture], **options: Any) -> MultiPlan:
+        tiles, batch = self["tiles"], self["batch"]
+        if (key := (tiles, batch, *options.values())) not in self._plans:
+            self.meanwhile(so_far, at_once=True)
+            layers = [layer.replace(batch=layer.batch * batch) for layer in self._layers]
+            with quietly():
+                self._plans[key] = plan_multi(layers, self._target.replace(tiles=tiles), **options)
+        return self._plans[key]
+
+    def _nothing_yet(self) -> Picture:
+        words = Text("Serial: planning…", bold=True)
+        return Picture("Planning", Column(words, height=self.picture.lay_out().height - 16))
 
     def _serial_alone(self) -> Picture:
         chart = _schedule("Serial", self.serial, self.serial.cycles)
@@ -79,6 +83,10 @@ class SerialOrParallel(Gradual[MultiPlan]):
     def _verdict(self, faster: MultiPlan, longest: int) -> str:
         if self.parallel.fallback:
             return ""
+        if not (self.serial.fits and self.parallel.fits):
+            return (
+                f"Only the {faster.plan_type} plan fits." if faster.fits else "Neither plan fits."
+            )
         if faster.cycles == longest:
             return "The two take equally long here."
         return (
@@ -87,8 +95,8 @@ class SerialOrParallel(Gradual[MultiPlan]):
 
 
 def _schedule(name: str, plan: MultiPlan, longest: int) -> Chart:
-    title = f"{name}: an estimated {plan.cycles:,} cycles"
-    return multi_parts.schedule(plan, title, name=name.lower(), longest=longest, height=150)
+    title = f"{name}: an estimated {plan.cycles:,} cycles" if plan.fits else f"{name}: does not fit"
+    return multi_parts.schedule(plan, title, name=name.lower(), longest=longest, height=130)
 
 
 def serial_or_parallel(

@@ -1,8 +1,6 @@
 """Share the tiles among several convolutions by hand, against the planner."""
 
-import warnings
-
-from convlab._support.errors import ConvLabError, ConvLabWarning
+from convlab._support.errors import ConvLabError
 from convlab.conv.params import ConvParams
 from convlab.planner.multi.by_hand import plan_on_shares
 from convlab.planner.multi.planning import MultiPlan, plan_multi
@@ -10,6 +8,7 @@ from convlab.planner.multi.shares import tile_pair_shares
 from convlab.planner.target import Target
 from convlab.views.interaction.controls import slider
 from convlab.views.interaction.explorer import Explorer
+from convlab.views.interaction.subject import quietly
 from convlab.views.panels.charts.gauges import figure, figures
 from convlab.views.panels.plans import multi_parts
 from convlab.views.scene import Picture
@@ -29,7 +28,7 @@ class ShareTiles(Explorer[MultiPlan]):
                 f"{target.tiles} tiles; give it at least {2 * len(layers)}"
             )
         self._largest = max(range(len(layers)), key=lambda number: layers[number].macs)
-        with warnings.catch_warnings(action="ignore", category=ConvLabWarning):
+        with quietly():
             self.serial = plan_multi(layers, target, plan_type="serial")
             self.planned = plan_multi(layers, target)
         sliders = {
@@ -54,22 +53,20 @@ class ShareTiles(Explorer[MultiPlan]):
         return plan
 
     def draw(self, value: MultiPlan) -> Picture:
-        rivals = {"the planner's shares": self.planned.cycles, "in series": self.serial.cycles}
-        if self.planned.fallback:
-            del rivals["the planner's shares"]
-        best = min(rivals.values())
-        chart = multi_parts.schedule(
-            value, "", longest=max(rivals.values()), markers=[(best, "the time to beat")]
-        )
-        is_ahead = value.cycles < best and value.fits
+        named = {"the planner's shares": self.planned, "in series": self.serial}
+        rivals = {
+            name: plan.cycles for name, plan in named.items() if plan.fits and not plan.fallback
+        }
+        markers = [(min(rivals.values()), "the time to beat")] if rivals else []
+        longest = max(rivals.values(), default=0)
+        chart = multi_parts.schedule(value, "", longest=longest, height=150, markers=markers)
+        is_ahead = value.fits and all(value.cycles < cycles for cycles in rivals.values())
         slowest = max(range(len(value.plans)), key=lambda number: value.plans[number].cycles)
         picture = Picture(
             f"{len(self._layers)} convolutions on shares of {self._target.tiles:,} tiles",
             figures(
-                figure(
-                    f"{value.cycles:,} cycles",
-                    "estimated, on your shares",
-                    "output" if is_ahead else "ink",
+                multi_parts.time_taken(
+                    value, "estimated, on your shares", "output" if is_ahead else "ink"
                 ),
                 *(figure(f"{cycles:,}", name, "muted") for name, cycles in rivals.items()),
             ),

@@ -1,10 +1,9 @@
 """One number, bit by bit, in each format that tiles store."""
 
-from math import isfinite, log2
+from math import copysign, frexp, isfinite, isnan, log2, nan
 from typing import Any
 
 import ipywidgets
-import ml_dtypes
 import numpy as np
 
 from convlab._support.errors import ConvLabError
@@ -15,12 +14,7 @@ from convlab.views.scene import Chart, Grid, Patch, Picture, Row, Scale, Swatch,
 from convlab.views.widgets.precision._precision import amount, finite_numbers, percent, power
 
 EXHIBIT = 9, "Number formats", "See what each format makes of one number."
-DTYPES: dict[str, Any] = {
-    "float": np.float32,
-    "half": np.float16,
-    "F143": ml_dtypes.float8_e4m3fnuz,
-    "F152": ml_dtypes.float8_e5m2fnuz,
-}
+BITS = {"float": 32, "half": 16, "F143": 8, "F152": 8}
 FIELDS = {"sign": "muted", "exponent": "accent", "fraction": "series0"}
 NORMAL, SUBNORMAL = ("series6", 0.7), ("series6", 0.2)
 POINT = 9  # the column at which every format's fraction starts, so that like bits line up
@@ -40,14 +34,13 @@ class NumberFormats(Explorer[dict[str, float]]):
     def compute(self) -> dict[str, float]:
         if not isfinite(self._exact):
             raise ConvLabError(f"the number is {amount(self._exact)}; type a finite one")
-        return {name: float(FORMATS[name].round(self._exact)) for name in DTYPES}
+        return {name: float(FORMATS[name].round(self._exact)) for name in BITS}
 
     def select(self, grid: str, rows: range, columns: range) -> None:
-        name = list(DTYPES)[rows.start]
+        name = list(BITS)[rows.start]
         places = _columns(name)
         flips = sum(1 << (places[-1] - column) for column in columns if column in places)
-        code = np.array(_code(name, self.value[name]) ^ flips, f"u{len(places) // 8}")
-        if isfinite(flipped := float(code.view(DTYPES[name]))):
+        if isfinite(flipped := _number(name, _code(name, self.value[name]) ^ flips)):
             self.set(number=flipped, doublings=0)
 
     def draw(self, value: dict[str, float]) -> Picture:
@@ -73,11 +66,27 @@ def _verdict(stored: float, exact: float) -> str:
 
 def _columns(name: str) -> range:
     stop = POINT + FORMATS[name].fraction_bits
-    return range(stop - 8 * np.dtype(DTYPES[name]).itemsize, stop)
+    return range(stop - BITS[name], stop)
 
 
 def _code(name: str, stored: float) -> int:
-    return int(np.array(stored, DTYPES[name]).view(f"u{len(_columns(name)) // 8}"))
+    """The bits of a stored number: its sign, then how many of the format's values lie below it."""
+    form, sign = FORMATS[name], 1 << BITS[name] - 1
+    if isnan(stored):  # FP8 gives NaN the pattern that would have been −0
+        return sign
+    size = abs(stored) if isfinite(stored) else 2.0 ** frexp(form.largest)[1]
+    doublings = max(frexp(size)[1] - 1 - form.lowest_exponent, 0) if size else 0
+    below = (doublings << form.fraction_bits) + int(size / form.smallest / 2**doublings)
+    return below + sign * (copysign(1, stored) < 0)
+
+
+def _number(name: str, code: int) -> float:
+    """The reverse of `_code`, with NaN for any pattern that is no finite number."""
+    form, (is_negative, below) = FORMATS[name], divmod(code, 1 << BITS[name] - 1)
+    doublings = max((below >> form.fraction_bits) - 1, 0)
+    size = (below - (doublings << form.fraction_bits)) * form.smallest * 2.0**doublings
+    is_special = size > form.largest or (form.is_quarter and is_negative and not size)
+    return nan if is_special else -size if is_negative else size
 
 
 def _bits(value: dict[str, float]) -> Grid:
@@ -123,14 +132,14 @@ def _meaning(name: str, field: str, exponent: int, column: int, stored: float) -
 
 
 def _limits() -> Table:
-    forms = (FORMATS[name] for name in DTYPES)
+    forms = (FORMATS[name] for name in BITS)
     rows = [[amount(form.largest, 5), percent(form.roundoff)] for form in forms]
     return Table(["largest", "worst error"], rows)
 
 
 def _ranges(exact: float) -> Chart:
     patches = []
-    for row, name in enumerate(DTYPES):
+    for row, name in enumerate(BITS):
         form, up = FORMATS[name], (row + 0.12, row + 0.88)
         least, normal, most = log2(form.smallest), form.lowest_exponent, log2(form.largest)
         note = (
@@ -143,7 +152,7 @@ def _ranges(exact: float) -> Chart:
         patches.append(Patch((normal, most), up, *NORMAL, note))
     ticks: dict[float, str] = {log2(10.0**n): power(10, n) if n else "1" for n in range(-8, 9, 2)}
     markers = [(log2(abs(exact)) if exact else -REACH, amount(abs(exact), 4))]
-    scales = Scale(-REACH, REACH, ticks), categories(list(DTYPES))
+    scales = Scale(-REACH, REACH, ticks), categories(list(BITS))
     return Chart("range", *scales, 590, 92, patches=patches, left=47, markers=markers)
 
 

@@ -1,6 +1,5 @@
 """The error of one layer on simulated tiles, against its formats, its split and its rounding."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.errors import ConvLabError, ConvLabWarning
+from convlab._support.errors import ConvLabError
 from convlab._support.wording import counted
 from convlab.conv import reference
 from convlab.conv.frameworks import matmul
@@ -18,10 +17,10 @@ from convlab.conv.params import ConvParams
 from convlab.planner.plan import Plan
 from convlab.planner.planning import plan
 from convlab.planner.target import Target
-from convlab.simulator.run import Run, simulate
+from convlab.simulator.run import Run
 from convlab.views.interaction.controls import choice, steps
 from convlab.views.interaction.gradual import Gradual
-from convlab.views.interaction.subject import Subject, params_of
+from convlab.views.interaction.subject import Subject, params_of, quiet_run, quietly
 from convlab.views.scene import Chart, Column, Picture, Row, Scale, Series, Table, Text, ratios
 from convlab.views.widgets.precision._precision import COLOURS, ROUNDINGS, percent, relative_error
 
@@ -89,13 +88,11 @@ class RoundingError(Gradual[Run]):
 
     def _run(self, name: str, split: int, data: str, rounding: str) -> Run:
         stored = RECIPES[name].operands
-        with warnings.catch_warnings(action="ignore", category=ConvLabWarning):
-            return simulate(
-                self._plans[name, split],
-                *self._data[data],
-                formats=None if stored == "half" else (stored, stored),
-                stochastic_seed=0 if rounding == "stochastic" else None,
-            )
+        formats = None if stored == "half" else (stored, stored)
+        seed = 0 if rounding == "stochastic" else None
+        return quiet_run(
+            self._plans[name, split], *self._data[data], formats=formats, stochastic_seed=seed
+        )
 
     def _measure(self, name: str, split: int, data: str, rounding: str) -> Error:
         run = self._run(name, split, data, rounding)
@@ -157,8 +154,7 @@ def _plans(params: ConvParams) -> dict[tuple[str, int], Plan]:
         kind = "half" if recipe.operands == "half" else "quarter"
         layer = params.replace(input_type=kind, output_type="half")
         for split in SPLITS:
-            quietly = warnings.catch_warnings(action="ignore", category=ConvLabWarning)
-            with quietly, suppress(ConvLabError):
+            with quietly(), suppress(ConvLabError):
                 plans[name, split] = plan(
                     layer, TARGET, partials_type=recipe.sums, in_channel_split=split, **pinned
                 )
@@ -196,7 +192,7 @@ def rounding_error(
     The default layer adds up 8,192 products for each output. `value` is the chosen run, and
     `errors` maps (operands, split) to the error against float64, as a share of the output.
     """
-    params = matmul(8, 8192, 8) if layer is None else params_of(layer)
+    params = params_of(layer, matmul(8, 8192, 8))
     if not 0 < params.macs <= MOST_MACS:
         raise ConvLabError(
             f"the layer has {params.macs:,} MACs, and this widget takes from 1 to {MOST_MACS:,}; "

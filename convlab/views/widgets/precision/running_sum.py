@@ -42,16 +42,22 @@ class RunningSum(Explorer[float]):
     def compute(self) -> float:
         self.terms = self._given * self["factor"]
         generator = np.random.default_rng(0) if self["rounding"] == "stochastic" else None
-        self._own = _sums_in_pieces(self.terms, self["pieces"], FORMATS[self["format"]], generator)
+        form = FORMATS[self["format"]]
+        self._own = _sums_in_pieces(self.terms, self["pieces"], form, generator)
         with np.errstate(invalid="ignore"):
             earlier = np.cumsum(np.r_[0, self._own[:-1, -1]])
-            self.totals = (earlier[:, None] + self._own).ravel()[: len(self.terms)]
+            self.totals = form.round((earlier[:, None] + self._own).ravel()[: len(self.terms)])
+        if len(broken := np.flatnonzero(~np.isfinite(self.totals))):
+            self.totals[broken[0] :] = self.totals[broken[0]]
         return float(self.totals[-1])
 
     def draw(self, value: float) -> Picture:
         name, exact = self["format"], np.cumsum(self.terms)
-        lost = (np.diff(self.totals[np.isfinite(self.totals)], prepend=0) == 0).nonzero()[0]
-        lost = lost[self.terms[lost] != 0]
+        is_unchanged = (
+            np.diff(np.nan_to_num(self._own, posinf=0, neginf=0), prepend=0).ravel()[: len(exact)]
+            == 0
+        )
+        lost = np.flatnonzero(is_unchanged & np.isfinite(self.totals) & (self.terms != 0))
         error = relative_error(value, exact[-1])
         headline = figures(
             figure(amount(value), f"the sum in {name}", "ink" if error < NOTICEABLE else "error"),
@@ -87,7 +93,7 @@ class RunningSum(Explorer[float]):
         if error >= NOTICEABLE:
             return f"No term is lost, but each sum is rounded to {form.name}, and that adds up."
         if self["pieces"] > 1:
-            return f"No term is lost. Each piece is summed in {form.name}, and the pieces exactly."
+            return f"No term is lost. The pieces are added exactly, and then stored in {form.name}."
         return "No term is lost."
 
 
