@@ -159,3 +159,9 @@ def test_a_bad_attribute_names_its_node(folder, attributes, message):
     conv = node("Conv", ["x", "w"], ["y"], name="stem", **attributes)
     with pytest.raises(cl.ConvLabError, match=f"Conv 'stem': .*{message}"):
         read(model([conv], {"x": (1, 3, 8, 8)}, {"w": whole_numbers(4, 3, 3, 3)}), folder)
+
+
+def test_no_memory_in_a_popart_model_asks_for_the_least(tmp_path):
+    conv = node("Conv", ["x", "w"], ["y"], **{"__available_memory": 0.0})
+    built = model([conv], {"x": (1, 4, 8)}, {"w": whole_numbers(4, 4, 3)})
+    assert read(built, tmp_path)[0].options == {"availableMemoryProportion": "least"}

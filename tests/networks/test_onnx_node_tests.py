@@ -12,7 +12,7 @@ from onnx.backend.test.case import node as cases
 
 import convlab as cl
 from convlab.networks.reading.onnx.quantised import SIGNATURES
-from convlab.networks.running.operators import OPERATORS, WRITTEN_OUT
+from convlab.networks.running.operators.table import OPERATORS, WRITTEN_OUT
 
 TINY = cl.Target.named("mk2", tiles=5)
 HANDLED = {

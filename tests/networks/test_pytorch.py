@@ -54,3 +54,79 @@ def test_refusals():
         cl.read_network(Mixed())
     with pytest.raises(cl.ConvLabError, match="fails on this example"):
         cl.read_network(Mixed(), torch.ones(1, 5, 12, 12))
+    with pytest.raises(cl.ConvLabError, match="fails on this example.*expected 4D"):
+        cl.read_network(Mixed(), torch.ones(3, 12, 12))
+
+
+class Calls(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.w = function, nn.Parameter(torch.arange(12.0).reshape(4, 3))
+
+    def forward(self, x):
+        return self.function(x, self.w)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: torch.matmul(input=x, other=w),
+        lambda x, w: torch.matmul(x=x, other=w),
+        lambda x, w: torch.linalg.matmul(x, w),
+        lambda x, w: torch.ops.aten.mm(x, mat2=w),
+        lambda x, w: torch.ops.aten.matmul.default(self=x, other=w),
+        lambda x, w: w.__rmatmul__(x),
+        lambda x, w: torch.addmm(input=w[0], mat1=x, mat2=w, beta=2, alpha=3),
+        lambda x, w: torch.baddbmm(w[0] * 0, x[None], w[None]),
+        lambda x, w: nn.functional.linear(input=x, weight=w.T, bias=w[0]),
+        lambda x, w: torch.convolution(
+            x[..., None], w.T[..., None], w[0], [1], [0], [1], False, [0], 1
+        ),
+        lambda x, w: torch.convolution(
+            x[..., None], w[..., None], None, [1], [0], [1], True, [0], 1
+        ),
+    ],
+)
+def test_every_spelling_of_a_product_is_found(function):
+    module, x = Calls(function), torch.arange(8.0).reshape(2, 4)
+    [layer] = cl.read_network(module, x)
+    y = cl.reference.forward(layer.params, x[..., None].numpy(), layer.weights, layer.bias)
+    assert y.ravel().tolist() == module(x).ravel().tolist()
+
+
+def test_layers_under_autocast_are_half():
+    with torch.autocast("cpu", torch.float16):
+        network = cl.read_network(Mixed(), torch.ones(1, 3, 12, 12))
+    assert {layer.params.input_type for layer in network} == {"half"}
+
+
+def test_an_exported_module_is_read_as_its_original_is():
+    module, x = Mixed(), torch.ones(1, 3, 12, 12)
+    exported = torch.export.export(module, (x,)).module()
+    network, original = cl.read_network(exported, x), cl.read_network(module, x)
+    assert [layer.params for layer in network] == [layer.params for layer in original]
+    assert [layer.name for layer in network[:2]] == ["body.0", "body.0#2"]
+    assert module.body[1].num_batches_tracked == 0 and not module.body[1].running_mean.any()
+
+
+class TwoInputs(Mixed):
+    def forward(self, mask, x):
+        return super().forward(x) * mask, x.mean()
+
+
+@pytest.mark.parametrize("exporter", ["dynamo", "TorchScript"])
+def test_a_module_runs_on_tiles_and_is_left_as_it_was(exporter, monkeypatch):
+    if exporter == "dynamo":
+        pytest.importorskip("onnxscript")
+    else:
+        monkeypatch.setattr("convlab.networks.running.exporting.find_spec", lambda name: None)
+    torch.manual_seed(0)
+    module, chip = TwoInputs(), cl.Target.named("mk2", tiles=4)
+    x, mask = torch.randn(1, 3, 12, 12), torch.randn(4, 4)
+    run = cl.run_network(module, {"x": x.double().numpy(), "mask": mask}, chip)
+    assert module.training and module.body[1].num_batches_tracked == 0
+    assert "body.0" in run.nodes[0].name
+    for got, wanted in zip(run.outputs, module.eval()(mask, x), strict=True):
+        np.testing.assert_allclose(got, wanted.detach(), rtol=1e-4, atol=1e-5)
+    with pytest.raises(cl.ConvLabError, match="fails on these inputs"):
+        cl.run_network(module, x, chip)

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlab._support.errors import ConvLabError
+from convlab.conv.formats import TENSOR_TYPES, type_name
 from convlab.conv.frameworks import convolution, matmul, transposed_convolution
 from convlab.conv.operations import Array
 from convlab.conv.params import ConvParams, Shape
 from convlab.networks.network import Layer
-
-TYPES = {"float32": "float", "float16": "half"}
 
 
 class Operand(NamedTuple):
@@ -25,8 +24,8 @@ class Operand(NamedTuple):
 
 
 def nearest_type(dtype: str, notes: list[str]) -> str:
-    if dtype in TYPES:
-        return TYPES[dtype]
+    if type_name(dtype) in TENSOR_TYPES:
+        return type_name(dtype)
     nearest = "half" if dtype == "bfloat16" or dtype.startswith("float8") else "float"
     notes.append(f"Layers of {dtype} are read as {nearest}.")
     return nearest

@@ -1,6 +1,6 @@
 """Run a whole ONNX graph on tiles. Start at `run.py`.
 
-`graph.py` checks every node and puts them in order, and `runner.py` runs them one by one. For each
-operator, `operators.py` names its kind and its arithmetic, and `costs.py` has a price for each
-kind. Convolutions and matrix products go through `products.py` to the simulator.
+`graph.py` checks every node, and `runner.py` runs them one by one, while `ledger.py` keeps account
+of memory. `operators/` says what each operator computes, and `costs.py` has a price for each kind.
+Convolutions and matrix products go through `products.py` and `layers.py` to the simulator.
 """

@@ -12,15 +12,16 @@ import numpy as np
 
 from convlab.conv.operations import Array
 from convlab.conv.params import Shape
-from convlab.networks.running import arithmetic
 from convlab.networks.running.graph import Instruction
-from convlab.networks.running.operators import BY_CHANNEL
+from convlab.networks.running.operators import arithmetic
+from convlab.networks.running.operators.table import BY_CHANNEL
 from convlab.planner.cost import prices
+from convlab.planner.plan import Plan
 from convlab.planner.schedule.steps import Step
 from convlab.planner.target import Target
 from convlab.simulator.fast import traffic
 from convlab.simulator.layouts.layout import Layout, even_shares
-from convlab.simulator.trace import Event
+from convlab.simulator.trace import Event, Trace, per_tile
 
 FIGURE_BYTES = 4  # partial results of a row are floats, whatever the tensor's type
 
@@ -43,15 +44,12 @@ class Bill:
 
     target: Target
     events: list[Event] = field(default_factory=list)
+    plans: list[Plan] = field(default_factory=list)
     element_operations: int = 0
     buffers: dict[str, Any] = field(default_factory=dict)  # these stay until the node is done
 
     def spread(self, tiles: Array, grouping: Any = None) -> Spread:
         return Spread(Layout.lazy(tiles.shape, lambda: tiles, grouping), self.count(tiles))
-
-    def evenly(self, shape: Shape) -> Spread:
-        tiles = self.target.tiles
-        return Spread(Layout.linear(shape, tiles), even_shares(prod(shape), tiles))
 
     def count(self, tiles: Array) -> Array:
         return traffic.count(tiles, self.target.tiles)
@@ -71,6 +69,12 @@ class Bill:
     def copy(self, elements: Array) -> None:
         self.record(Step("copy", "compute", "rearrange"), prices.rearrange(self.target, elements))
 
+    def include(self, trace: Trace, more: dict[str, Array]) -> None:
+        """The steps of a simulated layer, during which the tiles hold some `more` buffers."""
+        for event in trace.events:
+            sizes = per_tile(list(event.buffers.values()), self.target.tiles)
+            self.events.append(event._replace(buffers=dict(zip(event.buffers, sizes)) | more))
+
     def record(self, step: Step, cycles: Any, sent: Any = 0, received: Any = 0) -> None:
         if cycles.any():
             self.events.append(Event(step, None, cycles, sent, received, dict(self.buffers)))
@@ -88,7 +92,7 @@ def elementwise(bill: Bill, job: Assignment) -> list[Spread]:
     """The result lies as the first operand of its size does, and the others come to it."""
     shape = job.shapes[0]
     whole = [each for each in job.operands if prod(each.layout.shape) == prod(shape)]
-    result = reshaped(whole[0], shape) if whole else bill.evenly(shape)
+    result = reshaped(whole[0], shape) if whole else evenly(shape, bill.target.tiles)
     fetch(bill, job.operands, result, job.each.node.op_type in BY_CHANNEL)
     passes = job.each.operator.effort * max(len(job.operands) - 1, 1)
     bill.work("elementwise", result.counts * (passes + _coding_passes(job)), job.size)
@@ -107,7 +111,7 @@ def normalisation(bill: Bill, job: Assignment) -> list[Spread]:
         owners, gathered = _reduce(bill, job, 1)
         bill.exchange("figures", gathered.received, gathered.sent, "reduce")
     others = (
-        bill.spread(np.resize(owners, shape)) if prod(shape) else bill.evenly(shape)
+        bill.spread(np.resize(owners, shape)) if prod(shape) else evenly(shape, bill.target.tiles)
         for shape in job.shapes[1:]
     )
     return [*elementwise(bill, job), *others]
@@ -147,7 +151,7 @@ def shuffle(bill: Bill, job: Assignment) -> list[Spread]:
 
 def gather(bill: Bill, job: Assignment) -> list[Spread]:
     """The result is spread evenly, and each element is sent to its place."""
-    [sources], result = _sources(job), bill.evenly(job.shapes[0])
+    [sources], result = _sources(job), evenly(job.shapes[0], bill.target.tiles)
     moved = traffic.rearrangement(
         sources.ravel() - 1, result.layout.tiles.ravel(), bill.target.tiles
     )
@@ -162,10 +166,20 @@ KINDS: dict[str, Callable[[Bill, Assignment], list[Spread]]] = {
 }
 
 
+def evenly(shape: Shape, tiles: int) -> Spread:
+    return Spread(Layout.linear(shape, tiles), even_shares(prod(shape), tiles))
+
+
 def reshaped(spread: Spread, shape: Shape) -> Spread:
     if spread.layout.shape == shape:
         return spread
     return spread._replace(layout=Layout.lazy(shape, lambda: spread.layout.tiles.reshape(shape)))
+
+
+def rearranged(spread: Spread, shape: Shape, arrange: Callable[[Array], Array]) -> Spread:
+    """The same elements on the same tiles, with the axes in another order."""
+    layout = Layout.lazy(shape, lambda: arrange(spread.layout.tiles), spread.layout.grouping)
+    return spread._replace(layout=layout)
 
 
 def fetch(bill: Bill, operands: Sequence[Spread], result: Spread, by_channel: bool) -> None:
@@ -195,7 +209,9 @@ def _reduce(bill: Bill, job: Assignment, effort: int) -> tuple[Array, traffic.Tr
     source, rows = job.operands[0], _rows(job)
     if not rows.size:
         nothing = 0 * source.counts
-        return bill.evenly((len(rows),)).layout.tiles, traffic.Traffic(nothing, nothing)
+        return evenly((len(rows),), bill.target.tiles).layout.tiles, traffic.Traffic(
+            nothing, nothing
+        )
     # Rows that share their tiles take turns, so that no one tile combines them all.
     numbers = np.arange(len(rows))
     owners = rows[numbers, numbers * 7919 % rows.shape[1]]

@@ -20,8 +20,8 @@ from convlab.conv.operations import Array
 from convlab.networks.reading.onnx import tensors as known
 from convlab.networks.reading.onnx.layers import read_attributes
 from convlab.networks.reading.onnx.quantised import Unwrapped, result_type, unwrap
-from convlab.networks.running import windows
-from convlab.networks.running.operators import EARLIER, OPERATORS, WRITTEN_OUT, Operator
+from convlab.networks.running.operators import windows
+from convlab.networks.running.operators.table import EARLIER, OPERATORS, WRITTEN_OUT, Operator
 
 Values = dict[str, Array]
 WHOLE_TYPES = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")

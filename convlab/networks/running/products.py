@@ -1,10 +1,13 @@
 """Convolutions and matrix products, each as one `ConvParams` and a way to arrange its tensors."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
+import onnx
 
 from convlab._support.errors import ConvLabError
 from convlab.conv.operations import Array
@@ -13,8 +16,8 @@ from convlab.networks.network import Layer
 from convlab.networks.reading.onnx.layers import READERS, Node, read_attributes
 from convlab.networks.reading.onnx.tensors import operator
 from convlab.networks.reading.operators import Operand, product_shape
-from convlab.networks.running.arithmetic import by_channel
 from convlab.networks.running.graph import Instruction, Values
+from convlab.networks.running.operators.arithmetic import by_channel
 
 Arrangement = Callable[[Array], Array]  # serves for values, and for the numbers of their tiles
 EXACT_SUMS = 2**24  # float partials hold every whole number up to this
@@ -34,23 +37,32 @@ Convolve = Callable[[Multiplication, Array, Array], Array]
 def products(each: Instruction, values: Values, dtype: str) -> list[Multiplication]:
     """The node's layers, in the type `dtype`. Only a MultiConv has more than one."""
     node = each.node
-    shapes = [values[name].shape if name else None for name in node.input]
-    operands = [None if shape is None else Operand(shape, "float32") for shape in shapes]
-    layers = READERS[operator(node)](Node(each.name, operands, read_attributes(node), []))
+    shapes = tuple(values[name].shape if name else None for name in node.input)
     # There are no integer units. Half holds every code, and float partials their sums.
     types = (
         ("half", "float") if each.unwrapped.operands else (dtype, dtype.replace("quarter", "half"))
     )
-    found = []
-    for number, (layer, _) in enumerate(layers):
-        names = (*node.input[3 * number : 3 * number + 3], "")[:3]
-        params = layer.params.replace(input_type=types[0], output_type=types[1])
+    attributes, found = tuple(attribute.SerializeToString() for attribute in node.attribute), []
+    for number, layer in enumerate(_layers(operator(node), attributes, shapes, types)):
+        names, params = (*node.input[3 * number : 3 * number + 3], "")[:3], layer.params
         if node.op_type in ("MatMul", "Gemm"):
             ways = _as_matrices(each, values[names[0]].shape, values[names[1]].shape)
         else:
             ways = _as_convolution(params.weights_shape, node.op_type == "ConvTranspose")
-        found.append(Multiplication(Layer(layer.name, params, options=layer.options), names, *ways))
+        found.append(Multiplication(layer, names, *ways))
     return found
+
+
+@lru_cache(maxsize=1024)  # networks repeat their layers
+def _layers(
+    name: str, attributes: tuple[bytes, ...], shapes: tuple, types: tuple[str, str]
+) -> list[Layer]:
+    node = onnx.NodeProto(attribute=map(onnx.AttributeProto.FromString, attributes))
+    operands = [None if shape is None else Operand(shape, "float32") for shape in shapes]
+    return [
+        replace(layer, params=layer.params.replace(input_type=types[0], output_type=types[1]))
+        for layer, _ in READERS[name](Node(name, operands, read_attributes(node), []))
+    ]
 
 
 def multiply(

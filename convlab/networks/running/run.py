@@ -60,6 +60,10 @@ class NetworkRun(Drawable):
         return sum(node.cycles for node in self.nodes)
 
     @property
+    def milliseconds(self) -> float:
+        return self.cycles / self.target.clock_ghz / 1e6
+
+    @property
     def phases(self) -> dict[str, int]:
         names = dict.fromkeys(phase for node in self.nodes for phase in node.phases)
         return {name: sum(node.phases.get(name, 0) for node in self.nodes) for name in names}
@@ -128,14 +132,19 @@ class NetworkRun(Drawable):
         ]
         chrome_trace.save(path, spans, self.target, self.title)
 
-    def memory_summary(self) -> str:
-        node, room = self.fullest, self.target.bytes_per_tile
-        tile, needed = int(node.tile_bytes.argmax()), node.peak_bytes
+    def holdings(self, node: NodeRun) -> dict[str, int]:
+        """What the fullest tile holds during a node, in bytes."""
+        tile = node.tile_bytes.argmax()
         weights, resident = int(self.weight_bytes[tile]), int(node.trace.resident[tile])
+        rest = {"activations": resident - weights, "temporary": node.peak_bytes - resident}
+        return {"weights": weights, **rest}
+
+    def memory_summary(self) -> str:
+        node, room, needed = self.fullest, self.target.bytes_per_tile, self.peak_bytes
+        held = self.holdings(node)
         facts = (
-            f"during {node.name!r}, tile {tile} needs {needed:,} of its {room:,} bytes "
-            f"({weights:,} for weights, {resident - weights:,} for activations and "
-            f"{needed - resident:,} temporary)"
+            f"during {node.name!r}, tile {node.tile_bytes.argmax()} needs {needed:,} of its "
+            f"{room:,} bytes ({', '.join(f'{size:,} {what}' for what, size in held.items())})"
         )
         if self.fits:
             return f"It fits: at the fullest, {facts}."
@@ -146,12 +155,12 @@ class NetworkRun(Drawable):
                 f"The weights alone are {readable_bytes(all_weights)}, and the whole chip has "
                 f"{readable_bytes(chip)}; use more tiles or a narrower dtype"
             )
-        elif node.plans and resident <= room:
+        elif node.plans and needed - held["temporary"] <= room:
             remedy += ", or lower availableMemoryProportion"
         return f"It does not fit: {facts}, which is {needed - room:,} too many. {remedy}."
 
     def summary(self) -> str:
-        time = self.cycles / self.target.clock_ghz / 1e6
+        time = self.milliseconds
         totals = f"{counted(len(self.nodes), 'node')}: {self.cycles:,} cycles, or {time:.3g} ms."
         return " ".join([totals, self.memory_summary(), *self.notes, UNFITTED])
 
@@ -197,9 +206,7 @@ def run_network(
     arrays = by_name(inputs, list(graph.inputs))
     require_shapes(arrays, graph.inputs)
     given = {key: converted(key, array, graph.dtype(key)) for key, array in arrays.items()}
-    runner = Runner(
-        graph, target, settings.model_dump(by_alias=True, exclude_unset=True), dtype, dead
-    )
+    runner = Runner(graph, target, settings, dtype, dead)
     stored = {key: converted(key, x, runner.stored_type(x.dtype)) for key, x in given.items()}
     total = sum(not each.is_folded for each in graph.instructions)
     with tqdm(total=total, desc=name, unit="node", delay=2, leave=False, disable=is_quiet) as bar:
@@ -211,7 +218,7 @@ def run_network(
         values = graph.walk(stored, execute)
     if not runner.nodes:
         raise ConvLabError("this model only works out constants, so there is nothing to run")
-    nodes, weight_bytes = runner.finish(values)
+    nodes, weight_bytes = runner.finish(values), runner.ledger.weight_bytes()
     outputs = [values[output].astype(np.float64) for output in graph.outputs]
     notes = tuple(dict.fromkeys([*runner.notes, *_doubts(nodes, outputs)]))
     exact = partial(without_tiles, graph, given)

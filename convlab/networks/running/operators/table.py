@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from convlab.networks.reading.onnx.layers import READERS
-from convlab.networks.running import arithmetic, windows
+from convlab.networks.running.operators import arithmetic, windows
 
 EVERY = None
 

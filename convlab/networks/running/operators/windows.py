@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from convlab._support.errors import ConvLabError
+from convlab._support.limits import require_memory
 from convlab.conv.operations import Array
 
 Sizes = Sequence[int] | None
@@ -62,6 +63,7 @@ def average_pool(
             upper = total - lower
         # Rounding up may add a window that hangs over the end, but none that starts in the padding.
         last = size + upper - span + ceil_mode * (stride - 1)
+        require_memory("listing its windows", 32 * taps * (last + lower + stride) // stride)
         starts = np.arange(-lower, min(last, size - 1 if ceil_mode else last) + 1, stride)
         inputs = starts[:, None] + gap * np.arange(taps)
         is_real = (inputs >= 0) & (inputs < size)

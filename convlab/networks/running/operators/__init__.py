@@ -1,0 +1,1 @@
+"""What each operator computes. Start at `table.py`."""

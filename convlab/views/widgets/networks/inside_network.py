@@ -1,0 +1,135 @@
+"""Pick a node of a network's run, and see what it made and which tiles hold that."""
+
+from math import prod
+
+import numpy as np
+
+from convlab._support.validation import require
+from convlab._support.wording import counted
+from convlab.conv.operations import Array
+from convlab.networks.digits import digits
+from convlab.networks.running.nodes import NodeRun
+from convlab.networks.running.run import NetworkRun, run_network
+from convlab.planner.target import Target
+from convlab.views.interaction.controls import slider
+from convlab.views.interaction.explorer import Explorer
+from convlab.views.panels.charts.gauges import phase_legend
+from convlab.views.panels.chip import Chip, series, shades
+from convlab.views.panels.plans.network_rows import short_name
+from convlab.views.panels.plans.node_charts import NodeCharts
+from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Text
+
+EXHIBIT = 13, "Inside a network", "Step through the nodes, and watch the tensor move."
+SIDE, MOST_ROWS = 176, 28  # pixels, and cells
+SIGNS = {"above zero": Swatch("output", 0.7), "below zero": Swatch("kernel", 0.7)}
+
+
+class InsideNetwork(Explorer[NodeRun]):
+    def __init__(self, run: NetworkRun, node: int) -> None:
+        self.run, self._charts = run, NodeCharts(run)
+        super().__init__(
+            node=slider("node", node, 0, len(run.nodes) - 1),
+            sample=slider("sample", 0, 0, 0),
+            channel=slider("channel", 0, 0, 0),
+        )
+
+    def compute(self) -> NodeRun:
+        node = self.run.nodes[self["node"]]
+        samples, channels, *_ = _in_sheets(node.output.values).shape
+        self.controls["sample"].max = max(samples - 1, 0)
+        self.controls["channel"].max = max(channels - 1, 0)
+        return node
+
+    def select(self, grid: str, rows: range, columns: range) -> None:
+        self.set(node=self._charts.first_nodes[columns[0]])
+
+    def draw(self, value: NodeRun) -> Picture:
+        shape = " × ".join(map(str, value.output.shape)) or "one number"
+        facts = (
+            f"▼ {short_name(value.name)}: {value.operator} makes {shape} in an estimated "
+            f"{value.cycles:,} cycles{'' if value.plans else ' (unfitted)'}."
+        )
+        chip = Chip(self.run.target.tiles, width=300, height=SIDE)
+        picture = Picture(
+            facts,
+            self._charts.time(80, self["node"]),
+            Text(facts, 15, bold=True),
+            legend=phase_legend(self.run.phases) | SIGNS,
+            invitation="Click on a column to pick its node. Point at a value to find its tile.",
+        )
+        if value.output.values.size:
+            picture.parts.append(self._tensor(value, chip, picture))
+        return picture
+
+    def _tensor(self, node: NodeRun, chip: Chip, picture: Picture) -> Row:
+        whole = _in_sheets(node.output.values), _in_sheets(node.output.layout.tiles)
+        steps = [-(-size // MOST_ROWS) for size in whole[0].shape[2:]]
+        chosen = self["sample"], self["channel"], *(slice(None, None, step) for step in steps)
+        values, tiles = whole[0][chosen].astype(float), whole[1][chosen]
+        notes = [
+            f"Row {row * steps[0]}, column {column * steps[1]} is {values[row, column]:.4g}, on "
+            f"tile {tiles[row, column]}."
+            for row, column in np.ndindex(values.shape)
+        ]
+        looks = {
+            "notes": np.reshape(notes, values.shape),
+            "cell": min(SIDE // max(values.shape), 34),
+        }
+        is_finite = np.isfinite(values)
+        largest = np.abs(values).max(where=is_finite, initial=0)
+        activations = Grid(
+            "values",
+            values.shape,
+            np.where(is_finite, np.where(values < 0, "kernel", "output"), "error"),
+            strength=np.where(is_finite, 0.04 + 0.96 * np.abs(values) / (largest or 1), 1),
+            title=f"Values, up to {largest:.3g}" if max(steps) == 1 else "Values, thinned out",
+            **looks,
+        )
+        owners = Grid(
+            "owners",
+            values.shape,
+            series(tiles),
+            strength=0.55,
+            text=tiles,
+            title="The tile of each",
+            **looks,
+        )
+        for tile in np.unique(tiles):
+            shown = tiles == tile
+            picture.link([*activations.where(shown), *owners.where(shown), *chip.cells([tile])])
+        shares = chip.per_tile(node.output.layout.elements_per_tile())
+        is_dead = np.isin(np.arange(chip.tiles), self.run.dead_tiles)
+        tile_map = chip.grid(
+            f"The whole tensor, on {counted(int(np.count_nonzero(shares)), 'tile')}",
+            np.where(
+                is_dead, "error", np.where(shares > 0, series(np.arange(chip.tiles)), "muted")
+            ),
+            np.where(is_dead, 1, shades(shares, 0.55)),
+            lambda tile: (
+                f"Tile {tile}{', which is dead,' * int(is_dead[tile])} has {shares[tile]:,} of its "
+                f"elements, and holds up to {node.tile_bytes[tile]:,} bytes in all."
+            ),
+        )
+        grids = (Column(grid, width=SIDE + 40, height=SIDE + 26) for grid in (activations, owners))
+        return Row(*grids, tile_map)
+
+
+def _in_sheets(tensor: Array) -> Array:
+    """Any tensor as (samples, channels, rows, columns). A sample's one row is folded if long."""
+    if tensor.ndim > 2:
+        return tensor.reshape(len(tensor), prod(tensor.shape[1:-2]), *tensor.shape[-2:])
+    samples, length = np.atleast_2d(tensor).shape
+    columns = next(n for n in range(max(int(length**0.5), 1), length + 2) if length % n == 0)
+    return tensor.reshape(samples, 1, length // columns, columns)
+
+
+def inside_network(run: NetworkRun | None = None, node: str | int = 0) -> InsideNetwork:
+    """Explore a run from `convlab.run_network`, starting at a node given by name or position.
+
+    The default is the network of `convlab.digits` on 16 tiles. `value` is the chosen node.
+    """
+    if run is None:
+        model, images, _ = digits()
+        run = run_network(model, images[:2], Target.named("mk2", tiles=16))
+    require(NetworkRun, run, "convlab.run_network")
+    return InsideNetwork(run, run.nodes.index(run[node]))
