@@ -24,6 +24,11 @@ class Clamp(NamedTuple):
         return np.clip(values, self.low, self.high)
 
     @property
+    def reach(self) -> float:
+        """How far from zero the further of its finite bounds is."""
+        return max((abs(bound) for bound in self if abs(bound) < inf), default=0)
+
+    @property
     def written(self) -> str | tuple[float | None, ...]:
         """As a user would give it."""
         names = {clamp: name for name, clamp in CLAMPS.items()}

@@ -18,6 +18,7 @@ import numpy as np
 from convlab._support.errors import ConvLabError, one_of
 from convlab._support.validation import flag
 from convlab.conv.activations import Activation, Clamp
+from convlab.conv.formats import type_name
 from convlab.conv.operations import Array
 
 RANGES = {"uint8": (0, 255), "int8": (-128, 127), "int32": (-(2**31), 2**31 - 1)}
@@ -99,7 +100,7 @@ class Quantization:
     def __post_init__(self) -> None:
         for name in ("input", "weights", "output"):
             known = RANGES if name == "output" else ("uint8", "int8")
-            word = one_of(f"{name} type", getattr(self, name), known)
+            word = one_of(f"{name} type", type_name(getattr(self, name)), known)
             object.__setattr__(self, name, word)
         for name in ("per_channel", "symmetric"):
             object.__setattr__(self, name, flag(name, getattr(self, name)))

@@ -1,30 +1,32 @@
 """Check a kernel, or one captured result, and reach a verdict."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
-from tqdm import tqdm
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import flag, whole_number
-from convlab.conv.operations import OPERATIONS, TENSORS, check_params, checked, require_room
+from convlab._support.errors import ConvLabError
+from convlab._support.validation import flag
 from convlab.conv.params import ConvParams
-from convlab.verifier.cases.case import STYLES, WORKING_COPIES, Case, CaseMaker
-from convlab.verifier.cases.layers import is_empty, work
+from convlab.conv.quantization import Quantization
+from convlab.verifier.captures import captured_case, limits_of
+from convlab.verifier.cases.data import CaseMaker
+from convlab.verifier.cases.fusion import Fusion
 from convlab.verifier.cases.precision import Precision
-from convlab.verifier.cases.probes import Probes
 from convlab.verifier.cases.supports import Supports
-from convlab.verifier.diagnosis import explain
-from convlab.verifier.diagnosis.clues import clues
-from convlab.verifier.diagnosis.shrinking import shrink
-from convlab.verifier.kernels.trials import Adapter, Bench, Kernel, Trial, detached, judge
+from convlab.verifier.diagnosis import investigate
+from convlab.verifier.diagnosis.circumstances import ignored_strides
+from convlab.verifier.kernels.bench import Bench
+from convlab.verifier.kernels.trials import TOO_LOOSE, Adapter, Kernel, judge
+from convlab.verifier.listed import Listed, probes_of, unchecked_layers
+from convlab.verifier.probes.stages import Probes, is_thin
 from convlab.verifier.verdict import Verdict, covered, largest
 
 ENOUGH_FAILURES = 30  # to diagnose from; more would only take longer
 ENOUGH_CASES = 60  # so that there are right answers to compare them with
-USUAL_PROBES = 880
+USUAL_PROBES = 920
 
 
 def verify(
@@ -37,6 +39,12 @@ def verify(
     supports: Supports | None = None,
     precision: Precision | str = "float",
     bias: bool = False,
+    activation: Any = None,
+    padding_mode: str = "zeros",
+    quantization: Quantization | None = None,
+    reference: Kernel | None = None,
+    strided: bool = False,
+    out: bool = False,
     progress: bool = True,
 ) -> Verdict:
     """Check `kernel(params, a, b)` against the reference, shrink a failure, and name the mistake.
@@ -44,27 +52,27 @@ def verify(
     The operands are those of `convlab.reference`'s function for the `operation`; with `bias`, a
     forward kernel gets a third. `layers` are checked at full size after the probes: a network, or
     one or more `ConvParams`. The kernel skips a case by raising `NotImplementedError`.
+
+    `activation` ("relu", "relu6", (low, high) or a function) follows the bias. `padding_mode` is
+    "zeros", "reflect", "replicate" or "circular". With `quantization`, the operands are integers
+    and the kernel also gets `q=`, the scales and zero points. A `reference` is called as the kernel
+    is, and gives the right answer. With `strided`, operands may be views. With `out`, the kernel
+    gets `out=`, a buffer of junk to fill and return.
     """
     if not callable(kernel):
         raise ConvLabError(f"kernel must be a function of (params, a, b), not {kernel!r:.60}")
-    make = case_maker(operation, precision, bias, seed)
-    own = own_layers(layers, flag("probes", probes))
-    if isinstance(kernel, Adapter):
-        kernel = kernel.bound(make.operation, make.precision)
+    fusion = Fusion.of(padding_mode, activation, quantization, reference)
+    make = case_maker(operation, precision, bias, seed, fusion, strided, out)
+    listed = Listed.of(layers, make, probes := flag("probes", probes))
+    kernel = kernel.bound(make) if isinstance(kernel, Adapter) else kernel
     bench = Bench(kernel, make, Supports.of(supports))
-    total = USUAL_PROBES * probes + len(own) * len(STYLES)
-    # As text, which needs no widgets, and wiped when done.
-    with tqdm(
-        total=total, desc="verifying", unit="case", leave=False, delay=1, disable=not progress
-    ) as bar:
+    total = USUAL_PROBES * probes + sum(len(probes_of(p, make)) for p in listed.layers.values())
+    with _progress_bar(total, progress) as advance:
         if probes:
-            _run_probes(bench, bar)
-        skipped_layers = [] if bench.failures else list(_run_layers(bench, own, bar))
-        notes = [f"Layers skipped: {', '.join(skipped_layers)}."] * bool(skipped_layers)
-        if own and probes and bench.failures and bench.failures[0].params not in own.values():
-            notes.append("The layers were not run, because the probes had already failed.")
-        bar.set_description("diagnosing", refresh=False)
-        return conclude(bench, notes, is_complete=not own or len(skipped_layers) < len(own))
+            _run_probes(bench, advance)
+        missed = dict(_run_layers(bench, listed.layers, advance))
+        unchecked = unchecked_layers(missed, len(listed.layers)) + listed.left_out
+        return conclude(bench, unchecked, is_complete=not missed and not listed.is_empty_network)
 
 
 def assert_verified(
@@ -86,105 +94,121 @@ def diagnose(
     *,
     bias: ArrayLike | None = None,
     precision: Precision | str = "float",
+    activation: Any = None,
+    padding_mode: str = "zeros",
+    quantization: Quantization | None = None,
+    q: Any = None,
+    reference: Kernel | None = None,
+    out: ArrayLike | None = None,
 ) -> Verdict:
-    """Judge one captured `output` of operands `a` and `b`, and name the mistake if it is wrong."""
-    make = case_maker(operation, precision, bias is not None, seed=0)
-    require_room(check_params(params), "diagnosing this case", WORKING_COPIES)
-    given = [*zip(TENSORS[operation], (a, b))] + [("bias", bias)] * make.bias
-    operands = tuple(checked(params, name, detached(values)) for name, values in given)  # type: ignore[arg-type]
-    if not all(np.isfinite(operand).all() for operand in operands):
-        raise ConvLabError("an operand holds NaN or infinity; capture a case with finite operands")
-    case = Case(params, operation, operands, make.precision)
-    trial = judge(case, output)
-    if not trial.failed and case.expected.any() and not judge(case, 0 * case.expected).failed:
+    """Judge one captured `output` of operands `a` and `b`, and name the mistake if it is wrong.
+
+    `q` holds a quantised layer's scales and zero points, as a dict or as attributes. `out` is what
+    the output buffer held before the call. Give operands as the views that the kernel had.
+    """
+    fusion = Fusion.of(padding_mode, activation, quantization, reference)
+    make = case_maker(operation, precision, bias is not None, 0, fusion)
+    operands = [a, b] + [bias] * make.bias
+    trial = judge(captured_case(params, make, operands, q, out), output)
+    if trial.doubt == TOO_LOOSE:
         raise ConvLabError(
-            f"with {make.precision}, rounding in sums this long could explain any output, even "
-            'zeros; declare Precision(..., accumulator="float") if that holds, or use verify, '
-            "which chooses data that adds up exactly"
+            f"with {make.precision}, {TOO_LOOSE}; declare "
+            'Precision(..., accumulator="float") if that holds, or use verify, which chooses data '
+            "that adds up exactly"
         )
     bench = Bench(None, make, Supports())
     bench.record(trial)
-    return conclude(bench)
+    unchecked, bench.has_seen_a_sum = limits_of(trial)
+    verdict = conclude(bench, unchecked)
+    if found := ignored_strides(trial, operands):
+        return replace(verdict, explanations=(found, *verdict.explanations), notes=())
+    return verdict
 
 
-def case_maker(operation: str, precision: Precision | str, bias: bool, seed: int) -> CaseMaker:
-    operation, bias = one_of("operation", operation, OPERATIONS), flag("bias", bias)
-    if bias and operation != "forward":
-        raise ConvLabError(f"only the forward pass takes a bias; leave it out for {operation}")
-    return CaseMaker(operation, Precision.of(precision), bias, whole_number("seed", seed))
+def case_maker(
+    operation: str, precision: Precision | str, bias: bool, seed: int, *rest: Any
+) -> CaseMaker:
+    """A `CaseMaker`, with a reference that is an adapter told what it is doing."""
+    make = CaseMaker(operation, Precision.of(precision), bias, seed, *rest)
+    if isinstance(reference := make.fusion.reference, Adapter):
+        calm = replace(make, strided=False, out=False)
+        return replace(make, fusion=replace(make.fusion, reference=reference.bound(calm)))
+    return make
 
 
-def own_layers(layers: Any, probes: bool) -> dict[str, ConvParams]:
-    """The user's distinct layers by name, from parameters or from a network's layers."""
-    layers = (
-        layers if isinstance(layers, Iterable) and not isinstance(layers, str | dict) else [layers]
-    )
-    names: dict[ConvParams, str] = {}
-    for index, layer in enumerate(layers):
-        params = check_params(getattr(layer, "params", layer))
-        require_room(params, f"verifying layer {index}", WORKING_COPIES)
-        names.setdefault(
-            params, f"{index} ({layer.name})" if hasattr(layer, "name") else str(index)
-        )
-    if not names and not probes:
-        raise ConvLabError("with probes=False there is nothing to check; give some layers")
-    return {name: params for params, name in names.items()}
+@contextmanager
+def _progress_bar(total: int, is_shown: bool) -> Iterator[Callable[[], object]]:
+    """As text, which needs no widgets, and wiped when done."""
+    if not is_shown:
+        yield lambda: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, desc="verifying", unit="case", leave=False, delay=1) as bar:
+        yield lambda: bar.update(bar.n < total)
 
 
-def _run_probes(bench: Bench, bar: tqdm) -> None:
-    probes = Probes(bench.make.operation, bench.supports, bench.make.seed)
+def _run_probes(bench: Bench, advance: Callable[[], object]) -> None:
+    probes = Probes(bench.make, bench.supports)
     for probe in probes:
-        if bench.run(*probe):
+        if bench.failures and is_thin(probe.params):  # slow, and no help with another fault
+            return
+        trial = bench.try_out(*probe)
+        if trial and is_thin(probe.params) and "MemoryError" in trial.message:
+            bench.skip("the kernel ran out of memory")
+        elif trial:
+            bench.record(trial)
             probes.accept()
-            bar.update(bar.n < USUAL_PROBES)
+            advance()
         failures = len(bench.failures)
         if bench.hangs or failures >= max(ENOUGH_FAILURES, ENOUGH_CASES - len(bench.passes)):
             return
 
 
-def _run_layers(bench: Bench, layers: dict[str, ConvParams], bar: tqdm) -> Iterator[str]:
-    """Run each layer on every kind of data until one fails. Yield the names of those skipped."""
-    for name, params in layers.items():
-        for style in STYLES:
-            trial = bench.run(params, style)
-            bar.update()
+def _run_layers(
+    bench: Bench, layers: Mapping[str, ConvParams], advance: Callable[[], object]
+) -> Iterator[tuple[str, str]]:
+    """Run each layer until one fails. Yield the label of each that was not checked, and why."""
+    for label, params in layers.items():
+        if bench.failures:
+            yield label, "not run after a failure"
+            continue
+        doubts = []
+        for probe in probes_of(params, bench.make):
+            trial = bench.run(*probe)
+            advance()
             if trial is None:
-                yield name
+                yield label, bench.last_skip
+            if trial is None or trial.failed:
                 break
-            if trial.failed:
-                return
+            doubts.append(trial.doubt)
+        else:
+            if all(doubts):
+                yield label, doubts[0]
 
 
-def conclude(bench: Bench, notes: Sequence[str] = (), is_complete: bool = True) -> Verdict:
+def conclude(
+    bench: Bench, unchecked: Sequence[str], is_complete: bool = True, notes: Sequence[str] = ()
+) -> Verdict:
     """Count what has been run, and then shrink and diagnose a failure if there is one."""
-    probed, skipped, make = list(bench.failures), dict(bench.skips), bench.make
+    probed, make = list(bench.failures), bench.make
     cases = bench.passes + [trial.params for trial in probed]
-    # A live kernel that only ever answered for empty layers has shown nothing.
-    is_complete &= any(not (bench.is_live and is_empty(params)) for params in cases)
-    smallest, explanations = None, []
-    if probed:
-        smallest = min(probed, key=_usefulness)
-        smallest = shrink(bench, smallest) if bench.is_live else smallest
-        explanations = explain(bench, smallest, probed)
-        notes = notes if explanations else [*clues(bench), *notes]
+    skipped = dict(bench.skips + bench.doubts)
+    if cases and not probed and not bench.has_seen_a_sum:
+        unchecked = [*unchecked, "any sum, because every right answer was zeros or empty"]
+    is_ok = is_complete and bench.has_seen_a_sum and not probed
+    smallest, explanations, clues = investigate(bench) if probed else (None, [], [])
     return Verdict(
-        ok=is_complete and not probed,
-        operation=make.operation,
-        precision=make.precision,
-        seed=make.seed,
+        ok=is_ok,
+        make=make,
         passed=len(cases) - len(probed),
         failed=len(probed),
         covered=covered(cases),
         largest=largest(cases, make.operation),
         skipped=skipped,
+        left_out=tuple(unchecked),
         first=probed[0] if probed else None,
         smallest=smallest,
         explanations=tuple(explanations),
-        notes=tuple(notes),
+        notes=(*clues, *notes),
     )
-
-
-def _usefulness(trial: Trial) -> tuple:
-    """Orders failures by how much they show: a result beats none, and plain data beats hard."""
-    style = STYLES.index(trial.case.style) if trial.case.style in STYLES else 0
-    return is_empty(trial.params), trial.got is None, style, work(trial.params)

@@ -1,5 +1,7 @@
 """Write cases to a folder for a kernel that runs elsewhere, and judge what it writes back."""
 
+import io
+import shutil
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
@@ -7,29 +9,29 @@ from typing import Any, Literal
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
+from convlab._support.errors import ConvLabError, refusals_at
+from convlab._support.files import replace_file
 from convlab._support.validation import Count, Flag, Schema, flag, whole_number
-from convlab.conv.operations import require_room
+from convlab._support.wording import some
+from convlab.conv.activations import activation_of
+from convlab.conv.operations import TENSORS, require_room
 from convlab.conv.params import ConvParams
-from convlab.verifier.cases.case import STYLES, WORKING_COPIES, Case, CaseMaker
+from convlab.conv.quantization import Quantization
+from convlab.verifier.captures import captured_case
+from convlab.verifier.cases.case import WORKING_COPIES, Case
+from convlab.verifier.cases.data import CaseMaker
+from convlab.verifier.cases.fusion import Fusion
 from convlab.verifier.cases.precision import Precision
-from convlab.verifier.cases.probes import Probe, Probes
 from convlab.verifier.cases.supports import Supports
-from convlab.verifier.checking import case_maker, conclude, own_layers
-from convlab.verifier.kernels.case_files import (
-    VERSION,
-    CaseFile,
-    Storage,
-    check_shapes,
-    read_json,
-    read_operands,
-    read_result,
-    write_case,
-    write_json,
-)
-from convlab.verifier.kernels.trials import Bench, KernelFailure, Trial, judge
+from convlab.verifier.checking import case_maker, conclude
+from convlab.verifier.kernels import case_files as files
+from convlab.verifier.kernels.bench import Bench, objection
+from convlab.verifier.kernels.trials import Kernel, KernelFailure, Trial, judge
+from convlab.verifier.listed import Listed, probes_of, unchecked_layers
+from convlab.verifier.probes.stages import Probe, Probes
 from convlab.verifier.verdict import Verdict
 
+ANSWER = "answer.npy"  # the expected result and its tolerance, if they came from the user's code
 MOST_NAMED = 10
 
 
@@ -48,6 +50,14 @@ class _Manifest(Schema):
     precision: _Types
     bias: Flag
     cases: list[str]
+    padding_mode: str = "zeros"
+    activation: Any = None
+    quantization: Quantization | None = None
+    reference: Flag = False
+    strided: Flag = False
+    out: Flag = False
+    layers: dict[str, list[str]] = {}  # the cases of each of the user's layers
+    left_out: list[str] = []
 
 
 def export_cases(
@@ -60,6 +70,12 @@ def export_cases(
     supports: Supports | None = None,
     precision: Precision | str = "float",
     bias: bool = False,
+    activation: Any = None,
+    padding_mode: str = "zeros",
+    quantization: Quantization | None = None,
+    reference: Kernel | None = None,
+    strided: bool = False,
+    out: bool = False,
     arrays: str = "npy",
     channels_last: bool = False,
     limit: int | None = None,
@@ -69,10 +85,22 @@ def export_cases(
     `arrays` is "npy" or "raw". `limit` thins the probes evenly to at most that many.
     """
     folder, supports = Path(folder), Supports.of(supports)
-    make, storage = case_maker(operation, precision, bias, seed), Storage.of(arrays, channels_last)
-    own = own_layers(layers, flag("probes", probes)).values()
-    chosen = _thinned(_supported_probes(make, supports), limit) if probes else []
-    chosen += [Probe(p, style) for p in own if not supports.objection(p) for style in STYLES]
+    fusion = Fusion.of(padding_mode, activation, quantization, reference)
+    make = case_maker(operation, precision, bias, seed, fusion, strided, out)
+    form, listed = (
+        files.Storage.of(arrays, channels_last),
+        Listed.of(layers, make, flag("probes", probes)),
+    )
+    if listed.is_empty_network:
+        raise ConvLabError(
+            "layers= holds no layer, so none could be checked; give some, or omit it"
+        )
+    chosen = (
+        [("", probe) for probe in _probes(make, supports, limit)] if flag("probes", probes) else []
+    )
+    for label, params in listed.layers.items():
+        if not objection(params, make, supports):
+            chosen += [(label, probe) for probe in probes_of(params, make)]
     if not chosen:
         raise ConvLabError("no case fits what the kernel supports; loosen it, or give other layers")
     if folder.is_file() or any(folder.glob("*")):
@@ -80,64 +108,158 @@ def export_cases(
             f"{folder} is not an empty folder, and old results in it could be taken for new ones; "
             "choose another, or empty it"
         )
-    paths = [folder / f"case-{number:04}" for number in range(len(chosen))]
-    for path, probe in zip(paths, chosen):
-        case = make(*probe)
-        path.mkdir(parents=True)
-        write_case(path, case.params, operation, case.operands, make.precision, storage, case.style)
-    manifest = {"format": "convlab-cases", "version": VERSION, "operation": operation}
-    manifest |= {"seed": make.seed, "precision": asdict(make.precision), "bias": make.bias}
-    write_json(folder / "manifest.json", manifest | {"cases": [path.name for path in paths]})
+    paths: list[Path] = []
+    owners: dict[str, list[str]] = {label: [] for label in listed.layers}
+    try:
+        for label, probe in chosen:
+            if case := _answerable(make, probe):
+                paths.append(folder / f"case-{len(paths):04}")
+                _write(paths[-1], case, make, form)
+                owners.get(label, []).append(paths[-1].name)
+        # Last, so that an export which was cut short has no manifest and cannot be judged.
+        contents = {"cases": [path.name for path in paths], "layers": owners}
+        files.write_json(
+            folder / "manifest.json", _described(make) | contents | {"leftOut": listed.left_out}
+        )
+    except BaseException:
+        for path in paths:
+            shutil.rmtree(path, ignore_errors=True)
+        raise
     return paths
 
 
-def _supported_probes(make: CaseMaker, supports: Supports) -> list[Probe]:
-    probes, chosen = Probes(make.operation, supports, make.seed), []
+def _probes(make: CaseMaker, supports: Supports, limit: int | None) -> list[Probe]:
+    probes, chosen = Probes(make, supports), []
     for probe in probes:
         if not supports.objection(probe.params):
             probes.accept()
             chosen.append(probe)
-    return chosen
+    count = len(chosen) if limit is None else min(whole_number("limit", limit, 1), len(chosen))
+    return [chosen[index] for index in np.arange(count) * len(chosen) // max(count, 1)]
 
 
-def _thinned(probes: list[Probe], limit: int | None) -> list[Probe]:
-    count = len(probes) if limit is None else min(whole_number("limit", limit, 1), len(probes))
-    return [probes[index] for index in np.arange(count) * len(probes) // max(count, 1)]
+def _answerable(make: CaseMaker, probe: Probe) -> Case | None:
+    try:
+        case = make(*probe)
+        return case if not make.fusion.reference or case.expected is not None else None
+    except NotImplementedError:  # the user's reference skips it
+        return None
 
 
-def judge_cases(folder: str | PathLike) -> Verdict:
-    """Judge the results that a kernel wrote into the folders that `export_cases` made."""
-    manifest = read_json(Path(folder) / "manifest.json", _Manifest)
-    precision = Precision(**manifest.precision.model_dump())
-    make = case_maker(manifest.operation, precision, manifest.bias, manifest.seed)
-    bench = Bench(None, make, Supports())
+def _write(folder: Path, case: Case, make: CaseMaker, form: files.Storage) -> None:
+    folder.mkdir(parents=True)
+    operands, keywords = case.arguments()
+    keywords |= {"views": case.views, "style": case.style, "seed": case.seed}
+    if make.fusion.reference and not case.has_usual_shape:
+        raise ConvLabError(
+            f"the reference gives shape {case.expected.shape} for {case.params!r}, but a case's "
+            "files have the convolution's own shapes; verify this kernel from Python"
+        )
+    files.write_case(folder, make, form, case.params, operands, **keywords)
+    if make.fusion.has_function:
+        content = io.BytesIO()
+        np.save(content, np.stack(np.broadcast_arrays(case.expected, case.tolerance)))
+        replace_file(folder / ANSWER, content.getvalue())
+
+
+def _described(make: CaseMaker) -> dict[str, Any]:
+    return {
+        "format": "convlab-cases",
+        "version": files.VERSION,
+        **{name: getattr(make, name) for name in ("operation", "seed", "bias", "strided", "out")},
+        "precision": asdict(make.precision),
+        "reference": bool(make.fusion.reference),
+        **files.described_fusion(make.fusion),
+    }
+
+
+def judge_cases(
+    folder: str | PathLike, *, activation: Any = None, reference: Kernel | None = None
+) -> Verdict:
+    """Judge the results that a kernel wrote into the folders that `export_cases` made.
+
+    Functions cannot be saved, so their answers were. Give the same `activation` or `reference`
+    again for a fuller diagnosis.
+    """
+    path = Path(folder) / "manifest.json"
+    manifest = files.read_json(path, _Manifest)
+    with refusals_at(path):
+        bench = Bench(None, _maker(manifest, activation, reference), Supports())
+    reasons: dict[str, str] = {}  # why a case was not checked
     for name in manifest.cases:
         try:
-            trial = _judge_folder(Path(folder) / name, precision)
+            trial = _judge_folder(Path(folder) / name, bench.make)
         except NotImplementedError as refusal:
-            bench.skips[str(refusal)] += 1
+            bench.skip(reasons.setdefault(name, str(refusal)))
         else:
             bench.record(replace(trial, message=f"{name}: {trial.message}"))
+    missed = {
+        label: next((reasons[name] for name in names if name in reasons), "not exported")
+        for label, names in manifest.layers.items()
+        if not names or reasons.keys() & set(names) or set(names) - set(manifest.cases)
+    }
     unread = [trial.message for trial in bench.failures if trial.got is None]
-    more = f"; and {len(unread) - MOST_NAMED} more" * (len(unread) > MOST_NAMED)
-    notes = [f"No usable result: {'; '.join(unread[:MOST_NAMED])}{more}."] * bool(unread)
-    return conclude(bench, notes)
+    notes = [f"No usable result: {some(unread, MOST_NAMED)}."] * bool(unread)
+    unchecked = unchecked_layers(missed, len(manifest.layers)) + manifest.left_out
+    return conclude(bench, unchecked, is_complete=not missed, notes=notes)
 
 
-def _judge_folder(folder: Path, precision: Precision) -> Trial:
-    described = read_json(folder / "case.json", CaseFile)
-    try:
+def _maker(manifest: _Manifest, activation: Any, reference: Kernel | None) -> CaseMaker:
+    is_function = manifest.activation == files.FUNCTION
+    if reference and not manifest.reference:
+        raise ConvLabError(
+            "these cases were exported without a reference; export them again with it"
+        )
+    if not is_function and activation_of(activation) not in (
+        None,
+        activation_of(manifest.activation),
+    ):
+        raise ConvLabError(f"these cases have activation={manifest.activation!r}; leave yours out")
+    fusion = Fusion.of(
+        manifest.padding_mode,
+        (activation or _not_at_hand) if is_function else manifest.activation,
+        manifest.quantization,
+        (reference or _not_at_hand) if manifest.reference else None,
+    )
+    precision = Precision(**manifest.precision.model_dump())
+    return case_maker(
+        manifest.operation,
+        precision,
+        manifest.bias,
+        manifest.seed,
+        fusion,
+        manifest.strided,
+        manifest.out,
+    )
+
+
+def _not_at_hand(*_: Any, **__: Any) -> Any:
+    raise NotImplementedError
+
+
+def _judge_folder(folder: Path, make: CaseMaker) -> Trial:
+    described = files.read_json(folder / "case.json", files.CaseFile)
+    with refusals_at(folder / "case.json"):
         params = ConvParams.from_dict(described.params)
-    except ConvLabError as error:
-        raise ConvLabError(f"{folder / 'case.json'}: {error}") from None
-    require_room(params, f"judging {folder.name}", WORKING_COPIES)
-    check_shapes(described, params, folder / "case.json")
+        require_room(params, f"judging {folder.name}", WORKING_COPIES)
+        files.check_shapes(described, params)
+        if described.operation != make.operation:
+            raise ConvLabError("this case is from another export; export the cases again")
+        try:
+            operands = files.read_operands(folder, described)
+            out = described.out and files.read_array(
+                folder, described, described.out, TENSORS[make.operation][2]
+            )
+            answer = files.read_npy(folder / ANSWER) if make.fusion.has_function else None
+        except KernelFailure as failure:
+            raise ConvLabError(f"{failure}; export the cases again") from None
+        case = captured_case(params, make, operands, described.q, out)
+    views = tuple(entry.view for entry in described.operands if entry.view)
+    seed = make.seed if described.seed is None else described.seed
+    case = replace(case, style=described.data, seed=seed, views=views)
+    if answer is not None:
+        vars(case).update(expected=answer[0], tolerance=answer[1])  # as if they had been worked out
     try:
-        operands = read_operands(folder, described)
-    except KernelFailure as failure:
-        raise ConvLabError(f"{folder}: {failure}; export the cases again") from None
-    case = Case(params, described.operation, operands, precision, described.data)
-    try:
-        return judge(case, read_result(folder, described))
+        return judge(case, files.read_result(folder, described))
     except KernelFailure as failure:
         return Trial(case, None, failure.kind, str(failure))

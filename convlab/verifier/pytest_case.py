@@ -2,21 +2,41 @@
 
 from collections.abc import Sequence
 
+from convlab.verifier.cases.case import Case
+from convlab.verifier.cases.data import CaseMaker
 from convlab.verifier.cases.precision import Precision
-from convlab.verifier.kernels.trials import Trial
 
 
-def pytest_case(trial: Trial, diagnoses: Sequence[str], seed: int) -> str:
-    case = trial.case
+def pytest_case(case: Case, make: CaseMaker, diagnoses: Sequence[str]) -> str:
+    fusion = make.fusion
     name = "_".join([case.operation, *diagnoses[:1]]).replace("-", "_")
-    arguments = ["kernel", f'"{case.operation}"', f"seed={seed}", "layers=[params]", "probes=False"]
-    if case.precision != Precision():
-        arguments.append(f"precision=cl.{case.precision!r}")
-    if len(case.operands) > 2:
-        arguments.append("bias=True")
+    options = {
+        "precision": make.precision != Precision() and f"cl.{make.precision!r}",
+        "bias": make.bias,
+        "activation": repr(fusion.clamp.written)
+        if fusion.clamp
+        else fusion.activation and "activation",
+        "padding_mode": fusion.padding_mode != "zeros" and repr(fusion.padding_mode),
+        "quantization": fusion.quantization and f"cl.{fusion.quantization!r}",
+        "reference": fusion.reference and "reference",
+        "strided": make.strided or diagnoses[:1] == ["strides-ignored"],
+        "out": case.out is not None or make.out,
+    }
+    arguments = [
+        "kernel",
+        f'"{case.operation}"',
+        f"seed={case.seed}",
+        "layers=[params]",
+        "probes=False",
+    ]
+    arguments += [f"{option}={value}" for option, value in options.items() if value]
+    functions = [option for option, value in options.items() if value == option]
     return (
         "import convlab as cl\n\n\n"
         f"def test_{name}():\n"
-        f"    params = cl.{case.params!r}\n"
+        + "".join(
+            f"    # Have your function in scope under the name {each}.\n" for each in functions
+        )
+        + f"    params = cl.{case.params!r}\n"
         f"    cl.assert_verified({', '.join(arguments)})\n"
     )

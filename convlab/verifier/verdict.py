@@ -6,8 +6,13 @@ from dataclasses import dataclass
 from textwrap import fill
 from typing import Any
 
+import numpy as np
+
 from convlab._support.drawing import Drawable
+from convlab._support.wording import counted, some
 from convlab.conv.params import ConvParams
+from convlab.conv.quantization import Scales
+from convlab.verifier.cases.data import CaseMaker
 from convlab.verifier.cases.layers import COUNTS, terms
 from convlab.verifier.cases.precision import Precision
 from convlab.verifier.cases.supports import FEATURES
@@ -22,22 +27,33 @@ class Verdict(Drawable):
 
     `smallest` and `first` are failing cases, each with `params`, `operands`, `expected`, `got`,
     `wrong`, `kind` and `message`. `covered` counts the cases that had each feature, and `skipped`
-    the cases left out for each reason.
+    the cases left out for each reason. `unchecked` lists all that the verdict does not vouch for.
     """
 
     ok: bool
-    operation: str
-    precision: Precision
-    seed: int
+    make: CaseMaker
     passed: int
     failed: int
     covered: Mapping[str, int]
     largest: Mapping[str, int]
     skipped: Mapping[str, int]
+    left_out: tuple[str, ...] = ()
     first: Trial | None = None
     smallest: Trial | None = None
     explanations: tuple[Explanation, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def operation(self) -> str:
+        return self.make.operation
+
+    @property
+    def precision(self) -> Precision:
+        return self.make.precision
+
+    @property
+    def seed(self) -> int:
+        return self.make.seed
 
     @property
     def params(self) -> ConvParams | None:
@@ -52,22 +68,53 @@ class Verdict(Drawable):
     @property
     def pytest_case(self) -> str:
         """A test of the smallest failing case, to paste beside a function called `kernel`."""
-        return pytest_case(self.smallest, self.diagnoses, self.seed) if self.smallest else ""
+        return pytest_case(self.smallest.case, self.make, self.diagnoses) if self.smallest else ""
 
     @property
     def headline(self) -> str:
-        cases = f"{self.passed + self.failed:,} case{'s' * (self.passed + self.failed != 1)}"
+        cases, make = counted(self.passed + self.failed, "case"), self.make
+        terms = [make.fusion.quantization or make.precision, make.fusion]
+        terms += ["views"] * make.strided + ["out="] * make.out
+        promise = "; ".join(filter(None, map(str, terms)))
         if self.ok:
-            return f"PASSED: {self.operation} is right on {cases} ({self.precision})"
+            return f"PASSED: {self.operation} is right on {cases} ({promise})"
         if not self.failed:
-            return f"NOT VERIFIED: {self.operation} was skipped where it had to be checked"
-        return f"FAILED: {self.operation} is wrong on {self.failed:,} of {cases} ({self.precision})"
+            return f"NOT VERIFIED: {self.operation} was not checked where it had to be"
+        return f"FAILED: {self.operation} is wrong on {self.failed:,} of {cases} ({promise})"
+
+    @property
+    def unchecked(self) -> list[str]:
+        """What was not checked, the gravest first."""
+        phrases = list(self.left_out)
+        if self.skipped:
+            reasons = (f"{why} ({count:,})" for why, count in Counter(self.skipped).most_common())
+            phrases.append(
+                f"{counted(sum(self.skipped.values()), 'skipped case')}: {some(reasons, 4)}"
+            )
+        lacked = [name for name, count in self.covered.items() if not count]
+        if lacked and self.passed + self.failed > 1:
+            phrases.append(f"layers that are or have {', '.join(lacked)}")
+        if self.ok and self.passed > 1:
+            unasked = ["views (strided=True)"] * (not self.make.strided)
+            unasked += ["an output buffer (out=True)"] * (not self.make.out)
+            phrases += [", ".join(["sizes above the largest below", *unasked])]
+        return phrases
+
+    @property
+    def caveat(self) -> str:
+        """The sentence that follows the headline."""
+        return f"Not checked: {'; '.join(self.unchecked)}." if self.unchecked else ""
 
     def findings(self) -> list[str]:
         """The failing cases and the diagnosis, a paragraph each."""
         if self.smallest is None:
             return list(self.notes)
-        lines = [f"Smallest failing case: {self.smallest!r}"]
+        case, lines = self.smallest.case, [f"Smallest failing case: {self.smallest!r}"]
+        if case.fusion.quantization:
+            lines.append(f"With q: {written_scales(case.q)}")
+        if case.views:
+            views = (f"{name} is {view}" for name, view in zip(case.named_operands, case.views))
+            lines.append(f"In memory: {', '.join(views)}.")
         if self.first and self.first.params != self.smallest.params:
             lines.append(f"First failing case: {self.first!r}")
         if not self.explanations:
@@ -77,14 +124,10 @@ class Verdict(Drawable):
         return [*lines, *(f"Diagnosis: {each}" for each in self.explanations), *self.notes]
 
     def coverage(self) -> list[str]:
-        """What was covered and what was skipped, a paragraph each."""
+        """What was covered, a paragraph each."""
         had = [f"{name} ({count:,})" for name, count in self.covered.items() if count]
-        lacked = [name for name, count in self.covered.items() if not count]
-        reasons = Counter(self.skipped).most_common()
-        skipped = [f"{reason} ({count:,})" for reason, count in reasons[:6]]
-        skipped += [f"{len(reasons) - 6} other reasons"] * (len(reasons) > 6)
         largest = [f"{name} {size:,}" for name, size in self.largest.items()]
-        parts = {"Covered": had, "Largest": largest, "Not covered": lacked, "Skipped": skipped}
+        parts = {"Covered": had, "Largest": largest}
         return [f"{title}: {', '.join(items)}" for title, items in parts.items() if items]
 
     def to_dict(self) -> dict[str, Any]:
@@ -99,6 +142,7 @@ class Verdict(Drawable):
             "failed": self.failed,
             "covered": dict(self.covered),
             "skipped": dict(self.skipped),
+            "unchecked": self.unchecked,
             "text": str(self),
         }
 
@@ -106,11 +150,18 @@ class Verdict(Drawable):
         return self.ok
 
     def __repr__(self) -> str:
-        paragraphs = [self.headline, *self.findings(), *self.coverage()]
-        return "\n".join(fill(text, 100, subsequent_indent="    ") for text in paragraphs)
+        paragraphs = [self.headline, self.caveat, *self.findings(), *self.coverage()]
+        return "\n".join(fill(text, 100, subsequent_indent="    ") for text in paragraphs if text)
 
     def __str__(self) -> str:
         return f"{self!r}\n\n{self.pytest_case}".rstrip()
+
+
+def written_scales(q: Scales) -> str:
+    entries = (
+        (name, [f"{n:.9g}" for n in np.ravel(values)]) for name, values in q._asdict().items()
+    )
+    return "; ".join(f"{name} {some(numbers)}" for name, numbers in entries)
 
 
 def covered(cases: Sequence[ConvParams]) -> dict[str, int]:

@@ -24,8 +24,9 @@ TRANSPOSED = [
 WORDS = ["same", "valid", "numbers"]
 
 
-def check(kernel, transposed, operation="forward", **options):
+def check(kernel, transposed, operation="forward", inexpressible=None, **options):
     layers = TRANSPOSED if transposed else FORWARD
+    layers = [layer for index, layer in enumerate(layers) if index != inexpressible]
     cl.assert_verified(kernel, operation, layers=layers, probes=False, **options)
 
 
@@ -46,7 +47,12 @@ def test_torch_style_on_numpy_arrays(transposed, last):
         return np.moveaxis(y, 1, -1) if last else y
 
     options = {"transposed": transposed, "channels_last": last, "padding": WORDS}
-    check(cl.torch_kernel(function, device="numpy", **options), transposed, bias=True)
+    check(
+        cl.torch_kernel(function, device="numpy", **options),
+        transposed,
+        inexpressible=1 if transposed else None,
+        bias=True,
+    )
 
 
 def test_jax_style_on_numpy_arrays_is_given_the_word_causal():
@@ -74,7 +80,7 @@ def test_an_operand_changed_behind_an_adapter_is_noticed():
 def test_pytorch(operation, transposed):
     torch = pytest.importorskip("torch")
     function = torch.conv_transpose2d if transposed else torch.nn.functional.conv2d
-    check(cl.torch_kernel(function, transposed=transposed), transposed, operation)
+    check(cl.torch_kernel(function, transposed=transposed), transposed, operation, inexpressible=1)
 
 
 @pytest.mark.parametrize(("operation", "transposed"), list(zip(OPERATIONS, [True, False, True])))
@@ -82,7 +88,7 @@ def test_jax(operation, transposed):
     lax = pytest.importorskip("jax.lax")
     function = lax.conv_transpose if transposed else lax.conv_general_dilated
     options = {"transposed": transposed, "channels_last": operation != "forward", "padding": WORDS}
-    check(cl.jax_kernel(function, **options), transposed, operation)
+    check(cl.jax_kernel(function, **options), transposed, operation, inexpressible=2)
 
 
 @pytest.mark.parametrize("operator", ["Conv", "ConvTranspose"])

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.verifier.cases.data import CaseMaker
 from convlab.verifier.cases.layers import is_empty
-from convlab.verifier.cases.probes import Probes
+from convlab.verifier.probes.stages import Probes
 from tests.verifier import kernels
 
 LAYER = cl.convolution((5, 6), 3, in_channels=3, out_channels=2, padding=1)
@@ -84,7 +85,7 @@ def test_a_network_is_checked_at_full_size_and_shrunk_to_the_threshold():
     assert verdict.first.params == wide and verdict.params == cl.ConvParams(1, 1, in_channels=257)
     narrow = cl.Supports(where=lambda params: params.in_channels < 9)
     verdict = cl.verify(kernel, layers=network, probes=False, supports=narrow)
-    assert verdict.ok and verdict.notes == ("Layers skipped: 1 (a).",)
+    assert not verdict.ok and verdict.unchecked[0].startswith("1 of your 2 layers: layers[1] (a)")
 
 
 def test_a_bias_added_for_each_slice_is_named():
@@ -109,7 +110,7 @@ def test_a_kernel_is_given_only_what_it_declares():
 
 
 def test_probes_break_symmetry_and_cross_boundaries():
-    probes, seen = Probes("forward", cl.Supports(), seed=5), []
+    probes, seen = Probes(CaseMaker("forward", cl.Precision(), False, 5), cl.Supports()), []
     for probe in probes:
         probes.accept()
         seen.append(probe.params)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.verifier.cases.data import CaseMaker
 from convlab.verifier.cases.layers import has_padding
-from convlab.verifier.cases.probes import Probes
+from convlab.verifier.probes.stages import Probes
 
 PATHS = {
     "strided 1 x 1": lambda p: p.kernel == (1, 1) and p.stride == (2, 2),
@@ -20,7 +21,7 @@ PATHS = {
 
 
 def test_the_probes_reach_the_usual_fast_paths():
-    probes, layers = Probes("forward", cl.Supports(), seed=0), []
+    probes, layers = Probes(CaseMaker("forward", cl.Precision(), False, 0), cl.Supports()), []
     for probe in probes:
         probes.accept()
         layers.append(probe.params)

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import convlab as cl
-from convlab.verifier.cases.probes import Probes
+from convlab.verifier.cases.data import CaseMaker
 from convlab.verifier.cases.supports import FEATURES
+from convlab.verifier.probes.stages import Probes
 from tests.verifier.tools import part_of_sum
 
 forward = cl.reference.forward
@@ -18,7 +19,7 @@ def verify(kernel, **options):
 
 
 def test_large_sizes_meet_every_feature_and_large_settings_are_run():
-    probes, layers = Probes("forward", cl.Supports(), seed=1), []
+    probes, layers = Probes(CaseMaker("forward", cl.Precision(), False, 1), cl.Supports()), []
     for probe in probes:
         probes.accept()
         layers.append(probe.params)
@@ -194,7 +195,7 @@ def test_an_adapter_skips_what_needs_a_keyword_that_the_function_lacks():
 
     layers = [cl.convolution(7, 3, **{name: 2}) for name in ("stride", "dilation", "padding")]
     verdict = verify(cl.torch_kernel(convolve, device="numpy"), layers=layers, probes=False)
-    assert (verdict.ok, verdict.passed) == (True, 5)
+    assert (verdict.ok, verdict.passed) == (False, 5)
     assert "the signature cannot express dilation" in verdict.skipped
 
 

@@ -95,6 +95,6 @@ def test_files_have_the_declared_type_and_layout(tmp_path):
 def test_version_1_stays_readable_and_a_newer_one_is_refused(tmp_path):
     assert cl.judge_cases(HERE / "cases-v1").diagnoses == ["kernel-flip"]
     manifest = shutil.copytree(HERE / "cases-v1", tmp_path / "copy") / "manifest.json"
-    manifest.write_text(json.dumps({"version": 2, "novelty": True}))
-    with pytest.raises(cl.ConvLabError, match="format version 2.*upgrade"):
+    manifest.write_text(json.dumps({"version": 3, "novelty": True}))
+    with pytest.raises(cl.ConvLabError, match="format version 3.*upgrade"):
         cl.judge_cases(manifest.parent)

@@ -5,8 +5,8 @@ import pytest
 
 import convlab as cl
 from convlab.conv.operations import OPERATIONS
-from convlab.verifier.cases.case import STYLES, CaseMaker
-from convlab.verifier.cases.precision import STORAGE
+from convlab.verifier.cases.data import STYLES, CaseMaker
+from convlab.verifier.cases.precision import storage
 from convlab.verifier.kernels.trials import judge
 from tests.verifier import kernels, written_out
 
@@ -41,11 +41,11 @@ def test_a_right_sum_passes_in_any_order_for_any_seed(precision):
         params = cl.matmul(6, length, 1)
         for style in STYLES:
             case = CaseMaker("forward", precision, True, seed)(params, style)
-            x, w, bias = (a.astype(STORAGE[precision.dtype]) for a in case.operands)
+            x, w, bias = (a.astype(storage(precision.dtype)) for a in case.operands)
             terms = np.vstack([(x[..., 0] * w[0, 0, :, 0]).T, np.tile(bias, 6)])
             for name, add in ORDERS.items():
-                y = add(terms.astype(STORAGE[precision.accumulator]))
-                trial = judge(case, y.astype(STORAGE[precision.output]).reshape(6, 1, 1))
+                y = add(terms.astype(storage(precision.accumulator)))
+                trial = judge(case, y.astype(storage(precision.output)).reshape(6, 1, 1))
                 assert not trial.failed, (seed, style, name, trial)
 
 
@@ -60,8 +60,8 @@ def test_one_dropped_tap_is_caught_in_a_long_sum(precision):
     params = cl.convolution((7, 7), 3, in_channels=512, out_channels=2, padding=1)
     case = CaseMaker("forward", precision, False, 0)(params)
     without = kernels.last_tap_dropped("forward", params, *case.operands)
-    assert judge(case, without.astype(STORAGE[precision.output])).failed
-    assert not judge(case, case.expected.astype(STORAGE[precision.output])).failed
+    assert judge(case, without.astype(storage(precision.output))).failed
+    assert not judge(case, case.expected.astype(storage(precision.output))).failed
 
 
 def test_one_dropped_tap_is_outside_the_half_tolerance_on_real_data():

@@ -1,1 +1,1 @@
-"""The questions that a kernel is asked. Start at `case.py`, then `probes.py`."""
+"""One question for a kernel: its data, its answer and its tolerance. Start at `case.py`."""

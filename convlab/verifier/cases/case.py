@@ -1,17 +1,24 @@
-"""One question for a kernel, and the data that it is asked with."""
+"""One question for a kernel, its right answer, and how far from that the kernel may be."""
 
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isqrt
+from typing import Any
 
 import numpy as np
 
-from convlab.conv import reference
-from convlab.conv.formats import FORMATS
-from convlab.conv.operations import Array, require_room, shapes
-from convlab.conv.params import ConvParams, Shape
-from convlab.verifier.cases.layers import terms
-from convlab.verifier.cases.precision import Precision, tolerance, whole_limit
+from convlab._support.errors import ConvLabError
+from convlab.conv.operations import Array, shapes
+from convlab.conv.padding_modes import convolve
+from convlab.conv.params import ConvParams
+from convlab.conv.quantization import Scales, by_channel
+from convlab.verifier import budget
+from convlab.verifier.cases import tolerances
+from convlab.verifier.cases.fusion import Fusion
+from convlab.verifier.cases.memory import placed
+from convlab.verifier.cases.precision import Precision, storage
 
 OPERAND_NAMES = {
     "forward": ("x", "w", "bias"),
@@ -19,96 +26,133 @@ OPERAND_NAMES = {
     "weight_gradient": ("x", "dy"),
 }
 RESULT_NAMES = {"forward": "y", "input_gradient": "dx", "weight_gradient": "dw"}
-# Kinds of data. All but "real" are whole numbers, kept small enough to add up without rounding.
-#   digits       single digits of either sign, never zero: every product counts
-#   positive     nothing cancels, so sums grow until a narrow accumulator drops bits
-#   wide_first   many bits in one operand, and 1 or -1 in the other: shows operands being rounded
-#   real         fractions and zeros
-#   signs        1 and -1, whose sums stay small; used to tell rounding from other faults
-STYLES = ("digits", "positive", "wide_first", "wide_second", "real")
 WORKING_COPIES = 6  # operands and result, the kernel's own copies, and the tolerance
+
+
+class NoAnswer(ConvLabError):
+    """The user's reference failed, which says nothing about the kernel."""
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """Parameters and float64 operands. A third operand is the bias."""
+    """Parameters and float64 operands. A third operand is the bias.
+
+    Quantised operands have their zero points taken off, so that a zero is a zero in every case.
+    """
 
     params: ConvParams
     operation: str
     operands: tuple[Array, ...]
     precision: Precision
     style: str = "given"
+    seed: int = 0
+    fusion: Fusion = Fusion()
+    q: Scales = Scales()
+    views: tuple[str, ...] = ()  # how each operand lies in memory, if they need not be dense
+    out: Array | None = None  # what the output buffer holds before the call, if there is one
+
+    @cached_property
+    def sums(self) -> Array:
+        """The convolution and its bias, before anything is done with them."""
+        return self.with_bias(self.convolved(self.params, *self.operands[:2]))
 
     @cached_property
     def expected(self) -> Array:
-        return getattr(reference, self.operation)(self.params, *self.operands)
+        return self._ask_reference() if self.fusion.reference else self.finished(self.sums)
 
     @cached_property
     def tolerance(self) -> Array | float:
-        return tolerance(self.precision, self.params, self.operation, self.operands, self.expected)
+        return tolerances.of(self)
+
+    def convolved(self, params: ConvParams, first: Array, second: Array) -> Array:
+        budget.spend(budget.steps(params, budget.REFERENCE_MACS_PER_STEP))
+        return convolve(params, self.operation, first, second, self.fusion.padding_mode)
+
+    def with_bias(self, sums: Array) -> Array:
+        return sums + by_channel(self.operands[2], sums.ndim) if self.has_bias else sums
+
+    def finished(self, sums: Array) -> Array:
+        return self.fusion.finish(sums, self.q)
+
+    @property
+    def has_bias(self) -> bool:
+        return len(self.operands) > 2
+
+    @property
+    def has_usual_shape(self) -> bool:
+        """The user's reference may give another, as when it pools."""
+        return self.expected.shape == shapes(self.params, self.operation)[2]
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        return self.fusion.types(self.precision)
+
+    @cached_property
+    def stored(self) -> tuple[Array, ...]:
+        """The numbers that the kernel is given, zero points and all."""
+        if not self.fusion.quantization:
+            return self.operands
+        pairs = zip(self.operands, zero_points(self.params, self.q))
+        return tuple(values + zero_point for values, zero_point in pairs)
 
     @property
     def named_operands(self) -> dict[str, Array]:
-        return dict(zip(OPERAND_NAMES[self.operation], self.operands))
+        return dict(zip(OPERAND_NAMES[self.operation], self.stored))
 
-    def scaled(self, operand: int, factors: Array) -> "Case":
+    def arguments(self) -> tuple[list[Array], dict[str, Any]]:
+        """Fresh copies of what a kernel is called with, after the parameters."""
+        typed = [values.astype(storage(name)) for values, name in zip(self.stored, self.types)]
+        keywords: dict[str, Any] = {}
+        if self.fusion.quantization:
+            keywords["q"] = Scales(*(np.copy(each) if np.ndim(each) else each for each in self.q))
+        if self.out is not None:
+            keywords["out"] = self.out.astype(storage(self.types[3]), order="C")
+        return list(map(placed, typed, self.views or ["dense"] * 3)), keywords
+
+    def with_operand(self, index: int, values: Array) -> "Case":
+        return replace(self, operands=(*self.operands[:index], values, *self.operands[index + 1 :]))
+
+    def scaled(self, index: int, factors: Any) -> "Case":
         """The same case with one operand multiplied, element by element."""
-        operands = list(self.operands)
-        operands[operand] = operands[operand] * factors
-        return replace(self, operands=tuple(operands))
+        return self.with_operand(index, self.operands[index] * factors)
+
+    def _ask_reference(self) -> Array:
+        reference = self.fusion.reference
+        assert reference
+        budget.spend(budget.steps(self.params))
+        has_out = self.out is not None and "out" in keywords_of(reference)
+        calm = replace(self, views=(), out=np.zeros(np.shape(self.out)) if has_out else None)
+        operands, keywords = calm.arguments()
+        try:
+            result = np.asarray(detached(reference(self.params, *operands, **keywords)))
+            return result.astype(np.float64, casting="same_kind")
+        except NotImplementedError:
+            raise
+        except Exception as error:
+            raise NoAnswer(
+                f"the reference gave no array for {self.params!r} ({type(error).__name__}: "
+                f"{error!s:.200}); mend it, or leave such layers out with supports= or by raising "
+                "NotImplementedError"
+            ) from error
 
 
-@dataclass(frozen=True)
-class CaseMaker:
-    """Makes cases. The same parameters, style and `draw` always give the same data."""
+def zero_points(params: ConvParams, q: Scales) -> tuple[Any, ...]:
+    """Of the input, the weights and the bias, in shapes that broadcast over them."""
+    filters = params.weights_shape[:2] + (1,) * (1 + params.rank)
+    is_per_channel = np.ndim(q.w_zero_point)
+    return q.x_zero_point, q.w_zero_point.reshape(filters) if is_per_channel else q.w_zero_point, 0
 
-    operation: str
-    precision: Precision
-    bias: bool
-    seed: int
 
-    def __call__(self, params: ConvParams, style: str = "digits", draw: int = 0) -> Case:
-        require_room(params, "verifying this layer", WORKING_COPIES)
-        needed = list(shapes(params, self.operation)[:2]) + [params.bias_shape] * self.bias
-        generator = np.random.default_rng([self.seed, draw, *needed[0], *needed[1]])
-        if style == "real":
-            operands = [self._real(generator, shape) for shape in needed]
-        else:
-            operands = self._whole(generator, needed, style, terms(params, self.operation) + 1)
-        params = self.precision.typed(params)
-        return Case(params, self.operation, tuple(operands), self.precision, style)
+def keywords_of(function: Callable[..., Any]) -> list[str]:
+    """The parameters that a function names. Compiled functions do not say."""
+    with suppress(ValueError):
+        return list(inspect.signature(function).parameters)
+    return []
 
-    def _real(self, generator: np.random.Generator, shape: Shape) -> Array:
-        values = generator.standard_normal(shape)
-        return FORMATS[self.precision.dtype].round(np.where(np.abs(values) < 0.2, 0, values))
 
-    def _whole(
-        self, generator: np.random.Generator, needed: list[Shape], style: str, count: int
-    ) -> list[Array]:
-        room = self._largest_sum()
-        product = max(min(room // count, whole_limit(self.precision.dtype)), 1)
-        if style == "digits":  # where it can, stay clear of the result's rounding too
-            product = max(min(product, whole_limit(self.precision.output) // count), 1)
-        largest = {
-            "digits": [min(isqrt(product), 9)] * 3,
-            "positive": [min(isqrt(product), 63)] * 3,
-            "wide_first": [min(product, 2**16), 1, 1],
-            "wide_second": [1, min(product, 2**16), 1],
-            "signs": [1, 1, 1],
-        }[style]
-        operands = []
-        for shape, top in zip(needed, largest):
-            values = generator.integers(1, top + 1, shape).astype(np.float64)
-            signs = 1 if style == "positive" else 2 * generator.integers(0, 2, shape) - 1
-            operands.append(values * signs)
-        if count > room:  # even ones would add up to too much, so most become zeros
-            operands[0] = np.where(generator.random(needed[0]) < room / count / 2, operands[0], 0)
-        return operands
-
-    def _largest_sum(self) -> int:
-        """Sums of magnitudes up to this leave an error of 1 outside the tolerance."""
-        precision = self.precision
-        room = min(whole_limit(precision.accumulator), int(FORMATS[precision.output].largest) // 2)
-        if precision.inexact:
-            return min(room, int(0.5 / precision.transform_error))
-        return room
+def detached(values: Any) -> Any:
+    """A PyTorch tensor in a form that NumPy takes, whatever its device and type. Others pass."""
+    if not hasattr(values, "detach") or values.is_complex():
+        return values
+    values = (values.int_repr() if values.is_quantized else values).detach().cpu()
+    return (values.float() if "bfloat16" in str(values.dtype) else values).numpy()

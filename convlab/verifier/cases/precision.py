@@ -1,29 +1,18 @@
-"""What a kernel says about its number types, and how far from the truth that lets it be."""
+"""What a kernel says about its number types."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from convlab._support.errors import one_of
 from convlab._support.validation import flag
-from convlab.conv import reference
-from convlab.conv.formats import FORMATS
+from convlab.conv.formats import FORMATS, type_name
 from convlab.conv.operations import Array
 from convlab.conv.params import ConvParams
-from convlab.verifier.cases.layers import terms
 
-STORAGE: dict[str, Any] = {
-    "float": np.float32,
-    "half": np.float16,
-    "bfloat16": ml_dtypes.bfloat16,
-    "tf32": np.float32,
-}
-_OTHER_NAMES = {"float32": "float", "float16": "half", "fp32": "float", "fp16": "half"}
-_OTHER_NAMES |= {"bf16": "bfloat16"}
-# A float64 FFT leaves traces about this far below its largest result, even where the answer is 0.
-FLOAT64_DUST = 2.0**-40
+FLOAT_TYPES = ("float", "half", "bfloat16", "tf32")
 
 
 @dataclass(frozen=True, init=False)
@@ -47,11 +36,11 @@ class Precision:
         output: str | None = None,
         inexact: bool = False,
     ) -> None:
-        dtype = _type_name("dtype", dtype)
+        dtype = _float_type("dtype", dtype)
         usual = "float" if dtype == "tf32" else dtype
         object.__setattr__(self, "dtype", dtype)
-        object.__setattr__(self, "accumulator", _type_name("accumulator", accumulator or usual))
-        object.__setattr__(self, "output", _type_name("output", output or usual))
+        object.__setattr__(self, "accumulator", _float_type("accumulator", accumulator or usual))
+        object.__setattr__(self, "output", _float_type("output", output or usual))
         object.__setattr__(self, "inexact", flag("inexact", inexact))
 
     @classmethod
@@ -77,6 +66,13 @@ class Precision:
         return words + ", inexact" * self.inexact
 
 
+def storage(name: str) -> np.dtype:
+    """The NumPy type that holds a kernel's float or integer type."""
+    if name == "bfloat16":
+        return np.dtype(import_module("ml_dtypes").bfloat16)
+    return np.dtype("float32" if name in ("float", "tf32") else name)
+
+
 def whole_limit(name: str) -> int:
     """A type holds every whole number up to this."""
     return 2 ** (FORMATS[name].fraction_bits + 1)
@@ -94,48 +90,9 @@ def peak(values: Any) -> float:
     return float(np.max(np.abs(values), initial=0))
 
 
-def tolerance(
-    precision: Precision,
-    params: ConvParams,
-    operation: str,
-    operands: tuple[Array, ...],
-    expected: Array,
-) -> Array | float:
-    """The most that each element of a right kernel's result can differ from `expected`."""
-    largest_product = peak(operands[0]) * peak(operands[1])
-    bias = peak(operands[2]) if len(operands) > 2 else 0.0
-    largest_sum = largest_product * terms(params, operation) + bias
-    whole = not precision.inexact and is_whole(*operands)
-    whole = whole and max(largest_product, bias) <= whole_limit(precision.dtype)
-
-    error: Any = FLOAT64_DUST * largest_sum
-    if not whole or largest_sum > whole_limit(precision.accumulator):
-        compute = getattr(reference, operation)
-        magnitudes = compute(params, *map(np.abs, operands))
-        count = compute(params, *(operand != 0 for operand in operands))
-        exact = whole & (magnitudes <= whole_limit(precision.accumulator))
-        error += np.where(exact, 0, _summing_error(precision, magnitudes, count, expected))
-        error += precision.transform_error * max(peak(magnitudes), largest_product)
-    elif largest_sum <= whole_limit(precision.output):
-        return error
-    # The result is rounded once, or twice if the bias is added afterwards.
-    size = np.abs(expected) + bias + error
-    fits = (error < 0.5) & whole & (size <= whole_limit(precision.output))
-    return error + np.where(fits, 0, 2 * FORMATS[precision.output].roundoff * size)
+def rms(values: Any) -> float:
+    return float(np.sqrt(np.mean(np.square(values)))) if np.size(values) else 0.0
 
 
-def _summing_error(precision: Precision, magnitudes: Array, count: Array, total: Array) -> Array:
-    """A bound that holds for every order of summing `count` products."""
-    operand, accumulator = FORMATS[precision.dtype], FORMATS[precision.accumulator]
-    # No partial sum is larger than all the terms of one sign together. Each addition loses at
-    # most one unit in the last place of that: two roundoffs, as some hardware rounds towards zero.
-    one_sign = (magnitudes + np.abs(total)) / 2
-    additions = np.expm1(np.minimum(2 * accumulator.roundoff * count, 50)) * one_sign
-    products = 5 * operand.roundoff * magnitudes  # both operands cut short, the product rounded
-    underflow = count * 2.0 ** max(operand.lowest_exponent, accumulator.lowest_exponent)
-    return additions + products + underflow
-
-
-def _type_name(what: str, name: object) -> str:
-    word = str(getattr(name, "__name__", name)).removeprefix("torch.").lower()
-    return one_of(what, _OTHER_NAMES.get(word, word), STORAGE)
+def _float_type(what: str, name: object) -> str:
+    return one_of(what, type_name(name), FLOAT_TYPES)

@@ -1,65 +1,148 @@
-"""Name the mistake behind a kernel's failures.
+"""Name the mistake behind a kernel's failures. Start at `investigate`, in this file.
 
 A known wrong variant that gives the kernel's own output is the best evidence, so those come first.
-Failing that, the smallest case is stretched along each of its sizes, and the mistake is inferred
-from where and when the results are wrong. A kernel may have two mistakes, so each kind of evidence
-is also sought among just the layers that are like the smallest, where the other may not show.
+Failing that, experiments make one thing harmless at a time. Then the smallest case is stretched
+along each of its sizes, and the mistake is inferred from where and when the results are wrong. A
+kernel may have two mistakes, so each kind of evidence is also sought among just the layers that are
+like the smallest, where the other may not show.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
 
+from convlab.verifier.budget import budget, steps
+from convlab.verifier.cases.case import NoAnswer
+from convlab.verifier.cases.data import STYLES
 from convlab.verifier.cases.layers import Size, is_empty, sizes_of, work
-from convlab.verifier.cases.probes import relatives
 from convlab.verifier.diagnosis.borders import appended_zeros, output_size, wrong_border
+from convlab.verifier.diagnosis.circumstances import awkward_memory, earlier_calls
+from convlab.verifier.diagnosis.clues import clues
+from convlab.verifier.diagnosis.fused import wrong_filling, wrong_step, wrong_where_activated
+from convlab.verifier.diagnosis.limits import integer_result, size_limit, small_size_limit
 from convlab.verifier.diagnosis.names import Explanation
 from convlab.verifier.diagnosis.remainders import refused_remainder, tile_remainder
 from convlab.verifier.diagnosis.reproduction import reproduce, reproduce_in_part, suspects_nearby
 from convlab.verifier.diagnosis.seams import halo_seam
 from convlab.verifier.diagnosis.sums import later_slices, narrow_accumulator, split_reduction
-from convlab.verifier.kernels.trials import Bench, Trial
+from convlab.verifier.kernels.bench import Bench
+from convlab.verifier.kernels.trials import Trial
+from convlab.verifier.probes.small_layers import relatives
+from convlab.verifier.shrinking import shrink
 
 # The first stage that names anything settles it. Within a stage, several names make a tie.
-STAGES = (
+STEP_STAGES = ((integer_result,), (size_limit,), (wrong_where_activated,), (wrong_step,))
+PLACE_STAGES = (
     (narrow_accumulator,),
     (output_size, appended_zeros),
     (wrong_border, tile_remainder, split_reduction, halo_seam),
     (later_slices,),
+    (small_size_limit,),
 )
-STRETCHES = (11, 23, 40, 75, 141, 264, 531)
-MOST_WORK = 300_000  # for one experiment, unless the smallest failing case is near that already
-MOST_FAILURES = 60
+# Budgets, in steps. No one inquiry may starve the rest. A case that stays large gets a few runs.
+STEPS_IN_ALL, STEPS_PER_INQUIRY, LEAST_RUNS = 120_000_000, 30_000_000, 12
+STRETCHES = (11, 23, 40, 75, 141, 264, 531)  # past each usual block, and a multiple of none above 8
+STRETCHES_TOGETHER = (6, 36, 70)
+MOST_WORK, GROWTH = 300_000, 5  # for one experiment, or this many times the smallest case's
+MOST_FAILURES, LEAST_FROM_SHRINKING = 60, 5  # to account for
 RELATIVES = 24
+# Memory that was never written holds something else in each call, but these say where it is.
+UNWRITTEN = ("tile-remainder", "padding-value", "border-overread")
+CUT_SHORT = "The search for a name was cut short at its limit of work."
+Found = TypeVar("Found")
 
 
-def explain(bench: Bench, smallest: Trial, probed: Sequence[Trial]) -> list[Explanation]:
+def investigate(bench: Bench) -> tuple[Trial, list[Explanation], list[str]]:
+    """The smallest failure, the names of its mistake, and clues if it has none."""
+    probed = sorted(bench.failures, key=lambda trial: work(trial.params))
+    smallest = min(bench.failures, key=_usefulness)
+    bench.make = replace(bench.make, seed=smallest.case.seed)
+    real = [trial for trial in probed if not is_empty(trial.params)] or probed
+    circumstances = _inquire(awkward_memory, bench, real)
+    history = [] if circumstances else _inquire(earlier_calls, bench, real)
+    bench.rehearses = bool(history)
+    if bench.is_live:
+        smallest = shrink(bench, smallest)
+    found: list[Explanation] = []
+    with budget(max(STEPS_IN_ALL, 4 * LEAST_RUNS * steps(smallest.params))) as spent:
+        found = circumstances or _explain(bench, smallest, probed)
+    if history and not is_empty(smallest.params):
+        found = [each for each in found if each.name in UNWRITTEN]
+        found += history * all(each.name != "tile-remainder" for each in found)
+    found = _in_padding_mode(bench, found, real)
+    return smallest, found, [] if found else clues(bench) + [CUT_SHORT] * spent.ran_out
+
+
+def _usefulness(trial: Trial) -> tuple:
+    """Orders failures by how much they show: a result beats none, and plain data beats hard."""
+    style = STYLES.index(trial.case.style) if trial.case.style in STYLES else 0
+    return is_empty(trial.params), trial.got is None, style, work(trial.params)
+
+
+def _inquire(
+    inquiry: Callable[..., Iterable[Found]], bench: Bench, *evidence: object
+) -> list[Found]:
+    """Its findings, or none if it runs out of budget or needs an answer that cannot be had."""
+    lightest = min(steps(trial.params) for trial in bench.failures)
+    allowed = max(STEPS_PER_INQUIRY, LEAST_RUNS * lightest)
+    with suppress(NotImplementedError, NoAnswer), budget(allowed):
+        return list(inquiry(bench, *evidence))
+    return []
+
+
+def _explain(bench: Bench, smallest: Trial, probed: Sequence[Trial]) -> list[Explanation]:
     """`probed` holds the failures that were found first, before any shrinking."""
     if is_empty(smallest.params):
         return _empty_extent(bench)
     if smallest.kind in ("operand", "output", "hang"):
         return []
-    probed = sorted(probed, key=lambda trial: work(trial.params))
-    if found := reproduce(bench, _evidence(bench, smallest, probed)):
-        return found
     probed = [trial for trial in probed if not is_empty(trial.params)]
+    failures = _evidence(bench, smallest, probed)
+    if found := _inquire(reproduce, bench, failures):
+        return found
+    if not smallest.case.has_usual_shape:  # nothing is known of where its elements come from
+        return []
+    if found := _infer(bench, failures, STEP_STAGES):
+        return found
     if smallest.got is None:
-        refused = refused_remainder(bench, _evidence(bench, smallest, probed))
-        return list(refused) or reproduce_in_part(bench, smallest, probed)
+        refused = _inquire(refused_remainder, bench, failures)
+        return refused or _inquire(reproduce_in_part, bench, smallest, probed)
     stretched = _stretch(bench, smallest)
     failures = _evidence(bench, smallest, [*probed, *stretched])
-    kin = _kin(bench, smallest, stretched)
-    if nearby := suspects_nearby(bench, smallest, kin):
-        return reproduce_in_part(bench, smallest, probed, nearby)
+    kin = _inquire(_kin, bench, smallest, stretched)
+    if nearby := _inquire(suspects_nearby, bench, smallest, kin):
+        return _inquire(reproduce_in_part, bench, smallest, probed, nearby)
     return (
-        _infer(bench, failures) or reproduce_in_part(bench, smallest, probed) or _infer(bench, kin)
+        _infer(bench, [trial for trial in failures if trial.got is not None], PLACE_STAGES)
+        or _inquire(reproduce_in_part, bench, smallest, probed)
+        or _infer(bench, [trial for trial in kin if trial.got is not None], PLACE_STAGES)
     )
 
 
-def _infer(bench: Bench, failures: Sequence[Trial]) -> list[Explanation]:
-    failures = [trial for trial in failures if trial.got is not None]
-    for stage in STAGES if failures else ():
-        if found := [each for infer in stage for each in infer(bench, failures)]:
+def _infer(bench: Bench, failures: Sequence[Trial], stages: Sequence[tuple]) -> list[Explanation]:
+    for stage in stages if failures else ():
+        if found := [each for infer in stage for each in _inquire(infer, bench, failures)]:
             return found
     return []
+
+
+def _in_padding_mode(
+    bench: Bench, found: list[Explanation], failures: Sequence[Trial]
+) -> list[Explanation]:
+    """Where the padding is meant to be filled, any mistake in it is a mistake in the filling."""
+    if bench.make.fusion.padding_mode == "zeros":
+        return found
+    if not found:
+        return _inquire(wrong_filling, bench, failures)
+    about = [each for each in found if each.name.startswith(("pad", "border"))]
+    about.sort(key=lambda each: each.name != "padding-mode")
+    rest = [
+        each
+        for each in found
+        if each not in about or each.name in ("padding-side", "pad-list-order")
+    ]
+    return [each._replace(name="padding-mode") for each in about[:1]] + rest
 
 
 def _kin(bench: Bench, smallest: Trial, stretched: Sequence[Trial]) -> list[Trial]:
@@ -83,7 +166,9 @@ def _empty_extent(bench: Bench) -> list[Explanation]:
 def _evidence(bench: Bench, smallest: Trial, chosen: Sequence[Trial]) -> list[Trial]:
     """The failures to account for, lightest first: those chosen, and some met while shrinking."""
     others = [trial for trial in bench.failures if trial not in chosen]
-    trials = dict.fromkeys([smallest, *chosen, *others[: max(MOST_FAILURES - len(chosen), 5)]])
+    trials = dict.fromkeys(
+        [smallest, *chosen, *others[: max(MOST_FAILURES - len(chosen), LEAST_FROM_SHRINKING)]]
+    )
     kept = [trial for trial in trials if not is_empty(trial.params) and trial.kind != "operand"]
     return sorted(kept, key=lambda trial: work(trial.params))
 
@@ -100,14 +185,17 @@ def _stretch(bench: Bench, smallest: Trial) -> list[Trial]:
     growths += [{size: size.of(params) + more} for size in (batch, ins, outs) for more in (1, 2)]
     growths += [{size: size.of(params) * 4 + 3} for size in sizes]
     for together in ([ins, outs], [outs, field[-1]], [ins, field[-1]], field[-2:]) if field else ():
-        growths += [{size: size.of(params) + more for size in together} for more in (6, 36, 70)]
+        growths += [
+            {size: size.of(params) + more for size in together} for more in STRETCHES_TOGETHER
+        ]
     growths.append({size: size.of(params) + 2 for size in sizes})
     failures = []
-    for growth in growths if bench.is_live else ():
-        grown = params
-        for size, length in growth.items():
-            grown = size.set(grown, length) or grown
-        if work(grown) <= max(MOST_WORK, 5 * work(params)):
-            trial = bench.run(bench.supports.nearest(grown), smallest.case.style)
-            failures += [trial] if trial and trial.failed else []
+    with budget(STEPS_PER_INQUIRY):
+        for growth in growths if bench.is_live else ():
+            grown = params
+            for size, length in growth.items():
+                grown = size.set(grown, length) or grown
+            if work(grown) <= max(MOST_WORK, GROWTH * work(params)):
+                trial = bench.run(bench.supports.nearest(grown), smallest.case.style)
+                failures += [trial] if trial and trial.failed else []
     return failures

@@ -8,19 +8,29 @@ import numpy as np
 from convlab.conv import reference
 from convlab.conv.operations import TENSORS, Array, as_forward, forward_operands
 from convlab.conv.params import ConvParams
+from convlab.verifier import budget
 from convlab.verifier.cases.case import Case
+from convlab.verifier.cases.fusion import Fusion
 from convlab.verifier.cases.layers import NEUTRAL, spans, uses
 from convlab.verifier.cases.precision import peak
 from convlab.verifier.diagnosis.names import Explanation
-from convlab.verifier.diagnosis.rewiring import Rewiring, numbered
-from convlab.verifier.diagnosis.tensor_variants import (
+from convlab.verifier.diagnosis.variants.rewiring import Rewiring, numbered
+from convlab.verifier.diagnosis.variants.tensors import (
     STEPS,
     already_transformed,
     apply_steps,
     steps_of,
 )
-from convlab.verifier.kernels.trials import Bench, Trial, differs, fails, judge
+from convlab.verifier.kernels.bench import Bench
+from convlab.verifier.kernels.trials import Trial, differs, fails, judge
 
+# Of the results that meet the padding, at least this share are wrong if the padding is. A lucky
+# sum, an activation, or a fault on one side of one axis spares the rest.
+BORDER_SHARE = 0.2
+OUTPUT_PADDING_SHARE = 0.5  # a buffer that is not cleared may be cleared at one end
+SEVERAL = 3  # failures, before what they have in common is taken to be more than chance
+WITNESSES = 12  # wrong values that an overread predicts exactly, with single digits as data
+FIT = 1e-3  # of the error: what a constant in the padding may leave unexplained, from rounding
 UNKNOWN = -1  # in place of an element's number: whatever lies beyond the buffer
 
 
@@ -60,7 +70,7 @@ def _ends_in_zeros(trial: Trial) -> bool:
     assert trial.got is not None
     wrong = trial.wrong.copy()
     # The bias may be added before the zeros are appended, or after.
-    blanks = [0, *(bias.reshape((-1,) + (1,) * params.rank) for bias in case.operands[2:])]
+    blanks = [0, case.finished(case.with_bias(np.zeros(wrong.shape)))]
     is_blank = np.any([trial.got == blank for blank in blanks], axis=0)
     for axis, settings in enumerate(params.settings, start=2):
         if case.operation == "forward":
@@ -82,7 +92,7 @@ def wrong_border(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanatio
     if any(trial.kind != "values" for trial in failures):
         return
     views = [failures]
-    if bench.make.operation == "input_gradient":
+    if bench.make.operation == "input_gradient" and bench.make.fusion == Fusion():
         views.append([_as_forward_trial(trial) for trial in failures])
     for view in views:
         if all(uses(trial.params, "input_padding") for trial in view) and _overreads(bench, view):
@@ -90,9 +100,14 @@ def wrong_border(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanatio
             yield Explanation("border-overread", evidence)
             return
     failures = views[-1]
+    if failures[0].case.operation == "input_gradient":  # whose padding is another layer's
+        return
     if _is_confined(bench, failures, (1, 1)):
         yield from _what_the_border_holds(bench, failures)
-    elif min(shares := list(map(_share_of_output_padding, failures))) > 0 and max(shares) >= 0.5:
+    elif (
+        min(shares := list(map(_share_of_output_padding, failures))) > 0
+        and max(shares) >= OUTPUT_PADDING_SHARE
+    ):
         yield Explanation("padding-value", "the output's padding holds something other than zero")
 
 
@@ -100,14 +115,14 @@ def _what_the_border_holds(bench: Bench, failures: Sequence[Trial]) -> Iterator[
     constant = _constant_read(failures)
     reads = f"reads {constant:.6g}" if constant else "reads something other than zero"
     evidence = f"only results that involve the padding are wrong, as if it {reads}"
-    needs_crop = len(failures) > 3 and all(
+    needs_crop = len(failures) > SEVERAL and all(
         uses(trial.params, "input_truncation") or uses(trial.params, "output_truncation")
         for trial in failures
     )
     if needs_crop:
         yield Explanation("border-overread", "the padding is wrong, but only in a cropped input")
     # Captured and live cases were each made with data of their own.
-    yield Explanation("padding-value", evidence, bool(constant) and len(failures) > 2)
+    yield Explanation("padding-value", evidence, bool(constant) and len(failures) >= SEVERAL)
     if not needs_crop and not constant and _is_confined(bench, failures, (0, 1)):
         yield Explanation("border-overread", "only reads past the upper end of the input are wrong")
 
@@ -122,6 +137,7 @@ def _as_forward_trial(trial: Trial) -> Trial:
 def _reaching(case: Case, marked: Array, other: Array | None = None) -> Array:
     """The result if the transformed input is `marked`, and the other operand is all ones."""
     params = already_transformed(case.params, input=marked).params
+    budget.spend(budget.steps(case.params, budget.REFERENCE_MACS_PER_STEP))
     other = np.ones(case.operands[1].shape) if other is None else other
     return getattr(reference, case.operation)(params, marked, other)
 
@@ -129,6 +145,7 @@ def _reaching(case: Case, marked: Array, other: Array | None = None) -> Array:
 def _outputs_reaching(params: ConvParams, marked: Array) -> Array:
     rest = already_transformed(params, input=marked).params
     assert rest is not None
+    budget.spend(budget.steps(params, budget.REFERENCE_MACS_PER_STEP))
     return reference.forward(rest, marked, np.ones(params.weights_shape)) > 0
 
 
@@ -164,7 +181,7 @@ def _is_confined(bench: Bench, failures: Sequence[Trial], sides: tuple[int, int]
         if (trial.wrong & ~border).any():
             return False
         is_clear = not uses(case.params, "input_dilation") and np.any(trial.got, where=trial.wrong)
-        if is_convincing or not is_clear or trial.wrong.sum() < max(0.2 * border.sum(), 2):
+        if is_convincing or not is_clear or trial.wrong.sum() < max(BORDER_SHARE * border.sum(), 2):
             continue
         is_convincing = not border.all()
         if case.operation == "weight_gradient" and bench.is_live:
@@ -182,11 +199,11 @@ def _constant_read(failures: Sequence[Trial]) -> float | None:
         for trial in failures:
             zeros = _zeros_of(trial.params, (1, 1), holes)
             errors.append(trial.got - trial.expected)
-            slopes.append(_reaching(trial.case, zeros, trial.operands[1]))
+            slopes.append(_reaching(trial.case, zeros, trial.case.operands[1]))
         error, slope = (np.concatenate(arrays, axis=None) for arrays in (errors, slopes))
         if np.isfinite(error).all() and slope.any():
             constant = float(error @ slope / (slope @ slope))
-            if peak(error - constant * slope) <= 1e-3 * peak(error):
+            if peak(error - constant * slope) <= FIT * peak(error):
                 return constant
     return None
 
@@ -208,7 +225,7 @@ def _overreads(bench: Bench, failures: Sequence[Trial]) -> bool:
     for trial in failures:
         readings = product(range(trial.params.rank), (0, 1), (0, 2), (False, True))
         witnesses += max(_witnesses(bench, trial, *reading) for reading in readings)
-        if witnesses >= (12 if len(failures) > 1 else 1):
+        if witnesses >= (WITNESSES if len(failures) > 1 else 1):
             return True
     return False
 
@@ -225,7 +242,7 @@ def _witnesses(bench: Bench, trial: Trial, axis: int, side: int, copied: int, fa
         quietened = bench.ask(case.scaled(TENSORS[case.operation].index("output"), is_known))
         trial, compared = quietened or trial, True
     rewiring: Rewiring = already_transformed(params, input=np.maximum(wires, 0))
-    wrong = rewiring.compute(params, case.operation, trial.operands)
+    wrong = rewiring.compute(trial.case)
     if trial.got is None or trial.got.shape != wrong.shape:
         return 0
     if (differs(trial.got, wrong, peak(case.tolerance)) & compared).any():

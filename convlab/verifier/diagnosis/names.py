@@ -66,6 +66,52 @@ ADVICE = {
         "Check the overlap between blocks: each needs (k - 1) * dilation elements of its "
         "neighbours, and results that overlap must be added."
     ),
+    "zero-point": (
+        "Check that each operand has its own zero point taken off once, that the padding holds "
+        "x's zero point and not 0, and that y's is added after rounding."
+    ),
+    "requantization": (
+        "Check the step from sums to results: each channel's own x_scale * w_scale / y_scale, one "
+        "rounding of the declared kind, then the zero point, then a clamp to the type's range."
+    ),
+    "pair-saturation": (
+        "Look for an instruction such as pmaddubsw, which adds two products in 16 bits: widen the "
+        "operands first, or keep the weights to 7 bits."
+    ),
+    "activation": (
+        "Apply the activation once, on every path, after the whole sum and the bias. In integers, "
+        "a real 0 is y's zero point."
+    ),
+    "bias-index": (
+        "Check that every path adds the bias once, and that output channel o of group g gets "
+        "bias[g * out_channels + o]."
+    ),
+    "padding-mode": (
+        "Check what fills the padding, and how much goes on each side: before 1 2 3, reflect puts "
+        "3 2, replicate 1 1 and circular 2 3."
+    ),
+    "strides-ignored": (
+        "Index every operand by its own strides and offset, or make a dense copy of it first."
+    ),
+    "stale-output": (
+        "Write or clear every element of the output and of any scratch space in each call, and "
+        "keep nothing that depends on an earlier call's data."
+    ),
+    "size-limit": (
+        "Look for an index or a count in too narrow a type, a buffer of fixed size, or a launch "
+        "grid that is capped."
+    ),
+    "setting-ignored": (
+        "Check that every setting is used: output o and tap k meet the padded input at "
+        "o * stride + k * dilation."
+    ),
+    "setting-shared": "Each axis has its own settings: look for a [0] that is used for both.",
+    "loop-index": (
+        "Look for a 0 where a loop's index belongs, a loop that is missing, or a return or a store "
+        "at the wrong depth."
+    ),
+    "sum-overwritten": "Look for = where += belongs, or a total that is reset inside its loop.",
+    "integer-result": "Check that the types of the output and the running sum hold fractions.",
 }
 
 

@@ -10,13 +10,20 @@ import numpy as np
 
 from convlab.conv.operations import TENSORS, Array
 from convlab.conv.params import ConvParams
+from convlab.verifier import budget
 from convlab.verifier.cases.layers import is_empty, uses, work
 from convlab.verifier.diagnosis.loops import Loop, result_loops, summed_loops
 from convlab.verifier.diagnosis.names import Explanation
-from convlab.verifier.kernels.trials import Bench, Trial, fails, judge, passes
+from convlab.verifier.kernels.bench import Bench
+from convlab.verifier.kernels.trials import Trial, fails, judge, passes
 
 POWERS = tuple(2**power for power in range(1, 11))
 BLOCKS = tuple(sorted({*POWERS, 3, 5, 6, 7, 9, 10, 12, 14, 20, 24, 28, 48, 96, 100, 192}))
+SMALL_BLOCKS = 16  # of BLOCKS: those tried on every axis of the field at once
+PAIRED_POWERS = 6  # of POWERS: those tried on two loops at once
+SIEVED = 32  # wrong elements of each failure that a blocking is first held against
+CAPTURED_SHARE = 0.4  # of a remainder must be wrong, where no experiment can back it up
+GROWTH = 8  # how much heavier than its start an experiment may be: four blocks, along two loops
 MOST_WORK = 5_000_000  # for one experiment, unless the case that it starts from is near that
 
 
@@ -92,10 +99,10 @@ def _filled_out(trial: Trial) -> Trial:
 
 def _several_blockings(loops: Sequence[Loop]) -> list[tuple[Blocking, ...]]:
     field = [loop for loop in loops if loop.label.endswith(" axis")]
-    every_axis = [tuple(Blocking(loop, block) for loop in field) for block in BLOCKS[:16]]
+    every_axis = [tuple(Blocking(loop, block) for loop in field) for block in BLOCKS[:SMALL_BLOCKS]]
     pairs = [
         (Blocking(one, first), Blocking(other, second))
-        for first, second in product(POWERS[:6], repeat=2)
+        for first, second in product(POWERS[:PAIRED_POWERS], repeat=2)
         for one, other in combinations(loops, 2)
         if one.size != other.size
     ]
@@ -107,7 +114,7 @@ def _not_refuted(
 ) -> list[tuple[Blocking, ...]]:
     """A quick sieve, on a few of the wrong elements, which are the bits of one whole number."""
     wrong = np.flatnonzero(trial.wrong)
-    sample = wrong[:: len(wrong) // 32 + 1]
+    sample = wrong[:: len(wrong) // SIEVED + 1]
 
     @cache
     def places(loop: Loop) -> tuple[list[int], int]:
@@ -128,6 +135,7 @@ def _only_remainders_are_wrong(
     bench: Bench, failures: Sequence[Trial], telling: Sequence[Trial], blockings: Sequence[Blocking]
 ) -> bool:
     def remainder(trial: Trial) -> Array:
+        budget.spend(trial.wrong.size)
         return np.any([loop.remainder(trial.params, block) for loop, block in blockings], axis=0)
 
     def fits(trial: Trial) -> bool:
@@ -137,7 +145,9 @@ def _only_remainders_are_wrong(
     if bench.is_live:
         is_shown = _is_periodic(bench, telling, blockings, fits)
     else:
-        is_shown = any(t.wrong.sum() >= max(0.4 * remainder(t).sum(), 2) for t in telling)
+        is_shown = any(
+            t.wrong.sum() >= max(CAPTURED_SHARE * remainder(t).sum(), 2) for t in telling
+        )
     return is_shown and all(map(fits, failures))
 
 
@@ -181,8 +191,8 @@ def _is_periodic(
             count, left = divmod(loop.size.of(start.params), block)
             size = (max(count, 1) + more) * block + left * keep_remainder
             params = params and loop.size.set(params, size)
-        is_affordable = params and work(params) <= max(MOST_WORK, 8 * work(start.params))
-        return bench.try_out(params, start.case.style) if is_affordable else None
+        is_affordable = params and work(params) <= max(MOST_WORK, GROWTH * work(start.params))
+        return bench.recall(params, start.case.style) if is_affordable else None
 
     whole = []
     for more in (1, 2, 3):

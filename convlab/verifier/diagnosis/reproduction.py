@@ -1,6 +1,8 @@
 """Look for a known wrong convolution that gives what the kernel gave."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,17 +10,27 @@ import numpy as np
 
 from convlab.conv.operations import Array, as_forward, forward_operands, forward_result, shapes
 from convlab.conv.params import ConvParams
-from convlab.verifier.cases.case import Case
+from convlab.verifier import budget
+from convlab.verifier.cases.case import Case, NoAnswer
+from convlab.verifier.cases.fusion import Fusion
 from convlab.verifier.cases.layers import NEUTRAL, uses, work
 from convlab.verifier.cases.precision import peak
 from convlab.verifier.diagnosis.names import Explanation
-from convlab.verifier.diagnosis.rewiring import Rewiring, Variant
-from convlab.verifier.diagnosis.setting_variants import SETTING_VARIANTS
-from convlab.verifier.diagnosis.tensor_variants import TENSOR_VARIANTS
-from convlab.verifier.kernels.trials import Bench, Trial, differs
+from convlab.verifier.diagnosis.variants import VARIANTS
+from convlab.verifier.diagnosis.variants.rewiring import Rewiring, Variant
+from convlab.verifier.kernels.bench import Bench
+from convlab.verifier.kernels.trials import Trial, differs
 
-VARIANTS = SETTING_VARIANTS + TENSOR_VARIANTS
 MOST_PASSES = 120  # of the kernel's right answers, to hold against each variant
+HEAVY = 10**6  # work, above which a right answer is too slow to hold against every variant
+STEPS_PER_READING = 1500  # building a variant's parameters, on average
+MANY = 8  # failures: fewer can all fit a variant by chance, above all if they are zeros or errors
+FRESH = 3  # draws of data to try; or captured cases, of which the later ones count as fresh
+# A kernel with two mistakes. The second is sought among the lightest few failures that are left.
+# It must explain several, and a fair share of those that it touches; or else most of them all.
+LIGHTEST, SEVERAL, FAIR_SHARE, MOST = 6, 5, 0.35, 0.6
+MOST_NAMESAKES = 4  # variants of one name that fit; dozens may, and each is slow to confirm
+CONTRADICTIONS = (1, 4, 16)  # right answers that a name may fail to predict, tried in turn
 
 
 class Suspect(NamedTuple):
@@ -34,26 +46,37 @@ class Suspect(NamedTuple):
 
     def results(self, case: Case, like: Array) -> Iterator[Array]:
         """What each reading of the variant gives, if that is as large as `like`."""
+        if self.variant.recompute:
+            result = self.variant.recompute(case)
+            yield from [result] if result is not None and result.shape == like.shape else []
+            return
+        budget.spend(STEPS_PER_READING + like.size)
         params, operation, rewirings = self.readings(case.params, case.operation)
-        operands = case.operands
+        inner = case
         if self.in_gradient:
-            operands = forward_operands(case.params, case.operation, *operands)
+            operands = forward_operands(case.params, case.operation, *case.operands)
+            inner = replace(case, params=params, operation=operation, operands=operands)
         for rewiring in rewirings:
             shape = rewiring.result_shape(params, operation)
             # A weight gradient may come back in the wrong layout's shape.
             is_relaid = operation == "weight_gradient" and rewiring.weights is not None
             if self.in_gradient and case.operation == "weight_gradient":
                 if shape == params.output_shape and like.shape == case.params.weights_shape:
-                    result = rewiring.compute(params, operation, operands)
-                    yield forward_result(case.params, case.operation, result)
+                    yield forward_result(case.params, case.operation, rewiring.compute(inner))
             elif shape == like.shape or (is_relaid and sorted(shape or ()) == sorted(like.shape)):
-                yield rewiring.compute(params, operation, operands).reshape(like.shape)
+                result = rewiring.compute(inner)
+                yield from [result.reshape(like.shape)] if result.size == like.size else []
+            elif shape and not case.has_usual_shape:  # only the user's reference can tell
+                yield from [each for each in [rewiring.compute(inner)] if each.shape == like.shape]
 
     def gives(self, case: Case, result: Array) -> bool:
-        tolerance = peak(case.tolerance)
-        return any(
-            not differs(result, wrong, tolerance).any() for wrong in self.results(case, result)
-        )
+        # A wrong sum rounds at other places. But one step of an integer is too much to allow.
+        is_exact = case.fusion.quantization and np.shape(case.tolerance) in ((), result.shape)
+        tolerance = case.tolerance if is_exact else peak(case.tolerance)
+        with suppress(NotImplementedError, NoAnswer):
+            wrongs = self.results(case, result)
+            return any(not differs(result, wrong, tolerance).any() for wrong in wrongs)
+        return False
 
     def first_reading(self, params: ConvParams, operation: str) -> tuple[Rewiring | None, bool]:
         """The plainest reading, and whether it has the wrong shape or cannot be run at all."""
@@ -70,8 +93,15 @@ class Suspect(NamedTuple):
             return self.breaks(trial.params, trial.case.operation)
         return self.gives(trial.case, trial.got)
 
+    def touches(self, bench: Bench, trial: Trial) -> bool:
+        if self.variant.recompute:
+            return not self.gives(trial.case, trial.expected)
+        return self.affects(bench, trial.params)
+
     def affects(self, bench: Bench, params: ConvParams) -> bool:
         """Whether a kernel with this mistake would have to fail here."""
+        if self.variant.recompute:  # whether it shows depends on the data, which was not kept
+            return False
         if self.first_reading(params, bench.make.operation)[0] is None:
             return False
         case = bench.make(params)
@@ -81,12 +111,12 @@ class Suspect(NamedTuple):
 def reproduce(bench: Bench, failures: Sequence[Trial]) -> list[Explanation]:
     """The mistakes that account for every one of these failures."""
     with_results = [trial for trial in failures if trial.got is not None]
-    if not any(np.any(trial.got) for trial in with_results) and len(failures) < 8:
+    if not any(np.any(trial.got) for trial in with_results) and len(failures) < MANY:
         return []  # too many mistakes can give nothing but zeros
     if not with_results:
         return _from_exceptions(bench, failures)
     # A wrong kernel often raises on top of its mistake, so its results are what counts.
-    suspects = [s for s in _suspects(bench) if all(map(s.explains, with_results))]
+    suspects = _explaining(bench, with_results)
     if not suspects:
         return []
     fresh = _fresh_failures(bench, with_results)
@@ -95,16 +125,16 @@ def reproduce(bench: Bench, failures: Sequence[Trial]) -> list[Explanation]:
         return []
     suspects = _least_contradicted(bench, suspects, bench.passes)
     # Among captured results, every further case is fresh data.
-    is_fresh = bool(fresh) or len(with_results) > 2
+    is_fresh = bool(fresh) or len(with_results) >= FRESH
     return _explanations(suspects, "" if is_fresh else ", going by the captured data", is_fresh)
 
 
 def suspects_nearby(bench: Bench, smallest: Trial, kin: Sequence[Trial]) -> list[Suspect]:
     """The mistakes that account for all `kin`: failures with no feature that the smallest lacks."""
     results = [trial for trial in kin if trial.got is not None]
-    if sum(bool(np.any(trial.got)) for trial in results) < 8:
+    if sum(bool(np.any(trial.got)) for trial in results) < MANY:
         return []
-    suspects = [suspect for suspect in _suspects(bench) if all(map(suspect.explains, results))]
+    suspects = _explaining(bench, results)
     lacked = [name for name in NEUTRAL if not uses(smallest.params, name)]
     passes = [params for params in bench.passes if not any(uses(params, n) for n in lacked)]
     return _least_contradicted(bench, suspects, passes)
@@ -122,19 +152,19 @@ def reproduce_in_part(
     found = _explanations(nearby, caveat, reproduced=True)
     probed = [trial for trial in probed if not any(each.explains(trial) for each in nearby)]
     hits: dict[Suspect, list[Trial]] = {}
-    for suspect in _suspects(bench) if len(probed) >= 8 else ():
-        if any(map(suspect.explains, probed[:6])):
+    for suspect in _suspects(bench) if len(probed) >= MANY else ():
+        if not suspect.variant.is_blunt and any(map(suspect.explains, probed[:LIGHTEST])):
             hits[suspect] = [trial for trial in probed if suspect.explains(trial)]
     for suspect in sorted(hits, key=lambda suspect: -len(hits[suspect])):
         explained = [trial for trial in hits[suspect] if trial in probed]
-        if len(explained) < 5 or suspect.variant.name in [each.name for each in found]:
+        if len(explained) < SEVERAL or suspect.variant.name in [each.name for each in found]:
             continue
-        touched = sum(suspect.affects(bench, trial.params) for trial in probed)
-        is_main = not found and len(explained) >= 0.6 * len(probed)
+        touched = sum(suspect.touches(bench, trial) for trial in probed)
+        is_main = not found and len(explained) >= MOST * len(probed)
         # Any fault that leaves zeros at the end agrees with this mistake now and then.
         is_telling = suspect.variant.name != "output-padding-as-zeros"
         is_telling &= bool(found) or suspect.explains(smallest)
-        is_telling &= len(explained) >= 0.35 * touched
+        is_telling &= len(explained) >= FAIR_SHARE * touched
         if not is_main and not (is_telling and _is_seldom_wrong(bench, suspect, bench.passes)):
             continue
         if all(map(suspect.explains, _fresh_failures(bench, explained))):
@@ -145,12 +175,13 @@ def reproduce_in_part(
 
 
 def _from_exceptions(bench: Bench, failures: Sequence[Trial]) -> list[Explanation]:
-    """A gradient with wrong settings expects another shape of dy, and so can only raise."""
-    if bench.make.operation == "forward" or len(failures) < 8:
+    """Wrong settings give arrays that do not fit each other or dy, so a kernel may only raise."""
+    if len(failures) < MANY:
         return []
     suspects = [
         suspect
         for suspect in _suspects(bench)
+        if bench.make.operation != "forward" or suspect.variant.name.startswith("setting-")
         if all(map(suspect.explains, failures))
         and not any(suspect.breaks(params, bench.make.operation) for params in bench.passes)
     ]
@@ -162,21 +193,35 @@ def _suspects(bench: Bench) -> list[Suspect]:
     # Input gradients are commonly written as a forward convolution, which can have its own faults.
     # In a weight gradient's, dy stands for the weights, and only a flip keeps its meaning.
     flips = [variant for variant in VARIANTS if variant.name == "kernel-flip"]
-    inner = {"forward": (), "input_gradient": VARIANTS, "weight_gradient": flips}
-    return [*map(Suspect, VARIANTS), *(Suspect(each, True) for each in inner[bench.make.operation])]
+    rewirings = [variant for variant in VARIANTS if not variant.recompute]
+    inner = {"input_gradient": rewirings, "weight_gradient": flips}.get(bench.make.operation, [])
+    inner = inner if bench.make.fusion == Fusion() else []
+    return [*map(Suspect, VARIANTS), *(Suspect(each, True) for each in inner)]
+
+
+def _explaining(bench: Bench, failures: Sequence[Trial]) -> list[Suspect]:
+    found: list[Suspect] = []
+    for suspect in _suspects(bench):
+        namesakes = sum(each.variant.name == suspect.variant.name for each in found)
+        if namesakes < MOST_NAMESAKES and all(map(suspect.explains, failures)):
+            found.append(suspect)
+    return found
 
 
 def _fresh_failures(bench: Bench, failures: Sequence[Trial]) -> list[Trial]:
     chosen = [*failures[:2], failures[len(failures) // 2]]
-    trials = (bench.try_out(old.params, old.case.style, draw=1) for old in chosen)
-    return [trial for trial in trials if trial and trial.failed]
+    for draw in range(1, FRESH + 1):  # some mistakes need luck, such as a tie, to show
+        trials = [bench.try_out(old.params, old.case.style, draw) for old in chosen]
+        if failed := [trial for trial in trials if trial and trial.failed]:
+            return failed
+    return []
 
 
 def _is_seldom_wrong(
     bench: Bench, suspect: Suspect, passes: Sequence[ConvParams], allowed: int = 1
 ) -> bool:
     """Right answers can come by luck of the data, so even at best one contradiction is let go."""
-    passes = [params for params in passes[:MOST_PASSES] if work(params) < 10**6]
+    passes = [params for params in passes[:MOST_PASSES] if work(params) < HEAVY]
     contradictions = (params for params in passes if suspect.affects(bench, params))
     return next(islice(contradictions, allowed, None), None) is None
 
@@ -185,7 +230,7 @@ def _least_contradicted(
     bench: Bench, suspects: Sequence[Suspect], passes: Sequence[ConvParams]
 ) -> list[Suspect]:
     """Of several names, those that the kernel's right answers speak against least."""
-    for allowed in (1, 4, 16) if len({each.variant.name for each in suspects}) > 1 else ():
+    for allowed in CONTRADICTIONS if len({each.variant.name for each in suspects}) > 1 else ():
         kept: dict[str, Suspect] = {}
         for each in suspects:
             if each.variant.name not in kept and _is_seldom_wrong(bench, each, passes, allowed):
@@ -197,7 +242,8 @@ def _least_contradicted(
 
 def _explanations(suspects: Sequence[Suspect], caveat: str, reproduced: bool) -> list[Explanation]:
     found: dict[str, Explanation] = {}
-    for (name, description, _), in_gradient in suspects:
+    sharp = [each for each in suspects if not each.variant.is_blunt]
+    for (name, description, *_), in_gradient in sharp or suspects:
         place = "in the convolution that gives the gradient, " * in_gradient
         found.setdefault(name, Explanation(name, place + description + caveat, reproduced))
     return list(found.values())

@@ -4,12 +4,22 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from convlab._support.wording import some
 from convlab.conv.operations import Array
 from convlab.verifier.cases.case import Case
 from convlab.verifier.cases.layers import NEUTRAL, keywords, spans, with_room
 from convlab.verifier.diagnosis.borders import is_wrong_only_at_border
 from convlab.verifier.diagnosis.names import Explanation
-from convlab.verifier.kernels.trials import Bench, Trial, fails
+from convlab.verifier.kernels.bench import Bench
+from convlab.verifier.kernels.trials import Trial, fails
+
+MOST_LINES = 8  # (failure, axis) pairs to look along, the longest first
+# A weight gradient's positions are found by bisection, with a run for each step.
+MOST_BISECTED_LINES, LONGEST_BISECTED, MOST_BISECTED_ERRORS = 2, 600, 80
+MOST_WRONG = 0.7  # of the positions: beyond this they are no bands, but wrong nearly everywhere
+REGULAR = 0.7  # of the gaps between bands must be of the usual length
+GAP_LEEWAY = 20  # a gap may be off by one part in this many, besides one element
+MOST_NAMED = 4
 
 
 def halo_seam(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
@@ -24,11 +34,14 @@ def halo_seam(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
     lines = [(trial, axis) for trial, axis in lines if spans(trial.params)[axis] > 1]
     lines.sort(key=lambda line: -line[0].params.field[line[1]])
     if bench.make.operation == "weight_gradient":  # each position costs a run of its own
-        lines = [(trial, axis) for trial, axis in lines if trial.params.field[axis] < 600][:2]
-    for trial, axis in lines[:8]:
+        lines = [
+            (trial, axis) for trial, axis in lines if trial.params.field[axis] < LONGEST_BISECTED
+        ]
+        lines = lines[:MOST_BISECTED_LINES]
+    for trial, axis in lines[:MOST_LINES]:
         seams = _seams(bench, trial, axis)
         if seams and _recur(bench, trial, axis) and not _fails_without_halo(bench, trial, seams):
-            places = ", ".join(map(str, seams[:4])) + ", ..." * (len(seams) > 4)
+            places = some(seams, MOST_NAMED)
             evidence = f"on a field of {trial.params.field}, axis {axis} is wrong only at {places}"
             yield Explanation("halo-seam", evidence)
             return
@@ -42,14 +55,17 @@ def _seams(bench: Bench, trial: Trial, axis: int) -> list[int]:
     settings = trial.params.settings[axis]
     reach = 2 * spans(trial.params)[axis] * settings.input.dilation
     inner = starts[(starts > 0) & (stops < len(wrong))]
-    if not len(inner) or max(stops - starts) > reach or wrong.mean() > 0.7:
+    if not len(inner) or max(stops - starts) > reach or wrong.mean() > MOST_WRONG:
         return []
     # Blocks are all of one length, give or take one; lucky data can hide a seam or move its start.
     gaps = np.diff(inner)
     if len(gaps) and np.median(gaps) <= max(settings.stride, settings.input.dilation):
         return []  # with this rhythm, one tap that is wrong everywhere would look the same
     gaps = gaps[gaps >= min(reach // 2, peak_gap := int(np.max(gaps, initial=0)))]
-    is_even = not len(gaps) or np.mean(np.abs(gaps - np.median(gaps)) <= 1 + peak_gap // 20) >= 0.7
+    is_even = (
+        not len(gaps)
+        or np.mean(np.abs(gaps - np.median(gaps)) <= 1 + peak_gap // GAP_LEEWAY) >= REGULAR
+    )
     is_border = inner[0] > len(wrong) - reach or inner[-1] < reach // 2
     return inner.tolist() if is_even and not is_border else []
 
@@ -79,7 +95,7 @@ def _wrong_positions(bench: Bench, trial: Trial, axis: int) -> Array:
     # A weight gradient has no positions. Find the bad ones by silencing the rest, half at a time.
     wrong = np.zeros(case.params.output_field[axis], bool)
     runs = [range(len(wrong))]
-    while runs and bench.is_live and wrong.sum() < 80:
+    while runs and bench.is_live and wrong.sum() < MOST_BISECTED_ERRORS:
         run = runs.pop()
         if fails(bench.ask(_only_positions(case, axis, run))):
             wrong[run.start] |= len(run) == 1

@@ -6,33 +6,44 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv import reference
 from convlab.conv.formats import FORMATS
 from convlab.conv.operations import TENSORS, Array
+from convlab.conv.quantization import RANGES, by_channel
 from convlab.verifier.cases.layers import Size, terms
 from convlab.verifier.cases.precision import Precision, holds, is_whole, peak, whole_limit
 from convlab.verifier.diagnosis.loops import Loop, split_shape, summed_loops
 from convlab.verifier.diagnosis.names import Explanation
-from convlab.verifier.kernels.trials import Bench, Trial, fails, judge, passes
+from convlab.verifier.kernels.bench import Bench
+from convlab.verifier.kernels.trials import Trial, fails, judge, passes
 
-PROJECTIONS = 6
+PROJECTIONS = 6  # random directions, in all of which a lost run must match the error
 LONGEST_SUM = 4200  # of 1 and -1 whose partial sums stay whole in bfloat16
 LONGEST_SEARCH = 50_000  # terms, among which to look for a lost run
+SHORT_SUM = 50  # terms, up to which the worst case of rounding is a strict test
+CAPTURED_ERROR = 0.1  # of the largest value: more than this does not look like rounding
+MOST_SLICED = 12  # failures to look for a lost run in
+WIDER = 8  # more results, so that a run of terms does not match by chance
+FEW_WRONG = 4  # values: with fewer, some run of terms matches a captured error by chance
+MOST_RUNS, LEAST_STOPS = 20_000, 16  # weighed in all, and at the least for each start
+WHOLE_LEEWAY = 0.05  # of a count of biases that is fitted to rounded results
 
 
 def narrow_accumulator(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
     """Wrong only when sums grow large, and then by no more than a narrower type explains."""
-    if any(trial.kind != "values" for trial in failures):
+    if bench.make.fusion.requantizes or any(trial.kind != "values" for trial in failures):
         return
     short = [t for t in failures if terms(t.params, t.case.operation) < LONGEST_SUM]
     for trial in short[:2] + short[-2:]:
         if any(fails(bench.try_out(trial.params, "signs", draw)) for draw in (0, 1)):
             return
     # If only operands with many bits go wrong, they are what is rounded, and not the sums.
-    telling = [trial for trial in failures if trial.case.style == "given" or _has_few_bits(trial)]
+    is_integer = bool(bench.make.fusion.quantization)
+    telling = [t for t in failures if is_integer or t.case.style == "given" or _has_few_bits(t)]
     # The bound on rounding is a strict test only for short sums.
-    is_tested = bench.is_live or sum(terms(t.params, t.case.operation) < 50 for t in telling) > 1
-    for name in ("half", "tf32", "bfloat16") if telling else ():
+    is_tested = (
+        bench.is_live or sum(terms(t.params, t.case.operation) < SHORT_SUM for t in telling) > 1
+    )
+    for name in ("float",) if is_integer else ("half", "tf32", "bfloat16") if telling else ():
         if all(_is_rounding(trial, name, is_tested) for trial in telling):
             is_last_step = all(_is_rounded_result(trial, name) for trial in telling)
             what = "the finished sums were" if is_last_step else "the sums were"
@@ -45,9 +56,8 @@ def narrow_accumulator(bench: Bench, failures: Sequence[Trial]) -> Iterator[Expl
 
 
 def _has_few_bits(trial: Trial) -> bool:
-    if trial.case.style.startswith("wide"):  # a few such numbers can be round by chance
-        return False
-    return is_whole(*trial.operands) and all(holds("bfloat16", each) for each in trial.operands)
+    is_wide = trial.case.style.startswith(("wide", "real"))  # a few can be round by chance
+    return not is_wide and all(holds("bfloat16", each) for each in trial.case.operands)
 
 
 def _is_rounded_result(trial: Trial, name: str) -> bool:
@@ -56,7 +66,10 @@ def _is_rounded_result(trial: Trial, name: str) -> bool:
 
 def _is_rounding(trial: Trial, name: str, is_tested: bool) -> bool:
     assert trial.got is not None
-    narrow = replace(trial.case, precision=Precision(name, accumulator=name, output=name))
+    fusion = replace(trial.case.fusion, quantization=None)
+    narrow = replace(
+        trial.case, precision=Precision(name, accumulator=name, output=name), fusion=fusion
+    )
     could_overflow = _magnitudes(trial) > FORMATS[name].largest
     got = np.where(could_overflow & ~np.isfinite(trial.got), trial.expected, trial.got)
     if judge(narrow, got).failed:
@@ -65,10 +78,12 @@ def _is_rounding(trial: Trial, name: str, is_tested: bool) -> bool:
         return True
     # The bound on a long sum lets almost anything through, so captured data must also look rounded.
     wrong, right = got[trial.wrong], trial.expected[trial.wrong]
-    if is_whole(*trial.operands):
+    if is_whole(*trial.case.operands):
         return holds(name, wrong) and bool(np.all(np.abs(wrong) >= whole_limit(name) / 2))
     typical = 4 * FORMATS[name].roundoff * np.sqrt(terms(trial.params, trial.case.operation))
-    return holds(name, wrong) and peak(wrong - right) <= min(typical, 0.1) * peak(trial.expected)
+    return holds(name, wrong) and peak(wrong - right) <= min(typical, CAPTURED_ERROR) * peak(
+        trial.expected
+    )
 
 
 def _is_overflow(trial: Trial, bits: int) -> bool:
@@ -80,7 +95,7 @@ def _is_overflow(trial: Trial, bits: int) -> bool:
 
 
 def _magnitudes(trial: Trial) -> Array:
-    return replace(trial.case, operands=tuple(map(np.abs, trial.operands))).expected
+    return replace(trial.case, operands=tuple(map(np.abs, trial.case.operands))).sums
 
 
 class Miscount(NamedTuple):
@@ -110,7 +125,7 @@ def split_reduction(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explana
         sliced = [
             trial for trial in _only_longer(bench, failures, loop) if loop.size.of(trial.params) > 1
         ]
-        sliced = [_widened(bench, trial) for trial in sliced[:12]]
+        sliced = [_widened(bench, trial) for trial in sliced[:MOST_SLICED]]
         found = [(trial, each) for trial in sliced if (each := _miscount(trial, loop))]
         partial = [(trial, each) for trial, each in found if _spares_some(trial, each)]
         if _is_off_by_one([each for _, each in partial]):
@@ -120,7 +135,7 @@ def split_reduction(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explana
         for trial, miscount in sorted(partial, key=lambda pair: pair[1].stop - pair[1].start == 1):
             fresh = [bench.try_out(trial.params, draw=draw) for draw in (1, 2, 3)]
             is_sure = all(again and _is_miscounted(again, miscount) for again in fresh)
-            if is_sure or (not bench.is_live and trial.wrong.sum() >= 4):
+            if is_sure or (not bench.is_live and trial.wrong.sum() >= FEW_WRONG):
                 yield Explanation("split-reduction", str(miscount), is_sure)
                 return
 
@@ -160,7 +175,7 @@ def _only_longer(bench: Bench, failures: Sequence[Trial], loop: Loop) -> list[Tr
 def _widened(bench: Bench, trial: Trial) -> Trial:
     """The same sum for more results: by chance, many runs of terms can match a single one."""
     size = Size("in_channels" if trial.case.operation == "input_gradient" else "out_channels")
-    wider = bench.try_out(size.set(trial.params, size.of(trial.params) + 8))
+    wider = bench.try_out(size.set(trial.params, size.of(trial.params) + WIDER))
     return wider if wider and wider.kind == "values" else trial
 
 
@@ -177,10 +192,10 @@ def _is_off_by_one(miscounts: Sequence[Miscount]) -> bool:
 
 def _miscount(trial: Trial, loop: Loop) -> Miscount | None:
     """The one run of terms whose loss or doubling gives the kernel's result, if there is one."""
-    error = trial.got - trial.expected
+    error, is_seen = _error_in_sums(trial)
     if not np.isfinite(error).all():
         return None
-    directions = np.random.default_rng(0).standard_normal((PROJECTIONS, *error.shape))
+    directions = np.random.default_rng(0).standard_normal((PROJECTIONS, *error.shape)) * is_seen
     seen = directions.reshape(PROJECTIONS, -1) @ error.ravel()
     shares = np.stack([_shares(trial, loop, direction) for direction in directions], axis=1)
     totals = np.vstack([np.zeros(PROJECTIONS), np.cumsum(shares, axis=0)])
@@ -192,13 +207,24 @@ def _miscount(trial: Trial, loop: Loop) -> Miscount | None:
     return None
 
 
+def _error_in_sums(trial: Trial) -> tuple[Array, Array | bool]:
+    """The error before any scaling, and where no clamp hides it."""
+    case, error = trial.case, trial.got - trial.expected
+    if not (case.fusion.clamp or case.fusion.requantizes):
+        return error, True
+    low, high = (case.finished(np.full(error.shape, end)) for end in map(float, RANGES["int32"]))
+    is_seen = np.all([(low < each) & (each < high) for each in (trial.got, trial.expected)], axis=0)
+    multiplier = by_channel(case.q.multiplier, error.ndim) if case.fusion.requantizes else 1
+    return error / multiplier, is_seen
+
+
 def _nearest_run(totals: Array, wanted: Array) -> tuple[int, int]:
     """The two running totals whose difference is nearest to `wanted`."""
     order = np.argsort(totals[:, 0])
     starts = np.arange(len(totals))[:, None]
     # Sorting on one projection leaves a few stops to weigh for each start. Rounding can put the
     # true one some way off, so short sums weigh them all.
-    reach = max(20_000 // len(totals), 16)
+    reach = max(MOST_RUNS // len(totals), LEAST_STOPS)
     nearby = np.searchsorted(totals[order, 0], totals[:, :1] + wanted[0])
     offsets = np.arange(-min(reach, len(totals)), min(reach, len(totals)))
     stops = order[np.clip(nearby + offsets, 0, len(totals) - 1)]
@@ -213,13 +239,13 @@ def _shares(trial: Trial, loop: Loop, direction: Array) -> Array:
     That is the second operand times the component's gradient with respect to it, so one more
     convolution gives all the shares at once.
     """
-    params, (first, second, *_) = trial.params, trial.operands
-    if trial.case.operation == "forward":
-        slope = reference.weight_gradient(params, first, direction)
-    elif trial.case.operation == "input_gradient":
-        slope = reference.weight_gradient(params, direction, first)
-    else:
-        slope = reference.forward(params, first, direction)
+    case, params, (first, second, *_) = trial.case, trial.params, trial.case.operands
+    operation, *operands = {
+        "forward": ("weight_gradient", first, direction),
+        "input_gradient": ("weight_gradient", direction, first),
+        "weight_gradient": ("forward", first, direction),
+    }[case.operation]
+    slope = replace(case, operation=operation).convolved(params, *operands)
     index = np.broadcast_to(loop.places(params), split_shape(params, loop.tensor))
     return np.bincount(index.ravel(), (slope * second).ravel())
 
@@ -238,17 +264,21 @@ def _bias_is_repeated(bench: Bench, failures: Sequence[Trial]) -> bool:
     for trial in failures:
         assert trial.got is not None
         error, unit = trial.got - trial.expected, np.ones(trial.expected.shape)
-        if len(trial.operands) > 2:
-            unit *= trial.operands[2].reshape((-1,) + (1,) * trial.params.rank)
+        if len(trial.case.operands) > 2:
+            unit *= trial.case.operands[2].reshape((-1,) + (1,) * trial.params.rank)
         if not (np.isfinite(error).all() and unit.any()):
             return False
         # Without a bias operand, a kernel may have one of its own: any constant for each channel.
-        pattern = unit if len(trial.operands) > 2 else error[:1, :, *[slice(1)] * (error.ndim - 2)]
+        pattern = (
+            unit if len(trial.case.operands) > 2 else error[:1, :, *[slice(1)] * (error.ndim - 2)]
+        )
         times = np.sum(error * pattern) / max(np.sum(pattern**2 * np.ones(error.shape)), 1e-300)
         if judge(trial.case, trial.got - times * pattern).failed:
             return False
-        offsets[size.of(trial.params)] = times if len(trial.operands) > 2 else abs(error.flat[0])
+        offsets[size.of(trial.params)] = (
+            times if len(trial.case.operands) > 2 else abs(error.flat[0])
+        )
     counts = [offsets[length] for length in sorted(offsets)]
     if bench.make.bias and min(offsets) > 1:
-        return all(count > 0.5 and abs(count - round(count)) < 0.05 for count in counts)
+        return all(count > 0.5 and abs(count - round(count)) < WHOLE_LEEWAY for count in counts)
     return counts == sorted(counts) and len(set(counts)) > 2 and min(offsets) > 1

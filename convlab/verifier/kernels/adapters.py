@@ -1,7 +1,5 @@
 """Let kernels with PyTorch's, JAX's or ONNX's signature be called as `kernel(params, a, b)`."""
 
-import inspect
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,128 +9,40 @@ from typing import Any
 import numpy as np
 
 from convlab._support.errors import ConvLabError, one_of
-from convlab.conv.operations import TENSORS, Array
+from convlab.conv.operations import Array
 from convlab.conv.params import ConvParams
-from convlab.conv.transforms import Pair
-from convlab.verifier.cases.layers import PADDING_WORDS, has_padding, net_padding, spans, uses
-from convlab.verifier.cases.layouts import from_channels_last, to_channels_last
-from convlab.verifier.cases.precision import Precision
+from convlab.conv.quantization import Scales
+from convlab.verifier.cases.case import detached, keywords_of
+from convlab.verifier.cases.data import CaseMaker
+from convlab.verifier.cases.layers import PADDING_WORDS, net_padding, spans, uses
+from convlab.verifier.cases.memory import in_buffer
 from convlab.verifier.cases.supports import listed
-from convlab.verifier.kernels.trials import Adapter, detached
-
-NUMBERS = "numbers"
-_NO_FRAMEWORK_HAS = (
-    *("input_truncation", "input_flip", "kernel_truncation", "kernel_padding", "output_padding"),
-)
-# The keywords that a function may do without, and what leaving each out means on every axis.
-_DEFAULTS = {
-    **dict.fromkeys(("padding", "pads", "output_padding"), 0),
-    **dict.fromkeys(("stride", "strides", "groups", "group", "feature_group_count"), 1),
-    **dict.fromkeys(("dilation", "dilations", "lhs_dilation", "rhs_dilation"), 1),
-}
+from convlab.verifier.kernels.framework import NUMBERS, Framework, skip_if
+from convlab.verifier.kernels.trials import Adapter
 
 
 @dataclass(frozen=True)
-class _Framework(Adapter):
-    function: Callable[..., Any]
-    transposed: bool
-    channels_last: bool
-    padding: tuple[str, ...]
-    device: Any = None
-
-    def __call__(self, params: ConvParams, *operands: Array) -> Array:
-        for name in (*_NO_FRAMEWORK_HAS, "stride" if self.transposed else "input_dilation"):
-            is_allowed = name == "input_dilation" and self.dilates_input
-            _skip_if(uses(params, name) and not is_allowed, name.replace("_", " "))
-        is_flipped = {self.transposed}
-        _skip_if(set(params.kernel_flip) - is_flipped, "a kernel flipped the other way")
-        settings = _taken_by(self.function, self.settings(params))
-        *given, wanted = TENSORS[self.operation]
-        tensors = {
-            tensor: self.laid_out(tensor, values)
-            for tensor, values in zip([*given, "bias"], operands)
-        }
-        before = {tensor: values.copy() for tensor, values in tensors.items()}
-        if wanted != "output":  # a gradient does not depend on the value it is taken at
-            zeros = np.zeros(getattr(params, f"{wanted}_shape"), operands[0].dtype)
-            tensors[wanted] = self.laid_out(wanted, zeros)
-        result = self.run(tensors, wanted, settings)
-        for operand, (tensor, values) in zip(operands, before.items()):
-            if not np.array_equal(values, tensors[tensor]):
-                operand[...] = np.nan  # the function had a copy, so pass the damage on
-        return self.restored(params, wanted, np.asarray(result))
-
-    @property
-    def dilates_input(self) -> bool:
-        return False
-
-    def settings(self, params: ConvParams) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def run(self, tensors: dict[str, Array], wanted: str, settings: dict[str, Any]) -> Any:
-        raise NotImplementedError
-
-    def word(self, params: ConvParams, known: Sequence[str]) -> str:
-        """The first of the function's ways to give padding that describes this layer."""
-        for word in self.padding:
-            if word == NUMBERS or (word in known and has_padding(params, word, self.transposed)):
-                return word
-        raise NotImplementedError(f"padding other than {', '.join(self.padding)}")
-
-    def laid_out(self, tensor: str, values: Array) -> Array:
-        if tensor == "weights" and self.transposed:
-            values = values.swapaxes(1, 2)
-        if self.channels_last:
-            values = to_channels_last(tensor, values)
-        if tensor == "weights":
-            values = values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
-        return np.ascontiguousarray(values)
-
-    def restored(self, params: ConvParams, tensor: str, values: Array) -> Array:
-        if tensor == "weights":
-            values = values.reshape(params.groups, len(values) // params.groups, *values.shape[1:])
-        if self.channels_last and values.ndim > 2:
-            values = from_channels_last(tensor, values)
-        return values.swapaxes(1, 2) if tensor == "weights" and self.transposed else values
-
-    def strides(self, params: ConvParams) -> tuple[int, ...]:
-        return params.input_dilation if self.transposed else params.stride
-
-    def pads_and_extras(self, params: ConvParams) -> tuple[list[Pair], list[int]]:
-        """`padding` and `output_padding` in numbers, as PyTorch and ONNX mean them."""
-        pads, extras = net_padding(params), [0] * params.rank
-        if self.transposed:
-            for axis, (span, (lower, upper)) in enumerate(zip(spans(params), pads)):
-                is_even = 0 <= upper - lower < params.input_dilation[axis]
-                extras[axis] = upper - lower if is_even else max(upper - span + 1, 0)
-                pads[axis] = span - 1 - lower, span - 1 - upper + extras[axis]
-        _skip_if(any(min(pair) < 0 for pair in pads), "negative padding")
-        _skip_if(any(map(int.__ge__, extras, params.input_dilation)), "output_padding this large")
-        return pads, extras
-
-
-@dataclass(frozen=True)
-class _Torch(_Framework):
+class _Torch(Framework):
     autograd: bool = True
 
-    def bound(self, operation: str, precision: Precision) -> Adapter:
-        if operation != "forward" and self.autograd and self.device == "numpy":
+    def bound(self, make: CaseMaker) -> Adapter:
+        if make.operation != "forward" and self.autograd and self.device == "numpy":
             raise ConvLabError(
                 "autograd cannot see through NumPy arrays; choose a device of PyTorch's, or give "
                 "the gradient's own function with autograd=False"
             )
-        return super().bound(operation, precision)
+        if make.operation != "forward" and self.autograd and make.out:
+            raise ConvLabError("autograd takes no out=; leave it out, or use autograd=False")
+        return super().bound(make)
 
     def settings(self, params: ConvParams) -> dict[str, Any]:
-        rank = re.search(r"conv(?:_transpose)?(\d)d", getattr(self.function, "__name__", ""))
-        _skip_if(rank and int(rank[1]) != params.rank, f"{params.rank}-D layers")
         # PyTorch has no words for a transposed layer's padding, and no "same" with a stride.
         known = ["valid", "causal"] + ["same"] * (not uses(params, "stride"))
         settings: dict[str, Any] = {"stride": self.strides(params)}
         settings["padding"] = self.word(params, () if self.transposed else known)
         if settings["padding"] == NUMBERS:
             pads, extras = self.pads_and_extras(params)
-            _skip_if(any(lower != upper for lower, upper in pads), "uneven padding")
+            skip_if(any(lower != upper for lower, upper in pads), "uneven padding")
             settings["padding"] = tuple(lower for lower, _ in pads)
             settings |= {"output_padding": tuple(extras)} if self.transposed else {}
         return settings | {"dilation": params.kernel_dilation, "groups": params.groups}
@@ -141,12 +51,9 @@ class _Torch(_Framework):
         if self.device == "numpy":
             return self.call(tensors, wanted, settings)
         torch = import_module("torch")
-        theirs = {
-            name: torch.from_numpy(values.astype(np.float32)).to(
-                self.device, getattr(torch, values.dtype.name)
-            )
-            for name, values in tensors.items()
-        }
+        arrays = tensors | ({"out": settings["out"]} if "out" in settings else {})
+        theirs = {name: self.tensor(values) for name, values in arrays.items()}
+        settings = settings | ({"out": theirs["out"]} if "out" in settings else {})
         if wanted != "output" and self.autograd:
             output = self.call(
                 theirs | {wanted: theirs[wanted].requires_grad_()}, "output", settings
@@ -155,8 +62,21 @@ class _Torch(_Framework):
         else:
             result = self.call(theirs, wanted, settings)
         for name, tensor in theirs.items():
-            tensors[name][...] = tensor.detach().cpu().float().numpy()
+            arrays[name][...] = detached(tensor)
         return detached(result)
+
+    def tensor(self, view: Array) -> Any:
+        """A tensor on the device, which lies in its storage as the view does in its buffer."""
+        torch = import_module("torch")
+        buffer, strides, offset = in_buffer(view)
+        whole = torch.from_numpy(buffer.astype(np.float64)).to(
+            self.device, getattr(torch, view.dtype.name)
+        )
+        return (
+            whole.as_strided(view.shape, strides, offset)
+            if view.size
+            else whole.reshape(view.shape)
+        )
 
     def call(self, tensors: dict[str, Any], wanted: str, settings: dict[str, Any]) -> Any:
         if wanted == "output":
@@ -169,13 +89,13 @@ class _Torch(_Framework):
 
 
 @dataclass(frozen=True)
-class _Jax(_Framework):
+class _Jax(Framework):
     @property
     def dilates_input(self) -> bool:
         return True
 
     def settings(self, params: ConvParams) -> dict[str, Any]:
-        _skip_if(params.rank > 3, "more than 3 axes")
+        skip_if(params.rank > 3, "more than 3 axes")
         field = "DHW"[3 - params.rank :]
         data, weights = (
             (f"N{field}C", f"{field}IO") if self.channels_last else (f"NC{field}", f"OI{field}")
@@ -183,7 +103,7 @@ class _Jax(_Framework):
         settings: dict[str, Any] = {"dimension_numbers": (data, weights, data)}
         settings["rhs_dilation"] = params.kernel_dilation
         if self.transposed:
-            _skip_if(params.groups > 1, "groups in a transposed layer")
+            skip_if(params.groups > 1, "groups in a transposed layer")
             settings |= {"strides": params.input_dilation, "transpose_kernel": True}
             # JAX's transposed VALID grows the output when the stride is larger than the kernel.
             known = ["same"] + ["valid"] * all(
@@ -199,17 +119,22 @@ class _Jax(_Framework):
     def laid_out(self, tensor: str, values: Array) -> Array:
         values = super().laid_out(tensor, values)
         if tensor == "weights" and self.channels_last:
-            return np.ascontiguousarray(np.moveaxis(values, 0, -1))
+            return np.moveaxis(values, 0, -1)
         return values
 
     def restored(self, params: ConvParams, tensor: str, values: Array) -> Array:
         is_moved = tensor == "weights" and self.channels_last
         return super().restored(params, tensor, np.moveaxis(values, -1, 0) if is_moved else values)
 
-    def bound(self, operation: str, precision: Precision) -> Adapter:
-        if operation != "forward" and self.device == "numpy":
+    def bound(self, make: CaseMaker) -> Adapter:
+        if make.operation != "forward" and self.device == "numpy":
             raise ConvLabError("JAX cannot differentiate NumPy code; choose a device of JAX's")
-        return super().bound(operation, precision)
+        if (make.strided or make.out) and self.device != "numpy":
+            raise ConvLabError(
+                "JAX's arrays are never views and cannot be filled; leave out strided and out, or "
+                'use device="numpy"'
+            )
+        return super().bound(make)
 
     def run(self, tensors: dict[str, Array], wanted: str, settings: dict[str, Any]) -> Any:
         def call(values: dict[str, Any]) -> Any:
@@ -228,14 +153,14 @@ class _Jax(_Framework):
 
 
 @dataclass(frozen=True)
-class _Onnx(_Framework):
-    def bound(self, operation: str, precision: Precision) -> Adapter:
-        if operation != "forward":
+class _Onnx(Framework):
+    def bound(self, make: CaseMaker) -> Adapter:
+        if make.operation != "forward":
             raise ConvLabError(
-                f"ONNX has no {operation}; verify the forward pass, with transposed=True for "
+                f"ONNX has no {make.operation}; verify the forward pass, with transposed=True for "
                 "ConvTranspose"
             )
-        return super().bound(operation, precision)
+        return super().bound(make)
 
     def settings(self, params: ConvParams) -> dict[str, Any]:
         words = {"same": "SAME_UPPER", "same_lower": "SAME_LOWER", "valid": "VALID"}
@@ -253,7 +178,20 @@ class _Onnx(_Framework):
         return settings | ({"output_padding": extras} if self.transposed else {})
 
     def run(self, tensors: dict[str, Array], wanted: str, settings: dict[str, Any]) -> Any:
-        return self.function(*tensors.values(), **settings)
+        if "q" not in settings or "q" in keywords_of(self.function):
+            return self.function(*tensors.values(), **settings)
+        inputs = self.quantized_inputs(settings["q"], *tensors.values())
+        return self.function(*inputs, **{name: v for name, v in settings.items() if name != "q"})
+
+    def quantized_inputs(self, q: Scales, x: Array, w: Array, *bias: Array) -> list[Array]:
+        """In the order of ConvInteger for raw sums, and otherwise of QLinearConv."""
+        scheme = self.make.fusion.quantization
+        assert scheme
+        types = np.float32, x.dtype, np.float32, w.dtype, np.float32, scheme.output
+        x_scale, x_zero, w_scale, w_zero, *of_y = map(np.asarray, q, types)
+        if scheme.is_raw:
+            return [x, w, x_zero, w_zero, *bias]
+        return [x, x_scale, x_zero, w, w_scale, w_zero, *of_y, *bias]
 
 
 def torch_kernel(
@@ -298,7 +236,10 @@ def onnx_kernel(
     channels_last: bool = False,
     padding: str | Sequence[str] = NUMBERS,
 ) -> Adapter:
-    """Adapt `function(X, W[, B], **attributes)`, with the attributes of Conv or ConvTranspose."""
+    """Adapt `function(X, W[, B], **attributes)`, with the attributes of Conv or ConvTranspose.
+
+    A quantised function gets the inputs of QLinearConv or ConvInteger, unless it names `q`.
+    """
     words = _forms(function, padding, ("same", "same_lower", "valid"))
     return _Onnx(function, transposed, channels_last, words)
 
@@ -307,22 +248,3 @@ def _forms(function: object, padding: str | Sequence[str], words: Sequence[str])
     if not callable(function):
         raise ConvLabError(f"the kernel must be a function, not {function!r:.60}")
     return listed("padding", padding, partial(one_of, known=(NUMBERS, *words)))
-
-
-def _taken_by(function: Callable[..., Any], settings: dict[str, Any]) -> dict[str, Any]:
-    """Leave out the keywords that the function lacks, and skip a case that needs one."""
-    try:
-        parameters = inspect.signature(function).parameters
-    except ValueError:  # compiled functions do not say
-        return settings
-    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-        return settings
-    lacked = [name for name in settings if name in _DEFAULTS and name not in parameters]
-    for name in lacked:
-        _skip_if(any(value != _DEFAULTS[name] for value in np.ravel(settings[name])), name)
-    return {name: value for name, value in settings.items() if name not in lacked}
-
-
-def _skip_if(condition: object, what: str) -> None:
-    if condition:
-        raise NotImplementedError(f"the signature cannot express {what}")

@@ -1,7 +1,9 @@
 """One case as a folder of files, for kernels outside Python. See docs/case-format.md."""
 
+import io
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from hashlib import sha256
 from math import prod
 from pathlib import Path
@@ -10,18 +12,24 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from convlab._support.errors import ConvLabError, one_of
+from convlab._support.errors import ConvLabError, one_of, refusals_at
+from convlab._support.files import read_text, replace_file, require_version
 from convlab._support.validation import Count, Schema, validate
 from convlab.conv.operations import TENSORS, Array, shapes
+from convlab.conv.padding_modes import PADDING_MODES
 from convlab.conv.params import ConvParams, Shape
+from convlab.conv.quantization import Scales
 from convlab.verifier.cases.case import OPERAND_NAMES, RESULT_NAMES
+from convlab.verifier.cases.data import CaseMaker
+from convlab.verifier.cases.fusion import Fusion
 from convlab.verifier.cases.layers import COUNTS, NEUTRAL
-from convlab.verifier.cases.layouts import from_channels_last, to_channels_last
-from convlab.verifier.cases.precision import STORAGE, Precision
+from convlab.verifier.cases.memory import from_channels_last, in_buffer, placed, to_channels_last
+from convlab.verifier.cases.precision import storage
 from convlab.verifier.kernels.trials import KernelFailure
 
-VERSION = 1
+VERSION = 2
 SUFFIXES = {"npy": ".npy", "raw": ".bin"}
+FUNCTION = "function"  # stands for an activation that is the user's own code
 SKIP_MARKER = "skipped"
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -39,9 +47,12 @@ class Storage(NamedTuple):
 
 class ArrayFile(Schema):
     file: str
-    type: Literal["float", "half", "bfloat16", "tf32"]
+    type: Literal["float", "half", "bfloat16", "tf32", "uint8", "int8", "int32"]
     shape: list[Count]
     sha256: str = ""
+    view: str = ""  # with these three, the file holds a flat buffer, and the array lies in it
+    strides: list[Count] = []
+    offset: Count = 0
 
 
 class CaseFile(Schema):
@@ -53,6 +64,12 @@ class CaseFile(Schema):
     channels_last: bool
     operands: list[ArrayFile]
     result: ArrayFile
+    out: ArrayFile | None = None
+    padding_mode: str = "zeros"
+    activation: Any = None
+    quantization: dict[str, Any] | None = None
+    q: dict[str, Any] | None = None
+    seed: Count | None = None
 
 
 class _Versioned(Schema):
@@ -62,74 +79,98 @@ class _Versioned(Schema):
 
 def read_json(path: Path, schema: type[Model]) -> Model:
     try:
-        text = path.read_text("utf-8-sig")
-    except (OSError, UnicodeError) as error:
+        text = read_text(path)
+    except ConvLabError as error:
         raise ConvLabError(
-            f"cannot read {path} ({error}); give a folder that export_cases wrote, with its JSON "
-            "files still in UTF-8"
+            f"{path}: {error}, and give a folder that export_cases wrote to the end"
         ) from None
-    version = validate(_Versioned, text, str(path)).version
-    if version > VERSION:
-        raise ConvLabError(
-            f"{path} has format version {version}, but this convlab reads only up to {VERSION}; "
-            "upgrade convlab"
-        )
+    with refusals_at(path):
+        require_version("file", validate(_Versioned, text, "its version").version, VERSION)
     return validate(schema, text, str(path))
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    path.write_text(json.dumps(content, indent=1) + "\n", "utf-8")
+    replace_file(path, json.dumps(content, indent=1).encode() + b"\n")
 
 
 def write_case(
     folder: Path,
+    make: CaseMaker,
+    form: Storage,
     params: ConvParams,
-    operation: str,
     operands: Sequence[Array],
-    precision: Precision,
-    storage: Storage,
+    *,
+    q: Scales | None = None,
+    out: Array | None = None,
+    views: Sequence[str] = (),
     style: str = "given",
+    seed: int | None = None,
 ) -> CaseFile:
-    def entry(name: str, tensor: str, number_type: str) -> dict[str, Any]:
-        shape = _stored_shape(tensor, getattr(params, f"{tensor}_shape"), storage.channels_last)
-        return {"file": name + SUFFIXES[storage.arrays], "type": number_type, "shape": shape}
+    """Write what a kernel in Python would be called with."""
+    *given, wanted = TENSORS[make.operation]
+    types = make.fusion.types(make.precision)
 
-    *given, wanted = TENSORS[operation]
-    entries = []
-    for name, tensor, values in zip(OPERAND_NAMES[operation], [*given, "bias"], operands):
-        entries.append(entry(name, tensor, precision.dtype))
-        path = folder / entries[-1]["file"]
-        values = to_channels_last(tensor, values) if storage.channels_last else values
-        _write_array(path, values, precision.dtype)
-        entries[-1]["sha256"] = _digest(path)
+    def entry(name: str, tensor: str, number_type: str) -> dict[str, Any]:
+        shape = _stored_shape(tensor, getattr(params, f"{tensor}_shape"), form.channels_last)
+        return {"file": name + SUFFIXES[form.arrays], "type": number_type, "shape": shape}
+
+    def written(values: Array, name: str, tensor: str, kind: str, view: str = "") -> dict[str, Any]:
+        described = entry(name, tensor, kind)
+        values = to_channels_last(tensor, values) if form.channels_last else values
+        if view:
+            values, strides, offset = in_buffer(placed(values, view))
+            described |= {"view": view, "strides": strides, "offset": offset}
+        content = _as_bytes(values, kind, form.arrays)
+        replace_file(folder / described["file"], content)
+        return described | {"sha256": sha256(content).hexdigest()}
+
+    names = OPERAND_NAMES[make.operation]
+    entries = list(map(written, operands, names, [*given, "bias"], types, views or [""] * 3))
+    extras = described_fusion(make.fusion)
+    if q:
+        extras["q"] = {name: np.asarray(values).tolist() for name, values in q._asdict().items()}
+    if out is not None:
+        extras["out"] = written(out, "out", wanted, types[3])
+    is_plain = not extras and not views
     content = {
         "format": "convlab-case",
-        "version": VERSION,
-        "operation": operation,
+        "version": 1 if is_plain else VERSION,  # a reader of version 1 refuses only what it must
+        "operation": make.operation,
         "params": params.to_dict(),
         "data": style,
-        "channelsLast": storage.channels_last,
+        "channelsLast": form.channels_last,
         "operands": entries,
-        "result": entry(RESULT_NAMES[operation], wanted, precision.output),
+        "result": entry(RESULT_NAMES[make.operation], wanted, types[3]),
+        **extras,
+        **({} if is_plain or seed is None else {"seed": seed}),
     }
     write_json(folder / "case.json", content)
-    (folder / "params.txt").write_text(_plain_text(params), "ascii")
-    return CaseFile.model_validate(content)
+    case = CaseFile.model_validate(content)
+    replace_file(folder / "params.txt", _plain_text(params, make.fusion, case).encode())
+    return case
 
 
-def read_operands(folder: Path, case: CaseFile) -> tuple[Array, ...]:
+def described_fusion(fusion: Fusion) -> dict[str, Any]:
+    """Its keys in JSON, but for those that have their usual values."""
+    clamp, scheme = fusion.clamp, fusion.quantization
+    keys = {
+        "paddingMode": fusion.padding_mode != "zeros" and fusion.padding_mode,
+        "activation": clamp.written if clamp else fusion.activation and FUNCTION,
+        "quantization": scheme and asdict(scheme),
+    }
+    return {key: value for key, value in keys.items() if value}
+
+
+def read_operands(folder: Path, case: CaseFile) -> list[Array]:
     tensors = [*TENSORS[case.operation][:2], "bias"]
     check_operands(folder, case)
-    return tuple(
-        _read_array(folder, entry, tensor, case.channels_last).astype(np.float64)
-        for entry, tensor in zip(case.operands, tensors)
-    )
+    return [read_array(folder, case, *pair) for pair in zip(case.operands, tensors)]
 
 
 def check_operands(folder: Path, case: CaseFile) -> None:
-    for entry in case.operands:
+    for entry in filter(None, [*case.operands, case.out]):
         path = folder / entry.file
-        if not path.is_file() or _digest(path) != entry.sha256:
+        if not path.is_file() or sha256(path.read_bytes()).hexdigest() != entry.sha256:
             raise KernelFailure("operand", f"the operand {entry.file} was changed or removed")
 
 
@@ -137,10 +178,10 @@ def read_result(folder: Path, case: CaseFile) -> Array:
     """What the kernel wrote. Raises as a kernel would, if it skipped the case or wrote no array."""
     if (folder / SKIP_MARKER).exists():
         raise NotImplementedError("marked as skipped by the kernel")
-    return _read_array(folder, case.result, TENSORS[case.operation][2], case.channels_last)
+    return read_array(folder, case, case.result, TENSORS[case.operation][2])
 
 
-def check_shapes(case: CaseFile, params: ConvParams, path: Path) -> None:
+def check_shapes(case: CaseFile, params: ConvParams) -> None:
     """Refuse a case whose arrays do not belong to its parameters."""
     tensors = dict(zip(TENSORS[case.operation], shapes(params, case.operation)))
     needed = [_stored_shape(*tensor, case.channels_last) for tensor in tensors.items()]
@@ -149,16 +190,26 @@ def check_shapes(case: CaseFile, params: ConvParams, path: Path) -> None:
     listed = [entry.shape for entry in (*case.operands, case.result)]
     if listed != needed:
         raise ConvLabError(
-            f"{path} lists arrays of shapes {listed}, but its parameters need {needed}; "
+            f"it lists arrays of shapes {listed}, but its parameters need {needed}; "
             "export the cases again"
         )
 
 
-def _plain_text(params: ConvParams) -> str:
-    """The parameters as lines of a name and whole numbers, for code that has no JSON reader."""
+def _plain_text(params: ConvParams, fusion: Fusion, case: CaseFile) -> str:
+    """Lines of a name and numbers, for code that has no JSON reader."""
     names = ("rank", *COUNTS, "field", "kernel", "output_field", *NEUTRAL)
-    numbers = (np.array(getattr(params, name), np.int64).ravel().tolist() for name in names)
-    return "".join(" ".join(map(str, [name, *row])) + "\n" for name, row in zip(names, numbers))
+    lines = {name: np.array(getattr(params, name), np.int64) for name in names}
+    if case.version > 1:
+        lines["padding_mode"] = np.array(list(PADDING_MODES).index(fusion.padding_mode))
+        lines["activation"] = np.array(fusion.clamp or (-np.inf, np.inf), float)
+        lines |= {name: np.array(values) for name, values in (case.q or {}).items()}
+        for entry in (each for each in case.operands if each.view):
+            name = Path(entry.file).stem
+            lines[f"{name}_strides"] = np.array(entry.strides)
+            lines[f"{name}_offset"] = np.array(entry.offset)
+    return "".join(
+        " ".join(map(str, [name, *row.ravel().tolist()])) + "\n" for name, row in lines.items()
+    )
 
 
 def _stored_shape(tensor: str, shape: Shape, channels_last: bool) -> list[int]:
@@ -166,32 +217,40 @@ def _stored_shape(tensor: str, shape: Shape, channels_last: bool) -> list[int]:
     return list(to_channels_last(tensor, blank).shape if channels_last else shape)
 
 
-def _file_dtype(number_type: str) -> str:
+def _file_dtype(number_type: str) -> np.dtype:
     """Little-endian. NumPy's format has no bfloat16, so that is stored as its 16 bits."""
-    return {"half": "<f2", "bfloat16": "<u2"}.get(number_type, "<f4")
+    return storage("uint16" if number_type == "bfloat16" else number_type).newbyteorder("<")
 
 
-def _write_array(path: Path, values: Array, number_type: str) -> None:
-    values = np.ascontiguousarray(values, STORAGE[number_type])
-    bits = values.view(np.uint16) if number_type == "bfloat16" else values
-    if path.suffix == ".npy":
-        np.save(path, bits.astype(_file_dtype(number_type)))
-    else:
-        bits.astype(_file_dtype(number_type)).tofile(path)
+def _as_bytes(values: Array, number_type: str, arrays: str) -> bytes:
+    values = np.ascontiguousarray(values, storage(number_type))
+    values = (values.view(np.uint16) if number_type == "bfloat16" else values).astype(
+        _file_dtype(number_type)
+    )
+    if arrays == "raw":
+        return values.tobytes()
+    file = io.BytesIO()
+    np.save(file, values)
+    return file.getvalue()
 
 
-def _read_array(folder: Path, entry: ArrayFile, tensor: str, channels_last: bool) -> Array:
+def read_array(folder: Path, case: CaseFile, entry: ArrayFile, tensor: str) -> Array:
     path = folder / entry.file
     if not path.is_file():
         raise KernelFailure("output", f"{entry.file} is missing")
-    values = _read_npy(path) if path.suffix == ".npy" else _read_raw(path, entry)
+    values = read_npy(path) if path.suffix == ".npy" else _read_raw(path, entry)
     if entry.type == "bfloat16" and values.dtype == np.uint16:
-        values = values.view(STORAGE["bfloat16"])
-    is_moved = channels_last and values.ndim == len(entry.shape)
+        values = values.view(storage("bfloat16"))
+    if entry.view:
+        steps = (
+            index * step for index, step in zip(np.indices(entry.shape, sparse=True), entry.strides)
+        )
+        values = values.take(sum(steps, np.full(entry.shape, entry.offset)), mode="clip")
+    is_moved = case.channels_last and values.ndim == len(entry.shape)
     return from_channels_last(tensor, values) if is_moved else values
 
 
-def _read_npy(path: Path) -> Array:
+def read_npy(path: Path) -> Array:
     try:
         # Mapping checks the length against the header before anything is allocated.
         return np.array(np.lib.format.open_memmap(path, mode="r"))
@@ -200,7 +259,9 @@ def _read_npy(path: Path) -> Array:
 
 
 def _read_raw(path: Path, entry: ArrayFile) -> Array:
-    dtype = np.dtype(_file_dtype(entry.type))
+    dtype = _file_dtype(entry.type)
+    if entry.view:
+        return np.fromfile(path, dtype)
     size, needed = path.stat().st_size, prod(entry.shape) * dtype.itemsize
     if size != needed:
         raise KernelFailure(
@@ -209,7 +270,3 @@ def _read_raw(path: Path, entry: ArrayFile) -> Array:
             f"but shape {tuple(entry.shape)} in {entry.type} takes {needed:,}",
         )
     return np.fromfile(path, dtype).reshape(entry.shape)
-
-
-def _digest(path: Path) -> str:
-    return sha256(path.read_bytes()).hexdigest()

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, Any
 
 from convlab._support.errors import ConvLabError
 from convlab.conv.operations import Array
@@ -26,26 +27,25 @@ class _Command(Adapter):
     storage: Storage
     timeout: float
 
-    def __call__(self, params: ConvParams, *operands: Array) -> Array:
-        with TemporaryDirectory(prefix="convlab-") as name:
+    def __call__(self, params: ConvParams, *operands: Array, **keywords: Any) -> Array:
+        with TemporaryDirectory(prefix="convlab-") as name, TemporaryFile() as log:
             folder = Path(name)
-            case = write_case(
-                folder, params, self.operation, operands, self.precision, self.storage
-            )
-            self._run(folder)
+            case = write_case(folder, self.make, self.storage, params, operands, **keywords)
+            self._run(folder, log)
             check_operands(folder, case)
-            return read_result(folder, case)
+            result = read_result(folder, case)
+        if "out" in keywords and result.shape == keywords["out"].shape:
+            keywords["out"][...] = result
+        return result
 
-    def _run(self, folder: Path) -> None:
-        log = folder / "log.txt"
-        with log.open("wb") as output:
-            process = subprocess.Popen(
-                [*self.arguments, folder],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
+    def _run(self, folder: Path, log: IO[bytes]) -> None:
+        process = subprocess.Popen(
+            [*self.arguments, folder],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
         try:
             status = process.wait(self.timeout)
         except subprocess.TimeoutExpired:
@@ -73,10 +73,9 @@ def _stop(process: subprocess.Popen) -> None:
         process.wait()
 
 
-def _last_line(log: Path) -> str:
-    with log.open("rb") as file:
-        file.seek(max(log.stat().st_size - 300, 0))
-        return file.read().decode(errors="replace").strip().rpartition("\n")[2]
+def _last_line(log: IO[bytes]) -> str:
+    log.seek(max(log.seek(0, os.SEEK_END) - 300, 0))
+    return log.read().decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def command_kernel(

@@ -1,7 +1,6 @@
 """Run a kernel on a case, and say what came of it."""
 
 import traceback
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,27 +9,33 @@ from typing import Any
 
 import numpy as np
 
+from convlab.conv.formats import FORMATS
 from convlab.conv.operations import Array
 from convlab.conv.params import ConvParams, Shape
-from convlab.verifier.cases.case import Case, CaseMaker
-from convlab.verifier.cases.precision import STORAGE, Precision
-from convlab.verifier.cases.supports import Supports
+from convlab.verifier.cases.case import Case, detached
+from convlab.verifier.cases.data import CaseMaker
+from convlab.verifier.cases.layers import terms
+from convlab.verifier.cases.precision import Precision, peak, rms
 
 Kernel = Callable[..., Any]
-MOST_HANGS = 8  # each one costs a whole timeout
+TIGHT = 1e-3  # of the largest value: a tolerance below this hides nothing that matters
+USUAL_ROUNDOFFS = 4  # for each rounding, in an estimate; right sums measure well under 1
+UNFILLED = "it returned the right values, but did not leave them in out"
+TOO_LOOSE = "the tolerance for rounding could explain any output, even zeros or a shifted answer"
+UNLIKE_ROUNDING = "the errors are within the worst case, but far larger than rounding usually makes"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Adapter:
-    """A kernel that has to be told which operation it is doing, and in which types."""
+    """A kernel that has to be told which operation it is doing, in which types, and with what."""
 
-    operation: str = "forward"
-    precision: Precision = Precision()
+    make: CaseMaker = CaseMaker("forward", Precision(), bias=False, seed=0)
 
-    def bound(self, operation: str, precision: Precision) -> "Adapter":
-        return replace(self, operation=operation, precision=precision)
+    def bound(self, make: CaseMaker) -> "Adapter":
+        return replace(self, make=make)
 
-    def __call__(self, params: ConvParams, *operands: Array) -> Any:
+    def __call__(self, params: ConvParams, *operands: Array, **keywords: Any) -> Any:
+        """The keywords are a kernel's `q` and `out`, and the `views` that the operands are."""
         raise NotImplementedError
 
 
@@ -61,7 +66,7 @@ class Trial:
 
     @property
     def operands(self) -> tuple[Array, ...]:
-        return self.case.operands
+        return self.case.stored
 
     @property
     def expected(self) -> Array:
@@ -76,24 +81,46 @@ class Trial:
         """For each expected element, whether the kernel failed to give it."""
         if self.got is None or self.got.shape != self.expected.shape:
             return np.ones(self.expected.shape, bool)
-        return differs(self.got, self.expected, self.case.tolerance)
+        return _wrong(self.case, self.got)
+
+    @cached_property
+    def doubt(self) -> str:
+        """Why a result that is within the tolerance shows nothing, if it does not."""
+        case, expected = self.case, self.expected
+        if self.failed or case.fusion.quantization or not expected.any():
+            return ""
+        if peak(case.tolerance) < TIGHT * peak(expected):
+            return ""
+        precision = case.precision
+        stored, summed, result = (
+            USUAL_ROUNDOFFS * FORMATS[name].roundoff
+            for name in (precision.dtype, precision.accumulator, precision.output)
+        )
+        for nonsense in (np.zeros(expected.shape), np.roll(expected, 1)):
+            is_unlike = differs(nonsense, expected, 2 * result * np.abs(expected)).any()
+            if is_unlike and not differs(nonsense, expected, case.tolerance).any():
+                return TOO_LOOSE
+        growth = np.sqrt(terms(case.params, case.operation))
+        usual = stored + summed * growth + result + precision.transform_error
+        size = max(rms(expected), rms(case.operands[0]) * rms(case.operands[1]) * growth)
+        return UNLIKE_ROUNDING if rms(self.got - expected) > usual * size else ""
 
     def __repr__(self) -> str:
         return f"{self.params!r}: {self.message or 'right'}"
 
 
 def differs(got: Array, expected: Array, tolerance: Array | float) -> Array:
-    # Digits beyond float32's are not asked for, so they cannot count against a kernel.
-    with np.errstate(over="ignore", invalid="ignore"):
-        error = np.fmin(np.abs(got - expected), np.abs(got.astype(np.float32) - expected))
-    return ~(error <= tolerance)
+    with np.errstate(invalid="ignore"):
+        return ~(np.abs(got - expected) <= tolerance)
 
 
-def detached(values: Any) -> Any:
-    """A PyTorch tensor in a form that NumPy takes, whatever its device and type. Others pass."""
-    if not hasattr(values, "detach") or values.is_complex():
-        return values
-    return values.detach().cpu().double().numpy()
+def _wrong(case: Case, got: Array) -> Array:
+    wrong = differs(got, case.expected, case.tolerance)
+    if wrong.any() and not case.fusion.quantization:
+        # Digits beyond float32's are not asked for, so they cannot count against a kernel.
+        with np.errstate(over="ignore"):
+            wrong &= differs(got.astype(np.float32), case.expected, case.tolerance)
+    return wrong
 
 
 def _as_array(result: Any, shape: Shape) -> Array:
@@ -105,39 +132,47 @@ def _as_array(result: Any, shape: Shape) -> Array:
 
 def judge(case: Case, result: Any) -> Trial:
     """Compare whatever a kernel returned with the reference."""
+    expected = case.expected
     try:
-        got = _as_array(result, case.expected.shape).astype(np.float64, casting="same_kind")
+        got = _as_array(result, expected.shape).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError, RuntimeError, AttributeError) as error:
         message = f"returned {result!r:.60}, which is no array of real numbers ({error})"
         return Trial(case, None, "output", message)
-    expected = case.expected
     if got.shape != expected.shape:
         return Trial(case, got, "shape", f"the result has shape {got.shape}, not {expected.shape}")
-    wrong = differs(got, expected, case.tolerance)
+    wrong = _wrong(case, got)
     if not wrong.any():
         return Trial(case, got)
-    first = tuple(int(index) for index in np.argwhere(wrong)[0])
+    first = tuple(int(index) for index in np.unravel_index(wrong.argmax(), wrong.shape))
     message = f"{wrong.sum():,} of {wrong.size:,} values wrong"
     for name, count in (("NaN", np.isnan(got).sum()), ("infinite", np.isinf(got).sum())):
         message += f", {count:,} {name}" if count else ""
-    message += f"; at {list(first)} expected {expected[first]:.9g}, got {got[first]:.9g}"
+    message += f"; at {list(first)} expected {expected[first]:.10g}, got {got[first]:.10g}"
     return Trial(case, got, "values", message)
 
 
 def attempt(kernel: Kernel, case: Case) -> Trial:
     """Call the kernel. Only its NotImplementedError, and the user's interrupt, get past."""
-    handed = [values.astype(STORAGE[case.precision.dtype], order="C") for values in case.operands]
+    case.expected  # noqa: B018  (a reference that skips the case spares the kernel from it)
+    handed, keywords = case.arguments()
+    if case.views and isinstance(kernel, Adapter):
+        keywords["views"] = case.views
     try:
-        result = kernel(case.params, *handed)
+        result = kernel(case.params, *handed, **keywords)
     except NotImplementedError:
         raise
     except KernelFailure as failure:
         return Trial(case, None, failure.kind, str(failure))
     except (Exception, SystemExit) as error:
         return Trial(case, None, "exception", _describe(error))
-    trial = judge(case, result)
+    buffer = keywords.get("out")
+    trial = judge(case, buffer if result is None else result)
+    if trial.failed:
+        return trial
+    if buffer is not None and (filled := judge(case, buffer)).failed:
+        return replace(filled, message=f"{UNFILLED}: {filled.message}")
     for (name, before), after in zip(case.named_operands.items(), handed):
-        if not np.array_equal(before, after.astype(np.float64)) and not trial.failed:
+        if not np.array_equal(before, after.astype(np.float64)):
             return Trial(case, trial.got, "operand", f"the kernel changed its operand {name}")
     return trial
 
@@ -148,59 +183,6 @@ def _describe(error: BaseException) -> str:
     theirs = [frame for frame in frames if not Path(frame.filename).is_relative_to(ours)]
     place = f" in {theirs[0].name}, line {theirs[0].lineno}" if theirs else ""
     return f"raised {type(error).__name__}{place}: {error!s:.400}"
-
-
-class Bench:
-    """Everything seen of one kernel so far, and the means to see more.
-
-    Without a kernel it only holds results that were captured elsewhere, and runs nothing.
-    """
-
-    def __init__(self, kernel: Kernel | None, make: CaseMaker, supports: Supports) -> None:
-        self.kernel, self.make, self.supports = kernel, make, supports
-        self.failures: list[Trial] = []
-        self.passes: list[ConvParams] = []
-        self.skips: Counter[str] = Counter()
-        self.hangs = 0
-
-    @property
-    def is_live(self) -> bool:
-        return self.kernel is not None
-
-    def run(self, params: ConvParams | None, style: str = "digits", draw: int = 0) -> Trial | None:
-        """Try these parameters and record the outcome."""
-        trial = self.try_out(params, style, draw)
-        return trial and self.record(trial)
-
-    def try_out(
-        self, params: ConvParams | None, style: str = "digits", draw: int = 0
-    ) -> Trial | None:
-        """Try these parameters off the record. None means that they were not run."""
-        if params is None or not self.is_live:
-            return None
-        if reason := self.supports.objection(params):
-            self.skips[reason] += 1
-            return None
-        return self.ask(self.make(params, style, draw))
-
-    def ask(self, case: Case) -> Trial | None:
-        """Try a case whose data is already made, off the record."""
-        if self.kernel is None or self.hangs >= MOST_HANGS:
-            return None
-        try:
-            trial = attempt(self.kernel, case)
-        except NotImplementedError as refusal:
-            self.skips[f"{refusal!s:.100}" or "NotImplementedError"] += 1
-            return None
-        self.hangs += trial.kind == "hang"
-        return trial
-
-    def record(self, trial: Trial) -> Trial:
-        if trial.failed:
-            self.failures.append(trial)
-        else:
-            self.passes.append(trial.params)
-        return trial
 
 
 def fails(trial: Trial | None) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from convlab.conv.operations import TENSORS, Array
 from convlab.verifier.cases.case import RESULT_NAMES
 from convlab.verifier.cases.precision import is_whole
-from convlab.verifier.kernels.trials import Trial, differs
+from convlab.verifier.kernels.trials import Trial
 from convlab.verifier.verdict import Verdict
 from convlab.views.panels.charts.gauges import Banner
 from convlab.views.panels.chip import Bins
@@ -24,6 +24,7 @@ COLOURS = {"input": "input", "weights": "kernel", "output": "output", "bias": "a
 def picture(verdict: Verdict) -> Picture:
     mark, colour = ("✓", "output") if verdict.ok else ("✗", "error")
     parts: list[Part] = [Banner(f"{mark} {verdict.headline}", colour)]
+    parts += [Text(verdict.caveat, 13)] if verdict.caveat else []
     parts += [Column(*(Text(line) for line in verdict.findings()), gap=6)]
     compared: list[Grid] = []
     if trial := verdict.smallest:
@@ -75,7 +76,7 @@ def _results(trial: Trial) -> list[Grid]:
             _grid("expected", name, expected, RIGHT.colour),
             _grid("got", name, got, WRONG.colour),
         ]
-    wrong = differs(got, expected, trial.case.tolerance)
+    wrong = trial.wrong
     shown = {"expected": expected, "got": got, "got − expected": got - expected}
     return [_grid(title, name, values, RIGHT.colour, wrong) for title, values in shown.items()]
 

@@ -4,25 +4,22 @@ Small layers of every kind come first. The later stages vary whichever of those 
 accepted, so that a kernel which handles little still meets large sizes and hard data.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import groupby, islice
 from math import prod
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from convlab._support.errors import ConvLabError
-from convlab.conv.frameworks import convolution, transposed_convolution
+from convlab.conv.operations import shapes
+from convlab.conv.padding_modes import can_fill
 from convlab.conv.params import ConvParams
-from convlab.verifier.cases.case import STYLES
-from convlab.verifier.cases.covering import varied
-from convlab.verifier.cases.fast_paths import fast_path_layers
+from convlab.verifier.cases.data import STYLES, CaseMaker
+from convlab.verifier.cases.fusion import Fusion
 from convlab.verifier.cases.layers import (
     COUNTS,
     NEUTRAL,
     Size,
     altered,
-    is_empty,
     keywords,
     terms,
     uses,
@@ -31,6 +28,9 @@ from convlab.verifier.cases.layers import (
     work,
 )
 from convlab.verifier.cases.supports import Supports
+from convlab.verifier.probes.covering import varied
+from convlab.verifier.probes.fast_paths import fast_path_layers
+from convlab.verifier.probes.small_layers import FAMILIES, Family, crossed
 
 SMALL_PROBES = 400
 MOST_REDRAWS = 1200
@@ -75,21 +75,22 @@ LARGE_WITH_FEATURES = {
 VARIED_LAYERS = 12
 # Settings far beyond the small layers', as in atrous, patch and upsampling layers.
 LARGE_SETTINGS = (8, 19, 70)
+REPEAT_EVERY = 12  # of the small layers, one in this many runs again at once, on other data
+THIN_LENGTH = 2**16 + 67  # past a 16-bit index, and no multiple of any usual block
+MOST_THIN_ELEMENTS = 3_000_000  # in one tensor
 
 
 class Probe(NamedTuple):
     params: ConvParams
     style: str = "digits"
-
-
-Family = Callable[[Random, int], ConvParams]
+    draw: int = 0
 
 
 class Probes:
     """An iterator of probes. Call `accept` after each one that the kernel did not skip."""
 
-    def __init__(self, operation: str, supports: Supports, seed: int) -> None:
-        self.operation, self.supports, self.random = operation, supports, Random(seed)
+    def __init__(self, make: CaseMaker, supports: Supports) -> None:
+        self.make, self.supports, self.random = make, supports, Random(make.seed)
         self.small: list[tuple[ConvParams, Family]] = []
         self.lightest: list[ConvParams] = []  # of each rank: parents for the largest probes
         self.large: list[ConvParams] = []
@@ -112,13 +113,18 @@ class Probes:
             yield from self._fast_paths()
             yield from self._large_with_features()
             yield from self._large_settings()
+            yield from self._thin_layers()
 
     def _offer(self, params: ConvParams | None, style: str = "digits") -> Iterator[Probe]:
         self.accepted = False
         probe = params and Probe(self.supports.nearest(params), style)
-        if probe and probe not in self.seen:
+        if (
+            probe
+            and probe not in self.seen
+            and can_fill(probe.params, self.make.fusion.padding_mode)
+        ):
             self.seen.add(probe)
-            yield probe
+            yield probe._replace(draw=len(self.seen) * self.make.varies_by_seed)
 
     def _small_layers(self) -> Iterator[Probe]:
         for index in range(SMALL_PROBES + MOST_REDRAWS):
@@ -130,10 +136,12 @@ class Probes:
             else:  # make up for what was skipped, with relatives of what was not
                 parent, family = self.random.choice(self.small)
                 params = family(self.random, parent.rank)
-                params = _crossed(self.random, parent, params) if index % 3 else params
+                params = crossed(self.random, parent, params) if index % 3 else params
             yield from self._offer(params)
             if self.accepted:
                 self.small.append((self.supports.nearest(params), family))
+                if len(self.small) % REPEAT_EVERY == 1:  # to catch what is kept between calls
+                    yield Probe(self.small[-1][0], draw=len(self.seen) + 1)
 
     def _large_layers(self) -> Iterator[Probe]:
         growths = [{name: size} for name, sizes in GROWTH.items() for size in sizes]
@@ -192,8 +200,28 @@ class Probes:
                     changes["field"] = with_entry(parent.field, -1, parent.field[-1] + value)
                 yield from self._offer(with_room(keywords(parent) | changes))
 
+    def _thin_layers(self) -> Iterator[Probe]:
+        """One size is very large, and the others as small as the kernel allows."""
+        lightest = sorted((p for p, _ in self.small), key=work)[:3]
+        rank = 2 if any(params.rank == 2 for params, _ in self.small) else lightest[0].rank
+        parents = [ConvParams((1,) * rank, 1), *(_lightened(p, 1) for p in lightest), *lightest]
+        for size in map(Size, ("output_field", "batch", "in_channels", "out_channels", "groups")):
+            if size.name == "groups" and self.accepted:  # only depthwise kernels need it
+                return
+            self.accepted = False
+            for parent in map(self.supports.nearest, parents):
+                # A lone sum may be hidden by an activation or by rounding.
+                if size.name == "in_channels" and self.make.fusion != Fusion():
+                    parent = parent.replace(out_channels=max(parent.out_channels, 8))
+                thin = size.set(parent, THIN_LENGTH)
+                thin = thin and self.supports.nearest(thin)
+                if thin and max(map(prod, shapes(thin, "forward"))) <= MOST_THIN_ELEMENTS:
+                    yield from self._offer(thin)
+                if self.accepted:
+                    break
+
     def _hard_data(self) -> Iterator[Probe]:
-        by_length = sorted(self.large, key=lambda params: terms(params, self.operation))
+        by_length = sorted(self.large, key=lambda params: terms(params, self.make.operation))
         for params in by_length[::-10] + by_length[-3:]:
             yield from self._offer(params, "positive")
         for style in STYLES[1:]:
@@ -218,121 +246,9 @@ class Probes:
                 yield from self._offer(altered(parent, **lists))
 
 
-def relatives(params: ConvParams, seed: int, count: int) -> Iterator[ConvParams]:
-    """Small layers with other sizes and settings, but no feature that `params` does not have."""
-    random = Random(seed)
-    unused = {name: [NEUTRAL[name]] * params.rank for name in NEUTRAL if not uses(params, name)}
-    for _ in range(count):
-        counts = {name: getattr(params, name) + random.randrange(2) for name in COUNTS[2:]}
-        counts |= {"batch": params.batch, "groups": params.groups}
-        yield with_room(keywords(_any_layer(random, params.rank, 1)) | unused | counts)
-
-
 def _lightened(params: ConvParams, most: int) -> ConvParams:
     return params.replace(**{name: min(getattr(params, name), most) for name in COUNTS})
 
 
-def _crossed(random: Random, parent: ConvParams, other: ConvParams) -> ConvParams:
-    """`parent` with a few of the settings of `other`."""
-    names = [name for name in keywords(parent) if getattr(parent, name) != getattr(other, name)]
-    taken = random.sample(names, min(len(names), random.randint(1, 3)))
-    return with_room(keywords(parent) | {name: getattr(other, name) for name in taken})
-
-
-def _counts(random: Random, rank: int, chance: float) -> dict[str, Any]:
-    most = 3 if rank > 2 else 4
-    return {
-        "batch": random.choice((2, 2, 3)) if random.random() < chance else 1,
-        "groups": random.choice((2, 2, 3)) if random.random() < chance else 1,
-        "in_channels": random.randint(1, most),
-        "out_channels": random.randint(1, most),
-    }
-
-
-def _any_layer(random: Random, rank: int, chance: float) -> ConvParams:
-    """Every setting that PopLibs has, each switched on with this `chance`."""
-    settings = _counts(random, rank, max(chance, 0.5))
-    settings["field"] = [random.randint(2, (11, 7, 4)[min(rank, 3) - 1]) for _ in range(rank)]
-    settings["kernel"] = [random.randint(1, (5, 4, 3)[min(rank, 3) - 1]) for _ in range(rank)]
-    for name, neutral in NEUTRAL.items():
-        is_on = random.random() < chance
-        settings[name] = [
-            _setting(random, name, rank) if is_on and random.random() < 0.8 else neutral
-            for _ in range(rank)
-        ]
-    return with_room(settings)
-
-
-def _setting(random: Random, name: str, rank: int) -> Any:
-    if name.endswith("flip"):
-        return True
-    if name.endswith(("dilation", "stride")):
-        return random.choice((2, 2, 2, 3, 3, 4, 5) if rank == 1 or name == "stride" else (2, 2, 3))
-    most = 4 if name == "input_padding" and rank < 3 else 3 if rank == 1 else 2
-    return tuple(random.sample(range(most + 1), 2)) if random.random() < 0.8 else (1, 1)
-
-
-def _framework_layer(random: Random, rank: int, transposed: bool, padding: str) -> ConvParams:
-    """A layer that PyTorch, JAX or ONNX can express."""
-
-    def each_axis(*choices: int) -> list[int]:
-        return random.choices(choices, k=rank)
-
-    counts = _counts(random, rank, 0.4)
-    for name in ("in_channels", "out_channels"):
-        counts[name] *= counts["groups"]
-    longest = (13, 9, 5)[min(rank, 3) - 1] // (1 + transposed) + transposed
-    while True:
-        stride = each_axis(1, 2, 2, 3, 4, 5 - transposed) if random.random() < 0.7 else [1] * rank
-        sides = {"even": None, "uneven": range(5), "cropping": range(-2, 3)}.get(padding, ())
-        settings: dict[str, Any] = counts | {
-            "field": each_axis(*range(2, longest + 1)),
-            "kernel": each_axis(1, 2, 3, 3, 4, 5) if rank < 3 else each_axis(1, 2, 3),
-            "stride": stride,
-            "dilation": each_axis(1, 2, 2, 3) if random.random() < 0.45 else 1,
-            "padding": [random.sample(sides, 2) for _ in range(rank)] if sides else padding,
-        }
-        if padding == "even":
-            settings["padding"] = each_axis(0, 1, 1, 2)
-        if transposed and padding in ("even", "valid"):
-            settings["output_padding"] = [random.randrange(step) for step in stride]
-        try:
-            layer = (transposed_convolution if transposed else convolution)(**settings)
-        except ConvLabError:  # the kernel does not fit: draw again
-            continue
-        if not is_empty(layer):
-            return layer
-
-
-def _common_layer(random: Random, rank: int) -> ConvParams:
-    """The square layers that hand-tuned kernels are written for."""
-    taps = random.choice((1, 3, 3, 3, 5, 7) if rank < 3 else (1, 3))
-    many = random.choice((1, 2, 8, 8, 16) if taps**rank <= 9 else (1, 2))
-    groups = random.choice((1, 1, 1, 8)) if many == 1 else 1
-    return convolution(
-        [random.randint(max(taps, 2), taps + (2 if many > 2 else 5))] * rank,
-        taps,
-        in_channels=many * groups,
-        out_channels=many * groups,
-        groups=groups,
-        stride=random.choice((1, 1, 2)),
-        padding=random.choice((0, taps // 2, taps // 2)),
-    )
-
-
-def _forward(padding: str) -> Family:
-    return partial(_framework_layer, transposed=False, padding=padding)
-
-
-def _transposed(padding: str) -> Family:
-    return partial(_framework_layer, transposed=True, padding=padding)
-
-
-FAMILIES: tuple[Family, ...] = (
-    *map(_forward, ("valid", "even", "uneven", "same", "same", "same_lower", "causal", "cropping")),
-    *map(_transposed, ("even", "even", "uneven", "same", "same_lower", "valid")),
-    *(partial(_any_layer, chance=chance) for chance in (0.1, 0.2, 0.2, 0.3, 0.3, 0.4, 0.5)),
-    *(partial(_any_layer, chance=chance) for chance in (0.5, 0.6, 0.7, 0.8, 0.9)),
-    _common_layer,
-    _common_layer,
-)
+def is_thin(params: ConvParams) -> bool:
+    return max(*params.input_shape, *params.output_shape) >= THIN_LENGTH

@@ -7,6 +7,7 @@ from typing import Any
 
 from convlab.conv.params import ConvParams
 from convlab.conv.transforms import AxisSettings
+from convlab.verifier.budget import budget, steps
 from convlab.verifier.cases.layers import (
     COUNTS,
     NEUTRAL,
@@ -23,9 +24,11 @@ from convlab.verifier.cases.layers import (
     with_room,
     work,
 )
-from convlab.verifier.kernels.trials import Bench, Trial
+from convlab.verifier.kernels.bench import Bench
+from convlab.verifier.kernels.trials import Trial
 
 MOST_RUNS = 800
+MOST_STEPS, LEAST_RUNS = 60_000_000, 40  # the budget; a large layer may have this many runs' worth
 BY_HAND = 32  # terms in a sum
 DECIDE_PADDING = {"field", "kernel", "stride", "kernel_dilation", "input_dilation"}
 Changes = dict[str, Any]
@@ -62,11 +65,12 @@ def _descend(bench: Bench, start: Trial) -> Trial:
         return None
 
     before = None
-    while best is not before:
-        before = best
-        for move in MOVES:
-            while smaller := step(move):
-                best = smaller
+    with budget(max(MOST_STEPS, LEAST_RUNS * steps(start.params))):
+        while best is not before:
+            before = best
+            for move in MOVES:
+                while smaller := step(move):
+                    best = smaller
     return best
 
 

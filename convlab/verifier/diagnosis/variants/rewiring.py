@@ -5,15 +5,17 @@ gives both gradients: they run the wires backwards.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab.conv import reference
 from convlab.conv.geometry import Axis, Line
 from convlab.conv.operations import TENSORS, Array, shapes
+from convlab.conv.padding_modes import can_fill
 from convlab.conv.params import ConvParams, Shape
+from convlab.verifier.cases.case import Case
 from convlab.verifier.cases.layers import axis_settings, build, keywords
 
 
@@ -38,33 +40,50 @@ class Rewiring(NamedTuple):
             return output
         return shapes(real, operation)[2] if output == real.output_shape else None
 
-    def compute(self, real: ConvParams, operation: str, operands: tuple[Array, ...]) -> Array:
+    def compute(self, case: Case) -> Array:
+        """The result for a case's operands, with all that is fused into it."""
         assert self.params is not None
-        *given, wanted = TENSORS[operation]
+        if not can_fill(self.params, case.fusion.padding_mode):
+            raise NotImplementedError
+        *given, wanted = TENSORS[case.operation]
         inner = [
             _scatter(values, self.output, self.params.output_shape)
             if tensor == "output"
             else _gather(values, getattr(self, tensor))
-            for tensor, values in zip(given, operands)
+            for tensor, values in zip(given, case.operands)
         ]
-        result = getattr(reference, operation)(self.params, *inner)
+        if case.fusion.reference:
+            operands = (*inner, *case.operands[2:])
+            result = replace(case, params=self.params, operands=operands).expected
+            if (
+                getattr(self, wanted) is not None
+                and result.shape != shapes(self.params, case.operation)[2]
+            ):
+                raise NotImplementedError
+        else:
+            result = case.convolved(self.params, *inner)
         if wanted != "output":
-            return _scatter(result, getattr(self, wanted), shapes(real, operation)[2])
+            return _scatter(result, getattr(self, wanted), shapes(case.params, case.operation)[2])
         result = _gather(result, self.output)
-        if len(operands) > 2 and result.shape[1] == len(operands[2]):
-            return result + operands[2].reshape((-1,) + (1,) * real.rank)
-        return result
+        is_finished = case.fusion.reference or result.shape[1] != case.params.output_shape[1]
+        return result if is_finished else case.finished(case.with_bias(result))
 
 
 Rewire = Callable[[ConvParams], Iterable[Rewiring]]
 
 
 class Variant(NamedTuple):
-    """One way to make a mistake. `rewire` gives each reading of it, and none if it is harmless."""
+    """One way to make a mistake. `rewire` gives each reading of it, and none if it is harmless.
+
+    A mistake that is no rewiring has `recompute`. One that `is_blunt` throws much away, so that on
+    small layers it fits by chance; it gives way to any other.
+    """
 
     name: str
     description: str
-    rewire: Rewire
+    rewire: Rewire = lambda _: ()
+    recompute: Callable[[Case], Array | None] | None = None
+    is_blunt: bool = False
 
 
 def numbered(shape: Shape) -> Array:

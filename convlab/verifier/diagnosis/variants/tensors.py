@@ -11,8 +11,14 @@ from convlab.conv.operations import Array, split_groups
 from convlab.conv.params import ConvParams
 from convlab.conv.transforms import Transform
 from convlab.verifier.cases.layers import NEUTRAL, altered, uses
-from convlab.verifier.diagnosis.rewiring import Rewiring, Variant, numbered, resized, with_settings
-from convlab.verifier.diagnosis.setting_variants import SOME_AXES, edited
+from convlab.verifier.diagnosis.variants.rewiring import (
+    Rewiring,
+    Variant,
+    numbered,
+    resized,
+    with_settings,
+)
+from convlab.verifier.diagnosis.variants.settings import SOME_AXES, edited
 
 STEPS = Transform._fields
 OUTPUT_STEPS = ("truncation", "stride", "padding")

@@ -19,7 +19,7 @@ from convlab.verifier.cases.layers import (
     uses,
     with_entry,
 )
-from convlab.verifier.diagnosis.rewiring import (
+from convlab.verifier.diagnosis.variants.rewiring import (
     Rewiring,
     Variant,
     with_output_field,
@@ -50,7 +50,9 @@ def edited(params: ConvParams, names: Sequence[str], edit: Edit, axes: slice) ->
     return with_settings(params, **changes)
 
 
-def _variant(name: str, text: str, names: Sequence[str], edit: Edit, where: str = "") -> Variant:
+def edit_variant(
+    name: str, text: str, names: Sequence[str], edit: Edit, where: str = ""
+) -> Variant:
     rewire = partial(edited, names=names, edit=edit, axes=SOME_AXES[where])
     return Variant(name, text + where, rewire)
 
@@ -59,7 +61,7 @@ def _each(edit: Callable[..., Pair]) -> Edit:
     return lambda _, pairs: [edit(*pair) for pair in pairs]
 
 
-def _words(names: Sequence[str]) -> str:
+def in_words(names: Sequence[str]) -> str:
     return " and ".join(name.replace("_", " ") for name in names)
 
 
@@ -72,13 +74,13 @@ def _exchanged_somewhere(params: ConvParams) -> Iterator[Rewiring]:
 def _padding_side() -> Iterator[Variant]:
     exchanged = _each(lambda lower, upper: (upper, lower))
     for where, name in product(SOME_AXES, (NET, *PAIRS)):
-        text = f"lower and upper {_words([name])} are exchanged"
-        yield _variant("padding-side", text, [name], exchanged, where)
+        text = f"lower and upper {in_words([name])} are exchanged"
+        yield edit_variant("padding-side", text, [name], exchanged, where)
     text = "lower and upper padding are exchanged on some axes"
     yield Variant("padding-side", text, _exchanged_somewhere)
     for names in (PAIRS, PAIRS[1::2], PAIRS[::2], PAIRS[:2]):
-        text = f"lower and upper are exchanged in {_words(names)}"
-        yield _variant("padding-side", text, names, exchanged)
+        text = f"lower and upper are exchanged in {in_words(names)}"
+        yield edit_variant("padding-side", text, names, exchanged)
     resplit: dict[str, Callable[[int, int], Pair]] = {
         "the total padding is halved, with the odd zero at the lower end": (
             lambda lower, upper: ((lower + upper + 1) // 2, (lower + upper) // 2)
@@ -98,7 +100,7 @@ def _padding_side() -> Iterator[Variant]:
         ),
     }
     for (text, edit), name in product(resplit.items(), ("input_padding", NET)):
-        yield _variant("padding-side", text, [name], _each(edit))
+        yield edit_variant("padding-side", text, [name], _each(edit))
     for name, slides in product(("input_padding", NET), (False, True)):
         rewire = partial(_lower_at_both_ends, name=name, slides=slides)
         yield Variant("padding-side", "the lower padding is used at both ends", rewire)
@@ -128,7 +130,7 @@ def _pad_list_order() -> Iterator[Variant]:
         if written != read or turn == (0, 1) or (turn, read) == ((0,), "C"):
             text = f"a list of {lists[written]} is read as {lists[read]}{turns[turn]}"
             edit = partial(_relisted, written=written, read=read, turn=turn)
-            yield _variant("pad-list-order", text, [name], edit)
+            yield edit_variant("pad-list-order", text, [name], edit)
 
 
 def _axes_swapped() -> Iterator[Variant]:
@@ -140,15 +142,15 @@ def _axes_swapped() -> Iterator[Variant]:
     together = [("stride", "kernel_dilation"), ("input_dilation", "kernel_dilation"), (*NEUTRAL,)]
     for text, order in orders.items():
         for names in [*((name,) for name in (*NEUTRAL, NET)), *together]:
-            what = "every setting" if len(names) > 2 else f"the {_words(names)}"
+            what = "every setting" if len(names) > 2 else f"the {in_words(names)}"
             edit = partial(_reordered, order=order, side=None)
-            yield _variant("axes-swapped", f"{what} is read {text}", names, edit)
+            yield edit_variant("axes-swapped", f"{what} is read {text}", names, edit)
     for name, side in product(PAIRS, (0, 1)):
-        text = f"the {('lower', 'upper')[side]} {_words([name])} is read in reverse order"
+        text = f"the {('lower', 'upper')[side]} {in_words([name])} is read in reverse order"
         edit = partial(_reordered, order=orders["in reverse order"], side=side)
-        yield _variant("axes-swapped", text, [name], edit)
+        yield edit_variant("axes-swapped", text, [name], edit)
     for name in ("kernel_dilation", "kernel", "stride", "field"):
-        text = f"SAME padding is worked out from the {_words([name])} in reverse order"
+        text = f"SAME padding is worked out from the {in_words([name])} in reverse order"
         yield Variant("axes-swapped", text, partial(_same_from_reversed, name=name))
 
 
@@ -258,8 +260,10 @@ def _transform_order() -> Iterator[Variant]:
     )
     for (name, step), side in product(steps, (0, 1)):
         end = ("lower", "upper")[side]
-        text = f"the {end} {_words([name])} is on the wrong side of the {_words([step])}"
-        yield _variant("transform-order", text, [name], partial(_in_steps, step=step, side=side))
+        text = f"the {end} {in_words([name])} is on the wrong side of the {in_words([step])}"
+        yield edit_variant(
+            "transform-order", text, [name], partial(_in_steps, step=step, side=side)
+        )
 
 
 def _appended_zeros(params: ConvParams, count: Callable[[AxisSettings], int]) -> Iterator[Rewiring]:

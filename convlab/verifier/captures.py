@@ -1,0 +1,101 @@
+"""A case that the user captured, where the verifier had no say in the data."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from convlab._support.errors import ConvLabError, one_of
+from convlab.conv.operations import TENSORS, Array, check_params, checked, require_room
+from convlab.conv.padding_modes import can_fill
+from convlab.conv.params import ConvParams
+from convlab.conv.quantization import RANGES, Quantization, Scales
+from convlab.verifier.cases.case import WORKING_COPIES, Case, detached, zero_points
+from convlab.verifier.cases.data import CaseMaker
+from convlab.verifier.cases.precision import is_whole, peak, rms
+from convlab.verifier.kernels.trials import TIGHT, Trial
+
+
+def captured_case(
+    params: ConvParams, make: CaseMaker, given: Sequence[Any], q: Any, out: Any = None
+) -> Case:
+    """The case for operands as they are stored, once they are seen to fit the layer."""
+    require_room(check_params(params), "judging this case", WORKING_COPIES)
+    scheme, mode = make.fusion.quantization, make.fusion.padding_mode
+    if not can_fill(params, mode):
+        raise ConvLabError(f"the input is too short to fill its {mode} padding; pad it less")
+    if (q is None) != (scheme is None):
+        raise ConvLabError("a quantised case needs both quantization= and q=; give both or neither")
+    *tensors, wanted = TENSORS[make.operation]
+    operands = [checked(params, *pair) for pair in zip([*tensors, "bias"], map(detached, given))]
+    if not all(np.isfinite(operand).all() for operand in operands):
+        raise ConvLabError("an operand holds NaN or infinity; capture a case with finite operands")
+    scales = _scales(params, scheme, q) if scheme else Scales()
+    if scheme:
+        for name, values, kind in zip(
+            ("x", "w", "bias"), operands, (scheme.input, scheme.weights, "int32")
+        ):
+            _require_integers(name, values, kind)
+        operands = [values - zero for values, zero in zip(operands, zero_points(params, scales))]
+    stale = None if out is None else checked(params, wanted, detached(out))
+    return Case(
+        params,
+        make.operation,
+        tuple(operands),
+        make.precision,
+        fusion=make.fusion,
+        q=scales,
+        out=stale,
+    )
+
+
+def _scales(params: ConvParams, scheme: Quantization, q: Any) -> Scales:
+    """A scale that is left out is 1, and a zero point 0."""
+    if not isinstance(q, Mapping):
+        q = {name: getattr(q, name) for name in Scales._fields if hasattr(q, name)}
+        if not q:
+            raise ConvLabError(
+                f"q must be a dict, or have attributes, of {', '.join(Scales._fields)}"
+            )
+    types = {"x": scheme.input, "w": scheme.weights, "y": scheme.output}
+    read: dict[str, Any] = {}
+    for name, given in q.items():
+        values = np.asarray(detached(given))
+        is_per_channel = one_of("entry of q", name, Scales._fields)[0] == "w" and scheme.per_channel
+        fits = values.size == 1 or (is_per_channel and values.shape == params.bias_shape)
+        if not fits or values.dtype.kind not in "iuf":
+            more = f", or {params.bias_shape[0]} with per_channel=True" * (name[0] == "w")
+            raise ConvLabError(f"q's {name} must be one number{more}, not {given!r:.60}")
+        if name.endswith("zero_point"):
+            _require_integers(name, values, types[name[0]])
+            values = values.astype(np.int32)
+        elif not np.all((values > 0) & np.isfinite(values)):
+            raise ConvLabError(f"q's {name} must be above 0 and finite, not {given!r:.60}")
+        read[name] = np.resize(values, params.bias_shape) if is_per_channel else values.item()
+    return Scales(**read)
+
+
+def _require_integers(name: str, values: Array, kind: str) -> None:
+    low, high = RANGES[kind]
+    if not is_whole(values) or not np.all((low <= values) & (values <= high)):
+        raise ConvLabError(
+            f"{name} must hold whole numbers from {low} to {high}, as {kind} does, but it runs "
+            f"from {values.min():g} to {values.max():g}; give the stored integers, or declare "
+            "another type"
+        )
+
+
+def limits_of(trial: Trial) -> tuple[list[str], bool]:
+    """What one captured result leaves unchecked, and whether it shows anything at all."""
+    case, expected = trial.case, trial.expected
+    limits = ["any other layer, or other data"]
+    if not trial.failed and expected.any() and peak(case.tolerance) > TIGHT * rms(expected):
+        limits.append(
+            f"errors up to {peak(case.tolerance):.2g}, which rounding could explain, in values of "
+            f"about {rms(expected):.2g}"
+        )
+    if expected.size and not expected.any():
+        limits.append("whether it computes at all, because the right answer is all zeros")
+    # A sum of no terms has to be zero, which is a fair question. A blank operand asks nothing.
+    has_data = not case.params.macs or all(values.any() for values in case.stored[:2])
+    return limits, bool(expected.size) and has_data

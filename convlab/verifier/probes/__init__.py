@@ -1,0 +1,1 @@
+"""Which layers a kernel is tried on. Start at `stages.py`."""
