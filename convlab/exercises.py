@@ -1,48 +1,73 @@
-"""The checks behind the chapters' exercises: `chapter_NN.py` for chapter NN, found by its name.
+"""Write exercises: one file of checks for each chapter, `checks/NN-anything.py`.
 
 A check is named after the variable that holds the student's answer. It gets that answer and a
 seeded generator, and raises `Wrong` with a hint unless the answer is right:
 
-    @exercise("1.1", "How long is the output?")
-    def output_length(answer: Answer, random: Generator) -> None:
-        for size in random.integers(5, 99, 10).tolist():
-            expect(answer(size, 3), size - 2, f"output_length({size}, 3)", hint="Count windows.")
+    @exercise("41.1", "Twice as much")
+    def double(answer, random):
+        n = int(random.integers(2, 99))
+        expect(answer(n), 2 * n, f"double({n})", hint="Multiply.")
 
-`expect` and `expect_on_all` can also name particular mistakes.
-A check may return a sentence to show on success, such as a price in cycles. A chapter also has:
-
-- in the notebook, a blank (`name = ...`, or a function that ends in `return ...`) and then
-  `cl.check("1.1", name)`;
-- `notebooks/solutions/<the chapter's name>.py`, which defines every name correctly;
-- `tests/workbook/wrong_answers/chapter_NN.py`, whose list `WRONG` holds at least one
-  (number, typical wrong answer, words of its hint) for each exercise.
+It may return a sentence to show on success. In the notebook, `cl.check("41.1", double)` runs it.
+`convlab new` starts a chapter, and docs/own-chapters.md has the rest.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from inspect import unwrap
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
+from convlab._support.errors import ConvLabError
+
+__all__ = ["Answer", "Wrong", "exercise", "expect", "expect_on_all"]
+
 Answer = Any
 Check = Callable[[Answer, Generator], str | None]
+NUMBER = r"(\d+)\.\w+"  # the chapter, then the place within it
+DEFINED = "__exercises__"  # a list among a checks file's globals
+TOLERANCE = 1e-6
 
 
 class Wrong(Exception):
     """The answer is not right. The message is the hint."""
 
 
+class FaultyCheck(ConvLabError):
+    """The check is at fault, whatever the answer."""
+
+
 @dataclass(frozen=True)
 class Exercise:
-    number: str  # such as "1.2": the chapter, then the place within it
+    number: str  # such as "1.2"
     title: str
     name: str  # the variable that holds the answer in the notebook
     check: Check
 
+    @property
+    def chapter(self) -> int:
+        return int(self.number.partition(".")[0])
+
+    @property
+    def file(self) -> str:
+        return unwrap(self.check).__code__.co_filename
+
 
 def exercise(number: str, title: str) -> Callable[[Check], Exercise]:
-    return lambda check: Exercise(number, title, check.__name__, check)
+    """Make the function below the check of exercise `number`, such as "41.1"."""
+    if not isinstance(number, str) or not re.fullmatch(NUMBER, number):
+        raise FaultyCheck(f"an exercise's number is text such as '41.1', not {number!r:.40}")
+
+    def define(check: Check) -> Exercise:
+        defined = Exercise(number, title, check.__name__, check)
+        # Two exercises may try one variable, and the second `def` would then hide the first.
+        unwrap(check).__globals__.setdefault(DEFINED, []).append(defined)
+        return defined
+
+    return define
 
 
 def expect(
@@ -61,7 +86,7 @@ def expect(
 def expect_on_all(
     answer: Answer,
     right: Callable[..., Any],
-    cases: Sequence[tuple[Any, ...]],
+    cases: Iterable[tuple[Any, ...]],
     name: str,
     hint: str = "",
     mistakes: Mapping[str, Callable[..., Any]] | None = None,
@@ -70,6 +95,8 @@ def expect_on_all(
 
     Small numbers often coincide, so a mistake is named only if it explains every result.
     """
+    if not (cases := list(cases)):
+        raise FaultyCheck(f"expect_on_all was given no case for {name}, so anything would pass")
     results = [answer(*case) for case in cases]
     matching = (
         words
@@ -87,19 +114,28 @@ def _numbers(value: Any) -> Any:
         array = np.asarray(value)
     except ValueError:
         return None
-    return array if array.dtype.kind in "biuf" else None
+    return array if array.dtype.kind in "biufc" else None
 
 
 def _same(got: Any, wanted: Any) -> bool:
     ours, theirs = _numbers(wanted), _numbers(got)
-    if ours is None or theirs is None:
-        return ours is theirs and bool(got == wanted)
-    return ours.shape == theirs.shape and bool(_close(theirs, ours).all())
+    if ours is not None and theirs is not None:
+        return ours.shape == theirs.shape and bool(_close(theirs, ours).all())
+    if isinstance(wanted, Mapping) and isinstance(got, Mapping):
+        return got.keys() == wanted.keys() and all(_same(got[key], wanted[key]) for key in wanted)
+    if isinstance(wanted, list | tuple) and isinstance(got, list | tuple):
+        return len(got) == len(wanted) and all(map(_same, got, wanted))
+    return ours is theirs and bool(got == wanted)
 
 
 def _close(got: Any, wanted: Any) -> Any:
-    # Counts must be exact: a relative tolerance would let a large one be out by a few.
-    return np.isclose(got, wanted, rtol=1e-6 if wanted.dtype.kind == "f" else 0, atol=1e-6)
+    if wanted.dtype.kind not in "fc":
+        # Counts must be exact: a relative tolerance would let a large one be out by a few.
+        is_whole = got.dtype.kind not in "fc"
+        return got == wanted if is_whole else np.isclose(got, wanted, rtol=0, atol=TOLERANCE)
+    # The allowance shrinks with the values, or zeros would pass for anything small.
+    largest = float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0))
+    return np.isclose(got, wanted, rtol=TOLERANCE, atol=TOLERANCE * min(largest or 1, 1))
 
 
 def _difference(got: Any, wanted: Any) -> str:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from convlab._support.errors import ConvLabError
 from convlab._support.files import write_file
 from convlab._support.shipped import notebooks_folder
+from convlab.workbook.exercises import CHECKS, SOLUTIONS
 
 TOUR, DEMO = "00-tour.ipynb", "demo.ipynb"
 
@@ -23,21 +24,18 @@ class Copied(NamedTuple):
 def copy_workbook(folder: Path, solutions: bool = False) -> Copied:
     """Add the files that `folder` lacks. A file that is there already is never touched."""
     source, copied = notebooks_folder(), Copied([], [])
+    # `cl.check` would prefer a copy of the checks, which no upgrade could then correct.
+    withheld = [CHECKS] if solutions else [CHECKS, SOLUTIONS]
     for name in sorted(path.relative_to(source) for path in source.rglob("*") if path.is_file()):
         is_litter = any(part.startswith((".", "__")) for part in name.parts)
-        if is_litter or (name.parts[0] == "solutions" and not solutions):
+        if is_litter or name.parts[0] in withheld:
             continue
         content, target = (source / name).read_bytes(), folder / name
-        try:
-            if not os.path.lexists(target):
-                write_file(target, content)
-                copied.added.append(name)
-            elif not target.is_file() or target.read_bytes() != content:
-                copied.kept.append(name)
-        except OSError as error:
-            raise ConvLabError(
-                f"cannot write {target}: {error.strerror}; choose another folder"
-            ) from None
+        if not os.path.lexists(target):
+            write_file(target, content)
+            copied.added.append(name)
+        elif not os.access(target, os.R_OK) or target.is_dir() or target.read_bytes() != content:
+            copied.kept.append(name)
     return copied
 
 

@@ -67,7 +67,19 @@ def test_an_unknown_exercise_is_refused(number, words):
 
 
 @pytest.mark.parametrize(
-    ("got", "wanted"), [(10**9 + 1, 10**9), (np.nan, 1.0), ([1], 1), ("1", 1), ([[1], []], [1, 2])]
+    ("got", "wanted"),
+    [
+        (10**9 + 1, 10**9),
+        (np.nan, 1.0),
+        ([1], 1),
+        ("1", 1),
+        ([[1], []], [1, 2]),
+        (2**60 + 1, 2**60),
+        ([0, 0], [1e-8, 3e-8]),
+        ([], [0]),
+        ({"a": 0}, {"a": 1}),
+        (1j, 2j),
+    ],
 )
 def test_near_misses_are_wrong(got, wanted):
     with pytest.raises(Wrong):
@@ -78,3 +90,9 @@ def test_a_mistake_is_named_only_if_it_explains_every_result():
     mistakes = {"Doubled.": lambda n: 2 * n, "Squared.": lambda n: n * n}
     with pytest.raises(Wrong, match=r"f\(2\) gave 4, but should give 2. Squared."):
         expect_on_all(lambda n: n**2, lambda n: n, [(2,), (3,)], "f", mistakes=mistakes)
+
+
+def test_arrays_of_several_shapes_can_be_one_answer():
+    expect([[0, 1], {"w": [1.0]}], (np.arange(2), {"w": np.ones(1)}), "it")
+    with pytest.raises(Wrong):
+        expect([[0, 1], {"w": [0.0]}], (np.arange(2), {"w": np.ones(1)}), "it")

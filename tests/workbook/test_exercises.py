@@ -7,16 +7,13 @@ from importlib import import_module
 import pytest
 
 import convlab as cl
+from convlab.workbook.authoring.trying import hollow_passes
 from convlab.workbook.exercises import chapters, exercises_of
 from tests.chapters import NOTEBOOKS
 
 EXERCISES = [exercise for chapter in chapters() for exercise in exercises_of(chapter)]
 pytestmark = pytest.mark.parametrize("exercise", EXERCISES, ids=lambda exercise: exercise.number)
 seeds = pytest.mark.parametrize("seed", ["0", "2718"])
-
-
-def chapter_of(exercise):
-    return int(exercise.number.partition(".")[0])
 
 
 @cache
@@ -28,12 +25,12 @@ def solutions(chapter):
 @seeds
 def test_the_solution_passes(exercise, seed, monkeypatch):
     monkeypatch.setenv("CONVLAB_SEED", seed)
-    result = cl.check(exercise.number, solutions(chapter_of(exercise))[exercise.name])
+    result = cl.check(exercise.number, solutions(exercise.chapter)[exercise.name])
     assert result.status == "correct", result
 
 
 def test_a_blank_is_not_tried_yet(exercise):
-    is_function = callable(solutions(chapter_of(exercise))[exercise.name])
+    is_function = callable(solutions(exercise.chapter)[exercise.name])
     blank = (lambda *_, **__: ...) if is_function else ...
     assert cl.check(exercise.number, blank).status == "not tried yet"
 
@@ -41,7 +38,7 @@ def test_a_blank_is_not_tried_yet(exercise):
 @seeds
 def test_typical_wrong_answers_get_their_hints(exercise, seed, monkeypatch):
     monkeypatch.setenv("CONVLAB_SEED", seed)
-    module = import_module(f"tests.workbook.wrong_answers.chapter_{chapter_of(exercise):02}")
+    module = import_module(f"tests.workbook.wrong_answers.chapter_{exercise.chapter:02}")
     cases = [case for number, *case in module.WRONG if number == exercise.number]
     assert cases, "every exercise needs a typical wrong answer"
     for answer, hint in cases:
@@ -52,3 +49,7 @@ def test_typical_wrong_answers_get_their_hints(exercise, seed, monkeypatch):
 def test_nonsense_is_wrong_and_does_not_raise(exercise):
     for nonsense in (object(), lambda *_, **__: "nonsense", lambda *_, **__: 1 / 0):
         assert cl.check(exercise.number, nonsense).status == "wrong"
+
+
+def test_zeros_and_shifted_and_empty_answers_do_not_pass(exercise):
+    assert hollow_passes(exercise, solutions(exercise.chapter)[exercise.name], seed=0) == []

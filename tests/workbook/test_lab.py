@@ -7,6 +7,7 @@ from convlab.workbook import cli, lab
 @pytest.fixture(autouse=True)
 def notebooks(tmp_path, monkeypatch):
     names = [lab.TOUR, "reports/layer.ipynb", "solutions/01.py", ".ipynb_checkpoints/old.ipynb"]
+    names.append("checks/01.py")  # a copy would go stale
     for name in names:
         path = tmp_path / "package" / name
         path.parent.mkdir(parents=True, exist_ok=True)
