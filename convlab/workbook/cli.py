@@ -1,5 +1,6 @@
 """The `convlab` command. Each command imports what it needs, so that `--help` is quick."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -9,9 +10,11 @@ from typing import Annotated
 import typer
 
 from convlab._support.errors import ConvLabError
+from convlab._support.shipped import notebooks_folder
 from convlab._support.wording import counted, some
+from convlab.workbook import stopping
 from convlab.workbook.checking import SEED_VARIABLE
-from convlab.workbook.lab import TOUR, copy_workbook, demo_arguments, notebooks_folder, run_module
+from convlab.workbook.lab import TOUR, copy_workbook, demo_arguments, run_module
 
 app = typer.Typer(
     help="Teach, and verify, how a convolution runs on a tiled accelerator.",
@@ -22,7 +25,13 @@ app = typer.Typer(
 
 WORKBOOK, MARKS = Path("convlab-workbook"), Path("marks.csv")
 LOOPBACK = "127.0.0.1"
+HERE = Path()
 FAILED, REFUSED = 1, 2  # exit statuses
+
+Rerun = Annotated[bool, typer.Option(help="Run the chapters, so that pictures answer the pointer.")]
+Checks = Annotated[
+    Path | None, typer.Option("--checks", help="The folder of your own checks, NN-anything.py.")
+]
 
 
 @contextmanager
@@ -33,6 +42,17 @@ def refusals() -> Iterator[None]:
     except ConvLabError as error:
         typer.echo(f"convlab: {error}", err=True)
         raise typer.Exit(REFUSED) from None
+
+
+@contextmanager
+def stoppable(advice: str) -> Iterator[None]:
+    """End tidily on Ctrl-C or SIGTERM, with the status that a shell gives to each."""
+    try:
+        with stopping.as_exception():
+            yield
+    except stopping.Stopped as stop:
+        typer.echo(f"convlab: stopped. {advice}", err=True)
+        raise typer.Exit(128 + stop.signal) from None
 
 
 @app.command(context_settings={"ignore_unknown_options": True})
@@ -77,8 +97,43 @@ def demo(
 
 
 @app.command()
+def new(
+    chapter: Annotated[list[str], typer.Argument(help="A number and a title: 41 Pooling.")],
+    folder: Annotated[Path, typer.Option(help="Where your chapters are.")] = HERE,
+) -> None:
+    """Start a chapter of your own, with its checks, solutions and wrong answers."""
+    from convlab.workbook.authoring.starting import start_chapter
+
+    with refusals():
+        paths = start_chapter(" ".join(chapter), folder)
+    typer.echo("".join(f"Wrote {path}\n" for path in paths), nl=False)
+    option = "" if folder == HERE else f" --folder {shlex.quote(str(folder))}"
+    typer.echo(f"They work as they are. Edit them, then test the checks with: convlab try{option}")
+
+
+@app.command("try")
+def try_checks(
+    chapters: Annotated[list[int] | None, typer.Argument(help="All of yours if none.")] = None,
+    folder: Annotated[Path, typer.Option(help="Where your chapters are.")] = HERE,
+    checks: Checks = None,
+) -> None:
+    """Test your own checks: solutions must pass, and wrong or hollow answers must not."""
+    from convlab.workbook.authoring.trying import try_chapters
+
+    is_sound = True
+    with refusals():
+        for exercise, problems in try_chapters(folder, checks, chapters or []):
+            typer.echo(f"{'FAILED' if problems else 'ok':<7}{exercise.number} {exercise.title}")
+            typer.echo("".join(f"         {problem}\n" for problem in problems), nl=False)
+            is_sound = is_sound and not problems
+    raise typer.Exit(0 if is_sound else FAILED)
+
+
+@app.command()
 def grade(
-    folder: Annotated[Path, typer.Argument(help="Notebooks, or a folder for each student.")],
+    folder: Annotated[
+        Path, typer.Argument(help="A platform's download, zipped or not, or any folder.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The CSV of marks.")] = MARKS,
     seed: Annotated[
         int,
@@ -92,6 +147,7 @@ def grade(
         int | None,
         typer.Option("--jobs", "-j", min=1, help="Notebooks at once.", show_default="one a core"),
     ] = None,
+    checks: Checks = None,
 ) -> None:
     """Rerun students' notebooks, and write a mark for each exercise.
 
@@ -99,8 +155,9 @@ def grade(
     """
     from convlab.workbook.grading.marking import grade_folder
 
-    with refusals():
-        grade_folder(folder, output, chapter or [], seed, timeout, jobs)
+    with refusals(), stoppable("No marks were written."):
+        if not grade_folder(folder, output, chapter or [], seed, timeout, jobs, checks):
+            raise typer.Exit(FAILED)
 
 
 @app.command()
@@ -124,6 +181,47 @@ def sweep(
     """
     from convlab.workbook.sweep.command import run_sweep
 
-    with refusals():
+    given = {"--output": output, "--jobs": jobs, "--scheduler": scheduler}
+    options = [str(word) for pair in given.items() if pair[1] for word in pair]
+    again = shlex.join(["convlab", "sweep", str(file), *options])
+    with refusals(), stoppable(f"Finished runs are kept. To resume, run: {again}"):
         if not run_sweep(file, output or Path(f"{file.stem}-results"), jobs, scheduler):
             raise typer.Exit(FAILED)
+
+
+@app.command()
+def slides(
+    chapters: Annotated[
+        list[str] | None, typer.Argument(help="Numbers or paths.", show_default="all")
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="Where the decks go.")] = Path(
+        "slides"
+    ),
+    run: Rerun = True,
+) -> None:
+    """Make a deck of each chapter: one HTML file that works offline."""
+    from convlab.workbook.publishing.commands import make_slides
+
+    with refusals():
+        typer.echo(make_slides(chapters or [], output, run))
+
+
+@app.command()
+def book(
+    folder: Annotated[Path, typer.Argument(help="Where the site goes.")] = Path("convlab-book"),
+    chapters: Annotated[
+        Path | None, typer.Option(help="A folder of your own.", show_default="the shipped ones")
+    ] = None,
+    run: Rerun = True,
+    lite: Annotated[
+        bool, typer.Option("--lite", help="Add JupyterLite, to run chapters in the browser.")
+    ] = False,
+    pyodide: Annotated[
+        Path | None, typer.Option(exists=True, help="A Pyodide distribution to serve with it.")
+    ] = None,
+) -> None:
+    """Build the course as a static site, with contents, search, slides and the manual."""
+    from convlab.workbook.publishing.commands import make_book
+
+    with refusals():
+        typer.echo(make_book(folder, chapters, run, lite, pyodide))

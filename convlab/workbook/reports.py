@@ -29,6 +29,7 @@ __all__ = ["Report"]
 
 RESULT_VERSION = 1
 ENVELOPE = ("format", "version", "report", "ok", "failures", "parameters")  # in every result
+EARLIER = ".earlier"
 INJECTED = "# Parameters\n"  # how papermill starts the cell that it adds
 
 
@@ -42,7 +43,7 @@ class Report:
     def __init__(self, name: str, variables: dict[str, Any]) -> None:
         cells = variables.get("In", [])  # IPython keeps the source of every cell that has run
         types = {key: kind for cell in cells for key, kind in assignments(cell).items() if kind}
-        _remove_earlier_result({key: variables.get(key) for key in types})
+        self._earlier = _set_aside_earlier_result({key: variables.get(key) for key in types})
         for cell in cells:
             for key in assignments(cell) if cell.startswith(INJECTED) else ():
                 one_of("parameter", key, types)
@@ -54,9 +55,13 @@ class Report:
         }
         variables.update(self.parameters)
 
-    def finish(self, *, failures: Iterable[str] = (), **results: Any) -> None:
+    def finish(self, *, failures: Iterable[str] | None = None, **results: Any) -> None:
         """Write `results` to `result_path`, if there is one. Any `failures` then fail the run."""
-        failures = list(failures)
+        # An empty list of failures is a verdict in itself, unless the results with it are empty.
+        is_hollow = is_empty(results) and (bool(results) or failures is None)
+        failures = [failures] if isinstance(failures, str) else list(failures or ())
+        if is_hollow and not failures:
+            failures = ["nothing was checked, since the report has no result"]
         values = (
             "convlab-report",
             RESULT_VERSION,
@@ -68,21 +73,40 @@ class Report:
         document = dict(zip(ENVELOPE, values))
         if taken := sorted(document.keys() & results.keys()):
             raise ConvLabError(f"every result already has the key {taken[0]!r}; use another name")
-        if self.parameters.get("result_path"):
-            write_file(self.parameters["result_path"], as_json(document | results))
+        if path := self.parameters.get("result_path"):
+            self._write(path, as_json(document | results))
         if failures:
             raise ConvLabError(f"the {self.name} report failed: " + "; ".join(failures))
 
+    def _write(self, path: str, content: bytes) -> None:
+        if self._earlier and os.path.exists(self._earlier):
+            # Back in its place, it is replaced in one step or, if the disk is full, left whole.
+            os.replace(self._earlier, self._earlier.removesuffix(EARLIER))
+        write_file(path, content)
 
-def _remove_earlier_result(parameters: dict[str, Any]) -> None:
-    """If this run fails, an earlier result must not pass for its own."""
+
+def is_empty(value: Any) -> bool:
+    """Is there no single value in it, however deep one looks?"""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple | set):
+        return all(map(is_empty, value))
+    return value is None or getattr(value, "size", 1) == 0
+
+
+def _set_aside_earlier_result(parameters: dict[str, Any]) -> str | None:
+    """If this run fails, an earlier result must not pass for its own, and must not be lost."""
     path = parameters.pop("result_path", None)
-    if not isinstance(path, str) or not os.path.isfile(path):
-        return
+    if not isinstance(path, str) or not path:
+        return None
+    path = os.path.realpath(path)  # a link stays a link
+    if not os.path.isfile(path):
+        return path + EARLIER  # where a run that stopped early may have left one
     for key, value in parameters.items():
         if isinstance(value, str) and os.path.isfile(value) and os.path.samefile(value, path):
             raise ConvLabError(f"result_path is the same file as {key}; choose another path")
-    os.remove(path)
+    os.replace(path, path + EARLIER)
+    return path + EARLIER
 
 
 def assignments(source: str) -> dict[str, str | None]:

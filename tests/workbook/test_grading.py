@@ -1,37 +1,13 @@
-import csv
-import json
+import zipfile
 
 import nbformat
 import pytest
-from typer.testing import CliRunner
 
-from convlab.workbook import cli
-from convlab.workbook.grading.submissions import find_submissions
-from tests.chapters import CHAPTERS, NOTEBOOKS, chapter_path
+from tests.chapters import NOTEBOOKS, chapter_path
+from tests.workbook.classes import FIRST, grade, hand_in, notebook, rows_of, table
 
 SOLUTIONS = (NOTEBOOKS / "solutions/01-convolution.py").read_text("utf-8")
-FIRST = """import convlab as cl
-shift_left = [[0, 0, 0], [0, 0, 1], [0, 0, 0]]
-cl.check("1.1", shift_left)"""
 MARKS = ["exercise_1.1", "exercise_1.2", "exercise_1.3"]
-
-
-def hand_in(path, *code, encoding="utf-8"):
-    cells = [nbformat.v4.new_code_cell(source) for source in code]
-    kernel = {"kernelspec": {"name": "conda-env-mine-py", "display_name": "Mine"}}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(nbformat.v4.new_notebook(cells=cells, metadata=kernel)), encoding)
-
-
-def grade(folder, *options):
-    arguments = ["grade", str(folder), "-o", str(folder / "marks.csv"), *map(str, options)]
-    return CliRunner().invoke(cli.app, arguments, catch_exceptions=False)
-
-
-def rows_of(folder, *options):
-    assert grade(folder, *options).exit_code == 0
-    with (folder / "marks.csv").open(encoding="utf-8-sig", newline="") as file:
-        return {row["student"]: row for row in csv.DictReader(file)}
 
 
 def marks(row):
@@ -71,6 +47,8 @@ def test_a_real_chapter_is_marked_with_the_module_beside_it(marked):
         ("seed", "42"),
         ("files", "whole/homework.ipynb"),
         ("notes", ""),
+        *((column, "") for column in ("id", "platform", "late")),
+        ("other_files", "whole/answers.py"),
     ]
 
 
@@ -97,32 +75,6 @@ def test_a_hang_is_ended_and_other_chapters_are_not_run(tmp_path):
     assert marks(rows["other"]) == "---" and "none of these chapters" in rows["other"]["notes"]
 
 
-@pytest.mark.parametrize(
-    "students",
-    [
-        {"a/01-convolution.ipynb": "a", "b/convlab-workbook/final (2).ipynb": "b"},
-        {"a_01-convolution.ipynb": "a", "01-Convolution - b.IPYNB": "b", "ç.ipynb.json": "ç"},
-        {"week/a.ipynb": "week/a", "week/b.ipynb": "week/b"},
-        {"a/01-convolution.ipynb": "a", "a/01-convolution-Copy1.ipynb": "a/Copy1"},
-        {"a.ipynb": "a.ipynb", "a/x.ipynb": "a/x.ipynb"},
-    ],
-)
-def test_each_notebook_gets_its_own_student(tmp_path, students):
-    for name in [*students, ".ipynb_checkpoints/a-checkpoint.ipynb", "__MACOSX/a/x.ipynb"]:
-        hand_in(tmp_path / name, FIRST, encoding="utf-8-sig")
-    found = find_submissions(tmp_path)
-    assert {each.file.as_posix(): each.student for each in found} == students
-    assert {each.chapter for each in found} == {1}
-
-
-def test_a_whole_workbook_is_one_student_whatever_its_files_are_called(tmp_path):
-    (tmp_path / "a").mkdir()
-    for index, path in enumerate([*CHAPTERS, NOTEBOOKS / "demo.ipynb"]):
-        (tmp_path / f"a/{index:02}.ipynb").write_bytes(path.read_bytes())
-    found = [(each.student, each.chapter) for each in find_submissions(tmp_path)]
-    assert found == [("a", int(path.name[:2])) for path in CHAPTERS[1:]]
-
-
 def test_refusals_come_before_anything_runs(tmp_path):
     assert "unpack any archives" in grade(tmp_path).output
     hand_in(tmp_path / "a.ipynb", FIRST)
@@ -135,3 +87,26 @@ def test_refusals_come_before_anything_runs(tmp_path):
     ]:
         result = grade(folder, *options)
         assert result.exit_code == 2 and words in result.output
+
+
+def test_a_zipped_canvas_download_is_marked_with_each_students_own_modules(tmp_path):
+    uses_helpers = notebook(
+        "from helpers import *", 'import convlab\nconvlab.check("1.2", count_macs)'
+    )
+    with zipfile.ZipFile(tmp_path / "submissions.zip", "w") as archive:
+        archive.writestr("a_71_9001_01-convolution.ipynb", uses_helpers.encode("utf-8-sig"))
+        archive.writestr("a_71_9003_helpers-1.py", SOLUTIONS)
+        archive.writestr("b_LATE_72_9004_01-convolution.ipynb", uses_helpers)
+        archive.writestr("c_73_9005_essay.docx", "")
+    assert grade(tmp_path / "submissions.zip", "-o", tmp_path / "marks.csv").exit_code == 0
+    a, b, c = table(tmp_path / "marks.csv")
+    assert (a["student"], a["id"], marks(a), a["notes"], a["late"]) == ("a", "71", "111", "", "")
+    assert (b["id"], marks(b), b["late"]) == ("72", "000", "late")
+    assert "ModuleNotFoundError" in b["notes"]
+    assert marks(c) == "---" and "only c_73_9005_essay.docx" in c["notes"]
+
+
+def test_marking_nothing_is_no_success(tmp_path):
+    hand_in(tmp_path / "a.ipynb", FIRST)
+    result = grade(tmp_path, "--chapter", 2)
+    assert result.exit_code == 1 and result.output.startswith("Nothing was marked")

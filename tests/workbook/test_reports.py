@@ -87,6 +87,24 @@ def test_a_refused_run_leaves_no_earlier_result(tmp_path):
     with pytest.raises(cl.ConvLabError):
         start(result_path=str(path), tile=4)
     assert not path.exists()
+    assert (tmp_path / "result.json.earlier").read_text() == '{"ok": true}'
+    start(result_path=str(path))[0].finish(cycles=0)
+    assert list(tmp_path.iterdir()) == [path] and json.loads(path.read_text())["cycles"] == 0
+
+
+@pytest.mark.parametrize(
+    "given", [{}, {"failures": [], "rows": []}, {"cycles": {"forward": None}, "errors": np.ones(0)}]
+)
+def test_a_report_of_nothing_is_not_ok(tmp_path, given):
+    report, _ = start(result_path=str(tmp_path / "result.json"))
+    with pytest.raises(cl.ConvLabError, match="nothing was checked"):
+        report.finish(**given)
+    assert json.loads((tmp_path / "result.json").read_text())["ok"] is False
+
+
+def test_a_report_may_be_a_verdict_alone(tmp_path):
+    start(result_path=str(tmp_path / "result.json"))[0].finish(failures=[])
+    assert json.loads((tmp_path / "result.json").read_text())["ok"] is True
 
 
 def test_a_result_never_replaces_an_input(tmp_path):

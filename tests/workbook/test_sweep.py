@@ -4,14 +4,18 @@ import shutil
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from signal import SIG_DFL, SIGINT, SIGTERM
+from signal import signal as set_handler
+from subprocess import PIPE, STDOUT
 
 import psutil
 import pytest
 
 import convlab as cl
-from convlab.workbook.sweep import store
+from convlab.workbook.sweep import running, store
 from convlab.workbook.sweep.grid import read_sweep
 from convlab.workbook.sweep.jobs import Packer
+from convlab.workbook.sweep.summary import Summary
 from tests.workbook.sweeps import arguments, runs, started, sweep, wait_for, write_sweep
 
 LABEL = '=1+<script>alert("$\\x$")</script>/../{a}'
@@ -203,3 +207,40 @@ def test_a_cluster_needs_no_shared_files_and_survives_a_lost_worker(tmp_path, tm
         assert command.wait(timeout=300) == 0
     assert [run["result"]["cycles"]["forward"] for run in runs(path)] == [10, 20, 30]
     assert len(list(signals.glob("*.started"))) == 4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it cannot send these signals")
+@pytest.mark.parametrize("stop", [SIGINT, SIGTERM])
+def test_a_stopped_sweep_shows_what_it_has_and_how_to_resume(tmp_path, stop):
+    parameters = {"signals": str(tmp_path)}
+    path = write_sweep(tmp_path, grid={"mode": ["work", "wait"]}, parameters=parameters)
+    keywords = {"stdout": PIPE, "stderr": STDOUT, "preexec_fn": lambda: set_handler(stop, SIG_DFL)}
+    with started("convlab", *arguments(path, "--jobs", "1"), **keywords) as command:
+        [waiting] = wait_for(lambda: list(tmp_path.glob("*.started")))
+        wait_for(lambda: list(tmp_path.glob(f"out/runs/{'?' * 16}/result.json")))
+        command.send_signal(stop)
+        output = command.communicate(timeout=300)[0].decode()
+    assert command.returncode == 128 + stop and "Traceback" not in output
+    assert "1 ok, 1 not run" in output and f"To resume, run: convlab sweep {path} " in output
+    assert [run["status"] for run in runs(path)] == ["ok", "not run"]
+    assert "1 ok, 1 not run" in (tmp_path / "out/index.html").read_text()
+    assert not is_running(int(waiting.stem.split("-")[2]))
+
+
+@pytest.mark.parametrize("result", ["{}", '{"rows": []}', '{"ok": "false", "cycles": 1}', "[]"])
+def test_a_hollow_result_is_not_ok(result):
+    outcome = running.Outcome("ok", files={"result.json": result.encode()})
+    running._read_result(outcome)
+    assert outcome.status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [("failed", "No run succeeded"), ("ok", "Nothing was checked"), ("ok", "does not fit")],
+)
+def test_the_index_starts_with_what_a_tally_would_hide(tmp_path, status, words):
+    read = read_sweep(write_sweep(tmp_path, grid={}))
+    [job] = Packer(read, tmp_path).jobs()
+    outcome = running.Outcome(status, result={"cycles": 1, "checked": False, "fits": False})
+    Summary(read, [job], {job.key: store.save(tmp_path, job, outcome)}).write(tmp_path)
+    assert words in (tmp_path / "index.html").read_text().partition("<table>")[0]

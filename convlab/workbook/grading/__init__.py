@@ -1,5 +1,7 @@
-"""Mark a folder of students' notebooks. It runs their code, and is no sandbox.
+"""Mark what a class handed in. It runs their code, and is no sandbox.
 
-`submissions` finds out whose each notebook is and which chapter, `in_kernel` is what runs before
-and after a student's cells, and `marking` runs them all as a sweep does and writes the marks.
+`download` lists the files, inside archives too. `notebooks` tells each notebook's chapter.
+`platforms` reads owners from a learning platform's names, and `plain_names` from any others.
+`submissions` puts those together, `marking` runs them as a sweep does, between the two cells of
+`in_kernel`, and `marks` makes the table.
 """

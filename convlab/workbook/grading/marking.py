@@ -1,110 +1,119 @@
-"""Rerun each submission in a kernel and a folder of its own, and write a row for each student."""
+"""Rerun each notebook that was handed in, in a kernel and a folder of its own."""
 
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import nbformat
 from tqdm import tqdm
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.files import as_csv, read_bytes, write_file
-from convlab._support.wording import counted
-from convlab.workbook.exercises import chapters, exercises_of
+from convlab._support.errors import ConvLabError
+from convlab._support.files import read_bytes, write_file
+from convlab._support.wording import counted, some
+from convlab.exercises import FaultyCheck
+from convlab.workbook.checking import FAULTY
+from convlab.workbook.exercises import SHIPPED, checks_folder
 from convlab.workbook.grading import in_kernel
-from convlab.workbook.grading.submissions import NOTEBOOK_SUFFIX, Submission, find_submissions
+from convlab.workbook.grading.marks import Marked, Marks
+from convlab.workbook.grading.notebooks import Course
+from convlab.workbook.grading.submissions import Submission, companions, find_submissions
 from convlab.workbook.refresh import METADATA
 from convlab.workbook.sweep import pools
-from convlab.workbook.sweep.command import core_count
 from convlab.workbook.sweep.jobs import Job, code_digest, digest
 from convlab.workbook.sweep.running import NOTEBOOK, Outcome
 
-# Students' own modules and small data files go along with the notebook beside them.
-COMPANIONS, LARGEST_COMPANION = (".py", ".npy", ".npz", ".csv", ".json", ".yaml", ".txt"), 2**22
-
-
-class Marked(NamedTuple):
-    submission: Submission
-    correct: set[str]  # exercise numbers
-    note: str
-
 
 def grade_folder(
-    folder: Path, output: Path, only: Sequence[int], seed: int, timeout: float, jobs: int | None
-) -> None:
-    """Mark the chapters in `only`, or all that were handed in if it is empty."""
+    source: Path,
+    output: Path,
+    only: Sequence[int],
+    seed: int,
+    timeout: float,
+    jobs: int | None,
+    checks: Path | None = None,
+) -> bool:
+    """Mark the chapters in `only`, or else all. Returns whether every check could be made."""
+    if output.suffix.lower() != ".csv":
+        raise ConvLabError(f"the marks are a CSV file, not {output}; end --output with .csv")
+    course = Course(checks and checks_folder(checks))
     for chapter in only:
-        one_of("chapter", str(chapter), [str(number) for number in chapters()])
-    found = find_submissions(folder)
-    wanted = [each for each in found if not only or each.chapter in (*only, None)]
-    numbers = sorted({*only, *(each.chapter for each in wanted if each.chapter)})
+        if chapter not in course.exercises:
+            raise ConvLabError(
+                f"there are no checks for chapter {chapter}; choose from "
+                f"{some(course.exercises, 40)}, or give the folder of your own with --checks"
+            )
+    found = find_submissions(source, course, skip=[output, *filter(None, [course.checks])])
+    notebooks = [each for each in found if each.contents.chapter is not None]
+    if not notebooks:
+        notes = [f"{each.file.path}: {each.contents.note}" for each in found if each.contents.note]
+        raise ConvLabError(
+            f"there is no chapter with exercises among the {counted(len(found), 'file')} of "
+            f"{source}; " + (some(notes) or "check the path, and unpack any archives but zip files")
+        )
     _require_writable(output)
-    marked = [Marked(each, set(), each.problem) for each in wanted if each.problem]
-    runnable = [each for each in wanted if not each.problem]
-    marked += _run_all(runnable, folder, seed, timeout, jobs or core_count())
-    marked.sort(key=lambda each: each.submission.file)
-
-    students = sorted({each.student for each in found}, key=lambda name: (name.casefold(), name))
-    rows = [_row(student, marked) | {"seed": seed} for student in students]
-    exercises = [_column(each.number) for number in numbers for each in exercises_of(number)]
-    write_file(output, as_csv(["student", *exercises, "total", "seed", "files", "notes"], rows))
-    noted = sum(bool(row["notes"]) for row in rows)
-    print(f"Wrote the marks of {counted(len(rows), 'student')} to {output}; {noted:,} with notes.")
+    wanted = [each for each in notebooks if not only or each.contents.chapter in only]
+    marked = {each: Marked(set()) for each in wanted}
+    runnable = [each for each in wanted if each.contents.code is not None]
+    marked |= _run_all(runnable, found, course.checks or SHIPPED, seed, timeout, jobs)
+    marks = Marks(found, marked, course, only, seed)
+    write_file(output, marks.as_csv())
+    print(*marks.remarks(output), sep="\n")
+    return bool(runnable) and not marks.faults
 
 
 def _require_writable(output: Path) -> None:
     """Find out now, and not after a whole class has been run."""
-    if output.suffix.lower() != ".csv":
-        raise ConvLabError(f"the marks are a CSV file, not {output}; end --output with .csv")
+    is_new = not output.exists()
     write_file(output, read_bytes(output, 2**30) if output.is_file() else b"")
+    if is_new:
+        output.resolve().unlink()
 
 
 def _run_all(
-    submissions: Sequence[Submission], folder: Path, seed: int, timeout: float, processes: int
-) -> Iterator[Marked]:
+    notebooks: Sequence[Submission],
+    found: Sequence[Submission],
+    checks: Path,
+    seed: int,
+    timeout: float,
+    processes: int | None,
+) -> Iterator[tuple[Submission, Marked]]:
     contents: dict[str, bytes] = {}
     jobs = []
-    for index, submission in enumerate(submissions):
-        files = dict(_companions((folder / submission.file).parent))
+    for index, submission in enumerate(notebooks):
+        files = companions(submission, found)
         inputs = {name: digest(content) for name, content in files.items()}
         contents |= {inputs[name]: content for name, content in files.items()}
-        notebook = _for_marking(submission, seed)
+        notebook = _for_marking(submission, checks, seed)
         jobs.append(Job(str(index), notebook, {}, inputs, timeout, code_digest()))
     with closing(pools.locally(jobs, contents, processes)) as outcomes:
         for job, outcome in tqdm(outcomes, total=len(jobs), unit="notebook", disable=None):
-            yield Marked(submissions[int(job.key)], _correct(outcome, seed), _note(outcome))
+            yield notebooks[int(job.key)], _marked(outcome, seed)
 
 
-def _companions(folder: Path) -> Iterator[tuple[str, bytes]]:
-    for path in folder.iterdir():
-        if path.suffix.lower() in COMPANIONS and not NOTEBOOK_SUFFIX.search(path.name):
-            with suppress(ConvLabError):  # a notebook that needs it will say that it is missing
-                yield path.name, read_bytes(path, LARGEST_COMPANION)
-
-
-def _for_marking(submission: Submission, seed: int) -> str:
+def _for_marking(submission: Submission, checks: Path, seed: int) -> str:
     """The student's code between two cells of ours. A cell that raises does not stop the rest."""
     ours = f"import {in_kernel.__name__} as _marking, IPython as _ipython\n_marking."
     sources = [
-        f"{ours}begin({seed}, _ipython.get_ipython())",
-        *submission.code,
-        f"{ours}finish({submission.chapter}, _ipython.get_ipython())",
+        f"{ours}begin({seed}, {str(checks)!r}, _ipython.get_ipython())",
+        *(submission.contents.code or ()),
+        f"{ours}finish({submission.contents.chapter}, _ipython.get_ipython())",
     ]
     tags = {"tags": ["raises-exception"]}
     cells = [nbformat.v4.new_code_cell(source, metadata=tags) for source in sources]
     return nbformat.writes(nbformat.v4.new_notebook(cells=cells, metadata=METADATA))
 
 
-def _correct(outcome: Outcome, seed: int) -> set[str]:
-    statuses = {}
+def _marked(outcome: Outcome, seed: int) -> Marked:
+    last = {}
     for line in outcome.files.get(in_kernel.RESULTS, b"").splitlines():
         with suppress(ValueError, KeyError, TypeError):  # a kill can cut a line short
             result = json.loads(line)
             if result["seed"] == seed:
-                statuses[result["exercise"]] = result["status"]
-    return {number for number, status in statuses.items() if status == "correct"}
+                last[result["exercise"]] = result["status"], result["message"]
+    correct = {number for number, (status, _) in last.items() if status == "correct"}
+    faults = {number: message for number, (status, message) in last.items() if status == FAULTY}
+    return Marked(correct, _note(outcome), faults)
 
 
 def _note(outcome: Outcome) -> str:
@@ -112,28 +121,9 @@ def _note(outcome: Outcome) -> str:
     if in_kernel.FINISHED not in outcome.files:
         return f"did not finish: {outcome.error:.200}"
     cells = json.loads(outcome.files[NOTEBOOK])["cells"]
-    errors = [each for cell in cells for each in cell.get("outputs", []) if "ename" in each]
+    outputs = (each for cell in cells for each in cell.get("outputs", []))
+    errors = [each for each in outputs if each.get("ename") not in (None, FaultyCheck.__name__)]
     if not errors:
         return ""
     first = " ".join(f"{errors[0]['ename']}: {errors[0]['evalue']:.200}".split())
     return f"{counted(len(errors), 'cell')} raised, starting with {first}"
-
-
-def _column(exercise: str) -> str:
-    return f"exercise_{exercise}"  # a spreadsheet would take a bare 1.1 for a number or a date
-
-
-def _row(student: str, marked: Sequence[Marked]) -> dict[str, Any]:
-    own = [each for each in marked if each.submission.student == student]
-    marks = {
-        _column(exercise.number): int(exercise.number in each.correct)
-        for each in own
-        for exercise in exercises_of(each.submission.chapter or 0)
-    }
-    notes = [f"{each.submission.file.name}: {each.note}" for each in own if each.note]
-    return marks | {
-        "student": student,
-        "total": sum(marks.values()),
-        "files": " | ".join(each.submission.file.as_posix() for each in own),
-        "notes": " | ".join(notes) if own else "none of these chapters was handed in",
-    }

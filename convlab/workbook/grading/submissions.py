@@ -1,142 +1,107 @@
-"""Find the notebooks that were handed in, and tell whose each one is and which chapter."""
+"""Put together, for every file of a download, whose it is and what it holds."""
 
-import os
 import re
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
-
-from pydantic import BaseModel, ValidationError
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 
 from convlab._support.errors import ConvLabError
-from convlab._support.files import read_text
-from convlab.workbook.exercises import chapters
-from convlab.workbook.lab import notebooks_folder
+from convlab.workbook.grading.download import COMPANIONS, Received, list_download
+from convlab.workbook.grading.notebooks import Contents, Course
+from convlab.workbook.grading.plain_names import PlainNames
+from convlab.workbook.grading.platforms import BOOKKEEPING, Origin, Student, origins
 
-LARGEST_NOTEBOOK = 64 * 2**20
-MOST_FILES = 100_000
-# Browsers and mail programs add the second suffix.
-NOTEBOOK_SUFFIX = re.compile(r"\.ipynb(\.json|\.txt)?$", re.IGNORECASE)
-WORKBOOK_FOLDERS = ("convlab-workbook", "notebooks")  # these are nobody's name
+MOST_COMPANIONS = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Submission:
-    file: Path  # from the folder that is being marked
-    chapter: int | None = None
-    code: tuple[str, ...] = ()
-    problem: str = ""  # why it cannot be run
-    student: str = ""
+    """One file that was handed in."""
+
+    file: Received
+    origin: Origin
+    contents: Contents  # of a notebook; for another file, only why it cannot be read
+
+    @property
+    def is_bookkeeping(self) -> bool:
+        """The platform's own, such as a list of the class."""
+        return not self.origin.students and bool(BOOKKEEPING.fullmatch(self.file.path.name))
+
+    @property
+    def is_from_platform(self) -> bool:
+        return any(student.platform for student in self.origin.students)
 
 
-class _Cell(BaseModel):
-    cell_type: str
-    source: str | list[str] = ""
-
-
-class _Notebook(BaseModel):
-    """All that marking needs. Kernel names, tags and stored outputs are left behind."""
-
-    cells: list[_Cell]
-
-
-def find_submissions(folder: Path) -> list[Submission]:
-    """Every chapter and unreadable notebook, and an entry for each student who sent neither."""
-    if not folder.is_dir():
-        raise ConvLabError(f"{folder} is not a folder; give the one that holds the notebooks")
-    files = list(_files(folder))
-    notebooks = (_read(folder, file) for file in files if NOTEBOOK_SUFFIX.search(file.name))
-    found = [each for each in notebooks if each.chapter or each.problem]
-    if not found:
-        raise ConvLabError(
-            f"there is no chapter with exercises in {folder} or below it; "
-            "check the path, and unpack any archives"
-        )
-    return _with_students(found) + _empty_handed(folder, found)
-
-
-def _is_litter(name: str) -> bool:
-    """Such as .ipynb_checkpoints, and the __MACOSX folder of a zip file."""
-    return name.startswith((".", "__"))
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    count = 0
-    for place, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not _is_litter(name))
-        count += len(names)
-        if count > MOST_FILES:
-            raise ConvLabError(
-                f"{folder} holds over {MOST_FILES:,} files; give a folder of submissions only"
-            )
-        below = Path(place).relative_to(folder)
-        yield from (below / name for name in sorted(names) if not _is_litter(name))
-
-
-def _read(folder: Path, file: Path) -> Submission:
-    try:
-        cells = _Notebook.model_validate_json(read_text(folder / file, LARGEST_NOTEBOOK)).cells
-    except ConvLabError as error:
-        return Submission(file, _chapter_of(file), problem=str(error))
-    except ValidationError as error:
-        cause = error.errors()[0]["msg"]
-        problem = f"this is not a readable notebook ({cause}); ask for it again"
-        return Submission(file, _chapter_of(file), problem=problem)
-    code = tuple("".join(cell.source) for cell in cells if cell.cell_type == "code")
-    prose = "\n".join("".join(cell.source) for cell in cells if cell.cell_type == "markdown")
-    return Submission(file, _chapter_of(file, "\n".join(code), prose), code)
-
-
-def _chapter_of(file: Path, code: str = "", prose: str = "") -> int | None:
-    """By its checks, or else its title, or else its name: students rename files freely."""
-    clues = (
-        re.findall(r"""\bcheck\(\s*["'](\d\d?)\.\d+["']""", code),
-        re.findall(r"^# (\d\d) · ", prose, re.MULTILINE),
-        [name[:2] for name in _chapter_names() if name in file.name.lower()],
-    )
-    for numbers in clues:
-        if known := [number for number in map(int, numbers) if number in chapters()]:
-            return Counter(known).most_common(1)[0][0]
-    return None
-
-
-def _chapter_names() -> list[str]:
-    return [path.stem for path in notebooks_folder().glob("[0-9][0-9]-*.ipynb")]
-
-
-def _with_students(found: list[Submission]) -> list[Submission]:
-    """Two notebooks of one chapter never share a name, so no mark can hide another."""
-    counts = Counter((each.file.parent, each.chapter) for each in found if each.chapter)
-    shared = {Path(), *(place for (place, _), count in counts.items() if count > 1)}
-    named = [replace(each, student=_name(each.file, each.file.parent in shared)) for each in found]
-    uses = Counter((each.student, each.chapter) for each in named)
+def find_submissions(source: Path, course: Course, skip: Collection[Path] = ()) -> list[Submission]:
+    files = list_download(source, skip)
+    contents = {file: course.read(file) for file in files if file.is_notebook}
+    known = origins(files, source.resolve().name.removesuffix(".zip"))
+    plain = [file for file in files if file not in known and not _is_platforms_own(file)]
+    if known and 2 * len(contents.keys() & known.keys()) >= len(contents):
+        plain = []  # a platform names all that students send, so any other name is no evidence
+    names = PlainNames(plain, contents, course.titles)
+    for file in plain:
+        users = _users(file, names) if file.path.parent in names.shared | {PurePosixPath()} else []
+        students = tuple(Student(name) for name in users or [names.of(file)] if name)
+        known[file] = Origin(students, file.path)
     return [
-        replace(each, student=each.file.as_posix())
-        if each.chapter and uses[each.student, each.chapter] > 1
-        else each
-        for each in named
+        Submission(
+            file,
+            known.get(file, Origin((), file.path)),
+            contents.get(file, Contents(note=file.problem)),
+        )
+        for file in files
     ]
 
 
-def _name(file: Path, is_in_shared_folder: bool) -> str:
-    """The file's folder and, if that may be several students', what was added to its name."""
-    parts = [part for part in file.parent.parts if part not in WORKBOOK_FOLDERS]
-    stem = NOTEBOOK_SUFFIX.sub("", file.name)
-    if is_in_shared_folder or not parts:
-        ours = "|".join(map(re.escape, _chapter_names()))
-        parts.append(re.sub(rf"[ _.-]*({ours})", "", stem, flags=re.IGNORECASE).strip(" _.-"))
-    return "/".join(filter(None, parts)) or stem
+def _is_platforms_own(file: Received) -> bool:
+    return len(file.path.parts) == 1 and bool(BOOKKEEPING.fullmatch(file.path.name))
 
 
-def _empty_handed(folder: Path, found: list[Submission]) -> list[Submission]:
-    """A student who sent the wrong thing should get a row, and not vanish from the marks."""
-    seen = {each.file.parts[0] for each in found}
-    missing = []
-    for path in sorted(folder.iterdir()):
-        is_work = path.is_dir() or re.search(r"\.(ipynb|zip|pdf|html)\b", path.name.lower())
-        if is_work and path.name not in seen and not _is_litter(path.name):
-            student = path.name if path.is_dir() else _name(Path(path.stem), True)
-            problem = "no chapter with exercises was found here; unpack it, or ask for the .ipynb"
-            missing.append(Submission(Path(path.name), problem=problem, student=student))
-    return missing
+def _users(file: Received, names: PlainNames) -> list[str]:
+    """In a shared folder, a module or data file goes with the students whose code names it."""
+    if file.is_notebook or file.path.suffix.lower() not in COMPANIONS:
+        return []
+    mention = re.escape(file.path.name)
+    if file.path.suffix == ".py":
+        mention += rf"|\b(from|import) +{re.escape(file.path.stem)}\b"
+    return sorted(
+        {
+            names.of(notebook)
+            for notebook, contents in names.chapters.items()
+            if notebook.path.parent == file.path.parent
+            and re.search(mention, "\n".join(contents.code or ()))
+        }
+    )
+
+
+def companions(notebook: Submission, found: Sequence[Submission]) -> dict[str, bytes]:
+    """The modules and data that go along with a notebook, under the names that its code uses."""
+    files = {}
+    nearest = sorted(_companions(notebook, found), key=lambda pair: len(pair[0].parts))
+    for name, each in sorted(nearest[:MOST_COMPANIONS], key=lambda pair: pair[1].origin.attempt):
+        with suppress(ConvLabError):  # a notebook that needs it will say that it is missing
+            files[str(name)] = each.file.read()
+    if any(student.platform == "Canvas" for student in notebook.origin.students):
+        # Canvas calls a second upload of helpers.py helpers-1.py.
+        files = {re.sub(r"-\d+(\.\w+)$", r"\1", name): files[name] for name in files} | files
+    return files
+
+
+def _companions(
+    notebook: Submission, found: Sequence[Submission]
+) -> Iterator[tuple[PurePosixPath, Submission]]:
+    folder = notebook.origin.inner.parent
+    for each in found:
+        is_own = each.origin.students and each.origin.students == notebook.origin.students
+        is_beside = each.file.path.parent == notebook.file.path.parent
+        if not (is_own or (is_beside and not (each.is_from_platform or notebook.is_from_platform))):
+            continue
+        path = each.origin.inner
+        is_useful = path.suffix.lower() in COMPANIONS and not each.file.is_notebook
+        if is_useful and not each.file.is_folder and path.is_relative_to(folder):
+            name = path.relative_to(folder)
+            # Nothing may stand in for convlab or, on Windows, start from a drive.
+            if name.parts[0] not in ("convlab", "convlab.py") and ":" not in str(name):
+                yield name, each

@@ -5,15 +5,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import filelock
-import psutil
 from tqdm import tqdm
 
 from convlab._support.errors import ConvLabError, refusals_at
 from convlab._support.files import write_file
+from convlab.workbook import stopping
 from convlab.workbook.sweep import pools, store
 from convlab.workbook.sweep.grid import read_sweep
 from convlab.workbook.sweep.jobs import OUTPUTS, Packer
-from convlab.workbook.sweep.pages import as_text
 from convlab.workbook.sweep.summary import Summary
 
 
@@ -23,34 +22,30 @@ def run_sweep(path: Path, output: Path, processes: int | None, scheduler: str | 
     packer = Packer(sweep, output)
     with refusals_at(path):
         jobs = packer.jobs()
-    labels = {job.key: as_text(point.varied) for job, point in zip(jobs, sweep.points)}
+    keys = {job.key for job in jobs}
     with _held(output):
-        records = {key: record for key in labels if (record := store.finished(output, key))}
+        records = {key: record for key in keys if (record := store.finished(output, key))}
         reused = len(records)
         waiting = list({job.key: job for job in jobs if job.key not in records}.values())
         if scheduler and waiting:
             outcomes = pools.on_cluster(waiting, packer.contents, scheduler)
         else:
-            outcomes = pools.locally(waiting, packer.contents, processes or core_count())
+            outcomes = pools.locally(waiting, packer.contents, processes)
         try:
-            with closing(outcomes), tqdm(total=len(labels), initial=reused, unit="run") as bar:
+            with closing(outcomes), tqdm(total=len(keys), initial=reused, unit="run") as bar:
                 for job, outcome in outcomes:
-                    records[job.key] = store.save(output, job, outcome)
+                    with stopping.postponed():
+                        records[job.key] = store.save(output, job, outcome)
                     if outcome.error:
-                        bar.write(f"{labels[job.key]} {outcome.status}: {outcome.error}")
+                        bar.write(f"{job.title}: {outcome.status}: {outcome.error}")
                     bar.update()
-        finally:  # after Ctrl-C too, so that the index shows what there is
-            summary = Summary(sweep, jobs, records)
-            summary.write(output)
-    print(f"{summary.tally}; {reused:,} reused. Open {output / 'index.html'}")
+        finally:  # after Ctrl-C or a full disk too, so that the index shows what there is
+            with stopping.postponed():
+                summary = Summary(sweep, jobs, records)
+                summary.write(output)
+                tally = f"{summary.tally}; {reused:,} reused. Open {output / 'index.html'}"
+                print(*summary.cautions(), tally, sep="\n")
     return all(record["status"] == "ok" for record in records.values())
-
-
-def core_count() -> int:
-    """The cores that this process may use, which in a container or a batch job are not all."""
-    process = psutil.Process()
-    allowed = process.cpu_affinity() if hasattr(process, "cpu_affinity") else None
-    return len(allowed) if allowed else psutil.cpu_count() or 1
 
 
 @contextmanager

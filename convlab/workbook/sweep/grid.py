@@ -19,13 +19,14 @@ from nbformat import NotebookNode
 from pydantic import Field
 
 from convlab._support.documents import read_document
-from convlab._support.errors import ConvLabError, one_of, refusals_at
+from convlab._support.errors import ConvLabError, UnknownKey, one_of, refusals_at
 from convlab._support.files import read_text, require_version
+from convlab._support.shipped import notebooks_folder
 from convlab._support.validation import Count, Schema, validate
 from convlab.planner.request.options import read_options
-from convlab.workbook.lab import notebooks_folder
 from convlab.workbook.report_inputs import options_by_operation, read_layer, read_target
 from convlab.workbook.reports import assignments, typed
+from convlab.workbook.sweep.pages import as_text
 
 SWEEP_VERSION = 1
 MOST_RUNS = 10_000
@@ -58,6 +59,10 @@ class Point:
     varied: dict[str, Any]  # the grid's values here, under the grid's own keys
     parameters: dict[str, Any]  # everything that the notebook is given
 
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{key} = {as_text(value)}" for key, value in self.varied.items())
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -66,6 +71,13 @@ class Sweep:
     notebook: NotebookNode
     defaults: dict[str, Any]  # of every parameter that the notebook takes
     points: list[Point]
+
+    @property
+    def title(self) -> str:
+        """The notebook's first heading, or else its name."""
+        prose = (cell.source for cell in self.notebook.cells if cell.cell_type == "markdown")
+        heading = re.search(r"^# +(.+)", "\n".join(prose), re.MULTILINE)
+        return heading[1].strip() if heading else Path(self.settings.notebook).stem
 
 
 def read_sweep(path: Path) -> Sweep:
@@ -165,9 +177,10 @@ class Declared:
             if parameter == name and isinstance(value, dict):
                 try:
                     read(value)
-                except ConvLabError as error:
-                    if re.search("unknown (key|target field)", str(error)):
-                        raise
+                except UnknownKey:
+                    raise
+                except ConvLabError:
+                    continue
 
 
 def _points(settings: SweepFile, declared: Declared) -> Iterator[Point]:

@@ -35,6 +35,7 @@ class Job:
     inputs: dict[str, str]  # the digest of each file, by its path in the run's folder
     timeout: float
     code: str  # the digest of convlab itself
+    title: str = ""
 
 
 def digest(content: bytes) -> str:
@@ -79,7 +80,8 @@ class Packer:
                 parameters["result_path"] = RESULT
             everything = json.dumps([code_digest(), cells, parameters, sorted(inputs.items())])
             key = digest(everything.encode())
-            jobs.append(Job(key, notebook, parameters, inputs, timeout, code_digest()))
+            title = ": ".join(filter(None, (self.sweep.title, point.label)))
+            jobs.append(Job(key, notebook, parameters, inputs, timeout, code_digest(), title))
         return jobs
 
     def _all(self, name: str) -> Iterator[tuple[str, str]]:

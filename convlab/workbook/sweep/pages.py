@@ -1,6 +1,7 @@
 """A sweep's HTML. It holds its pictures itself, runs no script, and needs no network."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +15,9 @@ def as_text(value: Any) -> str:
 
 
 def _for_reading(value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, int | float):
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, int | float):
         return "" if value is None else as_text(value)
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
@@ -27,7 +30,9 @@ def page(template: str, **values: Any) -> bytes:
     return _TEMPLATES.get_template(template).render(values).encode(errors="replace")
 
 
-def report_page(notebook: NotebookNode, parameters: Mapping[str, Any], error: str) -> bytes:
+def report_page(
+    notebook: NotebookNode, title: str, parameters: Mapping[str, Any], error: str
+) -> bytes:
     """A run's prose and outputs. Its code is in the notebook beside it."""
     exporter = HTMLExporter(
         template_name="basic",
@@ -37,4 +42,10 @@ def report_page(notebook: NotebookNode, parameters: Mapping[str, Any], error: st
         exclude_anchor_links=True,
     )
     body, _ = exporter.from_notebook_node(notebook)
-    return page("report.html", body=body, parameters=parameters, error=error)
+    body = re.sub(r"<h1\b.*?</h1>", "", body, count=1)  # the title has taken its place
+    return page("report.html", title=title, body=body, parameters=parameters, error=error)
+
+
+def main_part(report: str) -> str:
+    """What a report's page shows under its title, for another page to hold."""
+    return report.partition("<main>")[2].rpartition("</main>")[0]

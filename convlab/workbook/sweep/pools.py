@@ -6,6 +6,8 @@ from importlib.util import find_spec
 from threading import Event
 from typing import Any
 
+import psutil
+
 from convlab._support.errors import ConvLabError
 from convlab.workbook.sweep.jobs import Job
 from convlab.workbook.sweep.running import Outcome, run
@@ -14,9 +16,9 @@ Outcomes = Generator[tuple[Job, Outcome], None, None]
 CONNECT_SECONDS, WORKER_SECONDS = 10, 120
 
 
-def locally(jobs: Sequence[Job], contents: Mapping[str, bytes], processes: int) -> Outcomes:
+def locally(jobs: Sequence[Job], contents: Mapping[str, bytes], processes: int | None) -> Outcomes:
     """Each run is a kernel process, so a thread is enough to wait for it."""
-    stop, pool = Event(), ThreadPoolExecutor(processes)
+    stop, pool = Event(), ThreadPoolExecutor(processes or _core_count())
     try:
         waiting = {pool.submit(run, job, contents, stop): job for job in jobs}
         for future in as_completed(waiting):
@@ -24,6 +26,13 @@ def locally(jobs: Sequence[Job], contents: Mapping[str, bytes], processes: int) 
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
+
+
+def _core_count() -> int:
+    """The cores that this process may use, which in a container or a batch job are not all."""
+    process = psutil.Process()
+    allowed = process.cpu_affinity() if hasattr(process, "cpu_affinity") else None
+    return len(allowed) if allowed else psutil.cpu_count() or 1
 
 
 def on_cluster(jobs: Sequence[Job], contents: Mapping[str, bytes], address: str) -> Outcomes:

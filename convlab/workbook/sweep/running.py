@@ -21,7 +21,9 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
+from convlab._support.files import write_file
 from convlab.workbook.refresh import strip_widgets
+from convlab.workbook.reports import is_empty
 from convlab.workbook.sweep.jobs import RESULT, Job, code_digest
 from convlab.workbook.sweep.pages import report_page
 
@@ -48,8 +50,7 @@ def run(job: Job, contents: Mapping[str, bytes], stop: Event | None = None) -> O
         folder = Path(temporary, "run")
         folder.mkdir()
         for name, key in job.inputs.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(contents[key])
+            write_file(folder / name, contents[key])
         outcome = _execute(job, folder, stop or Event())
         for path in folder.rglob("*"):
             name = path.relative_to(folder).as_posix()
@@ -62,13 +63,13 @@ def run(job: Job, contents: Mapping[str, bytes], stop: Event | None = None) -> O
         notebook = nbformat.read(Path(temporary, NOTEBOOK), as_version=4)
     strip_widgets(notebook)
     outcome.files[NOTEBOOK] = nbformat.writes(notebook).encode()
-    outcome.files[PAGE] = report_page(notebook, job.parameters, outcome.error)
+    outcome.files[PAGE] = report_page(notebook, job.title, job.parameters, outcome.error)
     return outcome
 
 
 def _execute(job: Job, folder: Path, stop: Event) -> Outcome:
     source = folder.with_name("source.ipynb")
-    source.write_text(job.notebook, "utf-8")
+    write_file(source, job.notebook.encode(errors="replace"))
     logging.getLogger("papermill").setLevel(logging.CRITICAL)  # the outcome says what went wrong
     watchdog = Watchdog(job.timeout, stop)
     started, outcome = time.monotonic(), Outcome("ok")
@@ -138,7 +139,9 @@ def _manager(folder: Path, watchdog: Watchdog) -> type[AsyncKernelManager]:
 def _read_result(outcome: Outcome) -> None:
     try:
         outcome.result = dict(json.loads(outcome.files[RESULT], parse_constant=lambda _: None))
-        problem = "" if outcome.result.get("ok", True) else "the notebook's result is not ok"
+        problem = "" if outcome.result.get("ok", True) in (True, "true") else "the result is not ok"
+        if not problem and is_empty(outcome.result):
+            problem = "the notebook's result is empty, so nothing was checked"
     except (KeyError, TypeError, ValueError):
         problem = "the notebook wrote no JSON object to result_path"
     if problem and outcome.status == "ok":

@@ -34,11 +34,14 @@ def save(output: Path, job: Job, outcome: Outcome) -> Record:
     }
     folder = output / "runs" / job.key
     partial = folder.with_suffix(".partial")
-    for stale in (partial, folder):
-        shutil.rmtree(stale, ignore_errors=True)
-    for name, content in (outcome.files | {RECORD: as_json(record)}).items():
-        write_file(partial / name, content)
-    partial.rename(folder)
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        for name, content in (outcome.files | {RECORD: as_json(record)}).items():
+            write_file(partial / name, content)
+        shutil.rmtree(folder, ignore_errors=True)  # only now, so that a full disk leaves it whole
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
     return record
 
 

@@ -1,25 +1,30 @@
 """Gather a sweep's runs into one table, a plot and an index."""
 
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from convlab._support.errors import suggestion
-from convlab._support.files import as_csv, write_file
-from convlab.views import save
+from convlab._support.errors import ConvLabError, suggestion
+from convlab._support.files import as_csv, read_text, write_file
+from convlab._support.wording import counted
 from convlab.views.panels.charts.sweep_plot import is_number, sweep_plot
+from convlab.views.render import still
 from convlab.views.scene.picture import Picture
 from convlab.workbook.reports import ENVELOPE, as_json
 from convlab.workbook.sweep.grid import Sweep
 from convlab.workbook.sweep.jobs import Job
-from convlab.workbook.sweep.pages import as_text, page
+from convlab.workbook.sweep.pages import as_text, main_part, page
 from convlab.workbook.sweep.running import PAGE
 from convlab.workbook.sweep.store import Record
 
 RESULTS_VERSION = 1
 NOT_RUN: Record = {"status": "not run", "error": "", "seconds": None, "result": {}, "files": {}}
 OWN_COLUMNS = ("run", "status", "seconds", "report", "error")
+# JupyterLab lets a page load no other file, so the index holds the reports, up to this size.
+MOST_HELD = 24 * 2**20
+WIDEST_TABLE = 7  # columns besides the run and its status; more would leave a laptop's screen
 
 Row = dict[str, Any]
 
@@ -46,6 +51,18 @@ class Summary:
         counts = Counter(run["status"] for run in self.runs)
         return ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
 
+    def cautions(self) -> Iterator[str]:
+        """What a tally of runs that are ok could hide."""
+        results = [run["result"] for run in self.runs if run["status"] == "ok"]
+        if not results:
+            yield "No run succeeded, so this sweep shows nothing."
+        for key, words in {
+            "fits": "Something does not fit in the tiles' memory in",
+            "checked": "Nothing was checked against the reference in",
+        }.items():
+            if count := sum(result.get(key) is False for result in results):
+                yield f"{words} {count:,} of {counted(len(self.runs), 'run')}."
+
     def _row(self, run: Mapping[str, Any]) -> Row:
         row = {column: run[column] for column in OWN_COLUMNS}
         for column, value in zip(self.varied, run["grid"].values()):
@@ -53,19 +70,55 @@ class Summary:
         result = {key: value for key, value in run["result"].items() if key not in ENVELOPE}
         return row | {_column(key, row, "result"): value for key, value in _flattened(result)}
 
+    @property
+    def plotted(self) -> str:
+        """The column that the sweep asks for, or else cycles."""
+        wanted = self.sweep.settings.plot.y
+        return min(self._choices, key=lambda column: (column != wanted, "cycles" not in column))
+
+    @property
+    def _choices(self) -> list[str]:
+        return [column for column in self.numeric if column not in self.varied] or ["seconds"]
+
     def plot(self) -> Picture:
-        """By default, cycles against the numeric parameter that has the most values."""
+        """By default, against the numeric parameter that has the most values."""
         grid, axes = self.sweep.settings.grid, self.sweep.settings.plot
         lengths = dict(zip(self.varied, map(len, grid.values())))
         x = max(lengths, key=lambda key: (key in self.numeric, lengths[key]), default="run")
         x = x if axes.x is None else _column(axes.x, OWN_COLUMNS, "grid")
-        choices = [column for column in self.numeric if column not in self.varied] or ["seconds"]
-        y = min(choices, key=lambda column: (column != axes.y, "cycles" not in column))
-        remark = ""
+        y, remark = self.plotted, ""
         if axes.y not in (None, y):
-            remark = f"No run gave a number for {axes.y!r}; {suggestion(axes.y, choices)}"
+            remark = f"No run gave a number for {axes.y!r}; {suggestion(axes.y, self._choices)}"
         rows = [row for row in self.rows if row["status"] == "ok"]
         return sweep_plot(rows, x, y, [key for key in self.varied if key != x], remark)
+
+    def tables(self) -> list[list[str]]:
+        """The measured columns, in tables that each fit the screen. Verdicts come first."""
+        verdicts = [key for key in self.measured if any(_is_flag(r.get(key)) for r in self.rows)]
+        families: dict[str, list[str]] = {}  # cycles.forward stays beside cycles.input_gradient
+        for column in dict.fromkeys([*verdicts, self.plotted, *self.measured, "seconds"]):
+            families.setdefault(column.partition(".")[0], []).append(column)
+        room = max(WIDEST_TABLE - len(self.varied), 3)
+        tables: list[list[str]] = [[]]
+        for family in families.values():
+            for start in range(0, len(family), room):
+                part = family[start : start + room]
+                if len(tables[-1]) + len(part) > room:
+                    tables.append([])
+                tables[-1] += part
+        return tables
+
+    def _reports(self, output: Path) -> Iterator[tuple[Row, str, str]]:
+        """Each run that has a report, its label, and the report itself while there is room."""
+        room = MOST_HELD
+        for row, point in zip(self.rows, self.sweep.points):
+            if row["report"]:
+                try:
+                    report = main_part(read_text(output / row["report"], room))
+                except ConvLabError:
+                    report = ""
+                room -= len(report)
+                yield row, point.label, report
 
     def write(self, output: Path) -> None:
         columns = ["run", "status", *self.varied, *self.measured, *OWN_COLUMNS[2:]]
@@ -73,17 +126,20 @@ class Summary:
         document = {"format": "convlab-sweep", "version": RESULTS_VERSION, "runs": self.runs}
         write_file(output / "results.json", as_json(document))
         plot = self.plot()
-        save(plot, output / "plot.png")
+        png = still.png(plot, "light")
+        write_file(output / "plot.png", png)
         index = page(
             "index.html",
-            title=self.sweep.path.stem,
-            tally=self.tally,
+            summary=self,
             plot=plot,
-            columns=[*self.varied, *self.measured, "seconds"],
-            numeric=self.numeric,
-            rows=self.rows,
+            png=b64encode(png).decode(),
+            reports=list(self._reports(output)),
         )
         write_file(output / "index.html", index)
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, bool)
 
 
 def _run(number: int, varied: Mapping[str, Any], job: Job, record: Record) -> dict[str, Any]:
