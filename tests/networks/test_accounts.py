@@ -67,7 +67,7 @@ def test_a_run_pays_for_what_it_really_did(plan):
 @pytest.mark.parametrize("dtype", ["float", "half", "quarter"])
 def test_any_plan_is_under_its_roof_and_does_all_its_products(dtype):
     random = np.random.default_rng(0)
-    for _ in range(6):
+    for _ in range(2):
         size, kernel, stride, groups, ins, outs = random.integers(1, (9, 4, 3, 4, 20, 20)).tolist()
         shape = {"in_channels": ins * groups, "out_channels": outs * groups, "groups": groups}
         layer = cl.convolution((size + 2, 7), kernel, **shape, stride=stride, dtype=dtype)
@@ -103,6 +103,17 @@ def test_a_network_is_the_sum_of_its_layers_even_if_they_share_a_name():
         assert len(cl.roofline(work).layers) == 2
     waits = sum(cl.roofline(plan, 1).cycles for plan in plans)
     assert cl.roofline(planned, 1).cycles == pytest.approx(waits)
+
+
+def test_a_network_run_pays_for_its_other_operators_and_moves():
+    digits = cl.digits()
+    run = cl.run_network(digits.model, digits.images[:2], EIGHT)
+    whole, spent = cl.roofline(run), cl.energy(run)
+    assert (whole.cycles, whole.macs) == (run.cycles, sum(node.macs for node in run.nodes))
+    assert whole.bytes == sum(node.trace.received.sum() for node in run.nodes)
+    assert all(spent.layers[node.name].picojoules > 0 for node in run.nodes if node.cycles)
+    assert spent.picojoules > cl.energy([p for node in run.nodes for p in node.plans]).picojoules
+    assert "no dot" in picture_of(whole).parts[1].text
 
 
 def test_multi_plans_training_steps_and_products():

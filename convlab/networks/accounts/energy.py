@@ -97,7 +97,7 @@ class Energy(Drawable):
         return {
             "picojoules": self.picojoules,
             "parts": self.parts,
-            "layers": {name: each.parts for name, each in self.layers.items()},
+            "layers": [{"name": name} | each.parts for name, each in self.layers.items()],
             "off_chip": list(self.off_chip),
             "prices": asdict(self.prices),
             "not_counted": list(self.ledger.left_out),

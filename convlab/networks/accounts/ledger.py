@@ -1,5 +1,6 @@
 """From a plan, a run or many of either, to counts by name."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,6 +10,8 @@ from convlab._support.wording import some
 from convlab.networks.accounts.counts import Counts, computed, exchanged, plan_counts
 from convlab.networks.network import Network
 from convlab.networks.planning import NetworkPlan
+from convlab.networks.running.nodes import NodeRun
+from convlab.networks.running.run import NetworkRun
 from convlab.planner.multi.planning import MultiPlan
 from convlab.planner.plan import Plan
 from convlab.planner.target import Target
@@ -60,6 +63,12 @@ def ledger_of(work: Any) -> Ledger:
             return replace(ledger_of(work.runs), total=sum(inside, _traced(work.trace)))
         case NetworkPlan():
             return _network_plan(work)
+        case NetworkRun():
+            nodes: dict[str, Ledger] = {}
+            for node in work.nodes:
+                fits = node.peak_bytes <= work.target.bytes_per_tile
+                nodes[_unused(node.name, nodes)] = Ledger(work.target, _node(node), fits)
+            return _in_turn(nodes)
         case Mapping():
             return _in_turn({str(name): ledger_of(each) for name, each in work.items()})
         case Sequence() if not isinstance(work, str | Network):
@@ -72,6 +81,19 @@ def ledger_of(work: Any) -> Ledger:
 
 def _traced(trace: Trace) -> Counts:
     return Counts(trace.total_cycles) + exchanged(trace)
+
+
+def _node(node: NodeRun) -> Counts:
+    """Beside any products, each operation on an element is an addition, a read and a write."""
+    kind = "float" if node.element_bytes >= 4 else "half"
+    copied = node.output.values.size if node.cycles and not node.plans else 0
+    rest = Counts(
+        additions=Counter({kind: node.element_operations}),
+        memory_bytes=2 * node.element_bytes * max(node.element_operations, copied),
+    )
+    return sum(
+        (computed(plan, node.trace.steps) for plan in node.plans), _traced(node.trace) + rest
+    )
 
 
 def _network_plan(planned: NetworkPlan) -> Ledger:

@@ -10,6 +10,8 @@ from convlab._support.validation import amount
 from convlab.networks.accounts.counts import tensors_named
 from convlab.networks.accounts.ledger import Ledger, ledger_of
 
+FIGURES = ("macs", "bytes", "intensity", "peak", "bandwidth", "achieved", "bound_by")
+
 
 @dataclass(frozen=True, repr=False)
 class Roofline(Drawable):
@@ -87,20 +89,11 @@ class Roofline(Drawable):
         return {name: replace(self, ledger=each) for name, each in self.ledger.layers.items()}
 
     def to_dict(self) -> dict[str, Any]:
-        figures = (
-            "link",
-            "macs",
-            "bytes",
-            "intensity",
-            "peak",
-            "bandwidth",
-            "achieved",
-            "bound_by",
-        )
-        return {name: getattr(self, name) for name in figures} | {
-            "layers": {name: each.intensity for name, each in self.layers.items()},
-            "not_counted": list(self.ledger.left_out),
-        }
+        def figures(of: Roofline) -> dict[str, Any]:
+            return {name: getattr(of, name) for name in FIGURES}
+
+        layers = [{"name": name} | figures(each) for name, each in self.layers.items()]
+        return figures(self) | {"layers": layers, "not_counted": list(self.ledger.left_out)}
 
     def summary(self) -> str:
         if not self.macs:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from math import ceil, floor, isfinite, log10
 
-from convlab._support.wording import some
+from convlab._support.wording import counted, some
 from convlab.networks.accounts.roofline import Roofline
 from convlab.views.panels.charts.amounts import colours_of, figures_of
 from convlab.views.panels.charts.gauges import Banner, figure
@@ -53,12 +53,15 @@ def picture(whole: Roofline) -> Picture:
     lines += [_dots(members, colours[name]) for name, members in clusters.items()]
     marker = (ridge, f"ridge at {figures_of(ridge)}")
     chart = Chart("roofline", across, up, 560, 230, lines=lines, markers=[marker])
+    remarks = ["A dotted roof is for layers with other number formats."] * (len(peaks) > 1)
+    if (others := len(whole.layers) - len(dots)) > 0:
+        remarks.append(f"In the totals, but with no MACs and so no dot: {counted(others, 'node')}.")
     warnings = " ".join(whole.ledger.warnings())
     return Picture(
         description,
         Banner(warnings) if warnings else None,
         Row(chart, _headline(whole, peak)),
-        small("A dotted roof is for layers with other number formats.") if len(peaks) > 1 else None,
+        small(" ".join(remarks)) if remarks else None,
         legend={name: Swatch(colour, 1) for name, colour in colours.items() if name},
         caption=whole.summary(),
         invitation="Point at a dot.",

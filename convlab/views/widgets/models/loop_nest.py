@@ -67,7 +67,7 @@ class LoopNest(Explorer[dict[str, int]]):
 
 def _fetches(steps: Array, name: str) -> Array:
     """For each MAC, whether it needs another element of this matrix than the one before did."""
-    return np.diff(steps[:, MATRICES[name][2]], axis=0, prepend=-1).any(axis=1)
+    return np.abs(np.diff(steps[:, MATRICES[name][2]], axis=0, prepend=-1)).sum(axis=1) > 0
 
 
 def _matrix(name: str, values: Array, steps: Array, cell: float) -> Grid:
@@ -93,9 +93,9 @@ def _matrix(name: str, values: Array, steps: Array, cell: float) -> Grid:
     )
 
 
-def _checked(name: str, steps: ArrayLike, sizes: tuple[int, ...]) -> Array:
-    table = np.array([tuple(step) for step in steps if np.shape(step) == (3,)])  # type: ignore
-    is_whole = len(table) == len(steps) > 0 and table.dtype.kind in "iu"  # type: ignore
+def _checked(name: str, steps: Sequence[Sequence[int]], sizes: tuple[int, ...]) -> Array:
+    table = np.array([tuple(step) for step in steps if np.shape(step) == (3,)])
+    is_whole = len(table) == len(steps) > 0 and table.dtype.kind in "iu"
     if not is_whole or (table < 0).any() or (table >= sizes).any():
         raise ConvLabError(f"the order {name!r} must be a list of (m, k, n), each below {sizes}")
     return table.astype(int)

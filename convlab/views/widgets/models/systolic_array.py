@@ -154,7 +154,7 @@ def _film(name: str, frames: Any) -> Film:
         stays, right, down, leaves = zip(*frames, strict=True)
         registers = np.array([stays, right, down], float)
         _, _, rows, columns = registers.shape
-        film = Film(*registers, np.array([np.broadcast_to(row, columns) for row in leaves], float))
+        left = np.array([np.broadcast_to(row, columns) for row in leaves], float)
     except (TypeError, ValueError):
         raise ConvLabError(
             f"{name} must be a list with, for each cycle, three arrays of the array's shape (what "
@@ -164,7 +164,7 @@ def _film(name: str, frames: Any) -> Film:
         raise ConvLabError(
             f"the array is {rows} × {columns}, but sides of 1 to {MOST_SIDE} can be drawn"
         )
-    return film
+    return Film._make([*registers, left])
 
 
 def _example() -> Film:

@@ -128,8 +128,8 @@ def _scale(values: np.ndarray, label: str, is_logarithmic: bool) -> Scale:
 
 
 def _two_layers(gb_per_second: float = 30, batch: int = 1) -> Roofline:
-    shape = {"in_channels": 128, "out_channels": 128, "batch": batch, "dtype": "half"}
-    layers = {f"{side}×{side}": convolution((28, 28), side, **shape) for side in (3, 1)}
+    wide = convolution((28, 28), 3, in_channels=128, out_channels=128, batch=batch, dtype="half")
+    layers = {"3×3": wide, "1×1": wide.replace(kernel=1)}
     return roofline({name: plan(layer) for name, layer in layers.items()}, gb_per_second)
 
 
