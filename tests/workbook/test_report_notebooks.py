@@ -27,13 +27,29 @@ def run(name, folder, **parameters):
 
 
 def test_the_layer_report(tmp_path):
-    result, pictures = run("layer", tmp_path, layer=PARAMS.to_dict(), target="mk1", tiles=4)
+    energy = {"prices": {"exchange_byte": 2}, "dram_gb_per_second": 50}
+    result, pictures = run(
+        "layer", tmp_path, layer=PARAMS.to_dict(), target="mk1", tiles=4, **energy
+    )
     target = cl.Target.named("mk1", tiles=4)
     assert result["ok"]
     assert result["cycles"] == {
         operation: cl.plan(PARAMS, target, operation=operation).cycles for operation in OPERATIONS
     }
-    assert pictures == 1 + 2 * len(OPERATIONS)
+    assert pictures == 1 + 2 * len(OPERATIONS) + 3
+    moved = {link: each["bytes"] for link, each in result["roofline"].items()}
+    assert result["energy"]["parts"]["exchange"] == 2 * moved["exchange"] > 0
+    assert result["energy"]["parts"]["dram"] == 162.5 * moved["dram"] > 0
+
+
+@pytest.mark.parametrize("name", ["layer", "network"])
+def test_a_report_on_nothing_fails_and_says_so_first(tmp_path, name):
+    empty = PARAMS.replace(in_channels=0)
+    cl.write_network([empty], tmp_path / "empty.json")
+    with pytest.raises(papermill.PapermillExecutionError, match="nothing was checked"):
+        run(name, tmp_path, **{name: str(tmp_path / "empty.json")})
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert not result["ok"] and result["not_checked"][0].startswith("Nothing was checked")
 
 
 def test_a_mismatch_fails_the_layer_report(tmp_path):
@@ -52,7 +68,8 @@ def test_the_network_report(tmp_path):
     result, pictures = run(
         "network", tmp_path, network=network, tiles=8, check=True, training="false"
     )
-    assert (result["ok"], result["checked"], pictures) == (True, True, 2)
+    assert (result["ok"], result["checked"], pictures) == (True, True, 4)
+    assert len(result["energy"]["layers"]) == len(result["layers"])
     assert result["cycles"] == cl.plan_network(network, cl.Target.named("mk2", tiles=8)).cycles
     with (tmp_path / "result.csv").open() as file:
         assert sum(int(row["cycles"]) for row in csv.DictReader(file)) == result["cycles"]
