@@ -32,7 +32,7 @@ def make_book(
 ) -> str:
     require_room_for_book(folder)
     if lite := lite or pyodide is not None:
-        require_lite()
+        require_lite(pyodide)
     paths = find_chapters([], chapters or notebooks_folder())
     warnings = write_book(folder, _with_progress(paths, run), lite)
     if lite:

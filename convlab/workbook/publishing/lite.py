@@ -27,7 +27,9 @@ ON_DEMAND = {"onnx": ["digits(", "run_network("], "pandas": ["to_frame("]}
 KERNEL = {"name": "python", "display_name": "Python (Pyodide)", "language": "python"}
 
 
-def require_lite() -> None:
+def require_lite(pyodide: Path | None) -> None:
+    if pyodide and not (pyodide / "pyodide-lock.json").is_file():
+        raise ConvLabError(f"{pyodide} has no pyodide-lock.json; give the unpacked distribution")
     if not find_spec("jupyterlite_pyodide_kernel"):
         raise ConvLabError('JupyterLite needs the lite extra; run `pip install ".[lite]"`')
 
@@ -38,9 +40,10 @@ def write_lite(folder: Path, paths: Sequence[Path], pyodide: Path | None) -> Non
         work = Path(temporary)
         for name, content in lite_sources(paths):
             write_file(work / name, content)
+        if pyodide:
+            copy_site(pyodide, work / "static" / "pyodide")
         command = [sys.executable, "-m", "jupyterlite_core", "build", "--no-sourcemaps"]
         command += ["--apps", "lab", "--output-dir", "site"]
-        command += ["--pyodide", str(pyodide.resolve())] if pyodide else []
         done = subprocess.run(
             command, cwd=work, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
@@ -53,7 +56,7 @@ def lite_sources(paths: Sequence[Path]) -> Iterator[tuple[str, bytes]]:
     """JupyterLite offers what is in `files` to the reader, and what is in `pypi` to `%pip`."""
     for path in paths:
         yield f"files/{path.name}", _with_install(path)
-    for folder in {path.parent for path in paths} - {notebooks_folder()}:
+    for folder in {path.parent.resolve() for path in paths} - {notebooks_folder()}:
         yield from _tree(folder / "checks", "files/checks").items()  # a lecturer's own
     ours = _tree(PACKAGE, "convlab")
     ours = {name: content for name, content in ours.items() if not name.startswith("convlab/docs")}
