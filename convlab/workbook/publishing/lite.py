@@ -20,8 +20,8 @@ from convlab.workbook.publishing.book import copy_site
 
 # Pyodide has these itself.
 FROM_PYODIDE = ["numpy", "pydantic", "pyyaml", "tqdm"]
-# These go into the site as they are installed here, since each must match its JavaScript.
-FROM_HERE = ["anywidget", "ipywidgets", "psygnal"]
+# These go into the site as they are installed here, since widgets must match their JavaScript.
+FROM_HERE = ["anywidget", "comm", "ipywidgets", "psygnal"]
 # Large, so only a chapter that has one of these words asks for the library.
 ON_DEMAND = {"onnx": ["digits(", "run_network("], "pandas": ["to_frame("]}
 KERNEL = {"name": "python", "display_name": "Python (Pyodide)", "language": "python"}
