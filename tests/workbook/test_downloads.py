@@ -138,9 +138,9 @@ def test_a_platforms_download_gives_one_row_for_each_student(tmp_path, platform,
     files = {name: usual(name) for names in expected.values() for name in names}
     files |= SPECIAL.get(platform, {})
     if form == "folder in a folder":
-        files = {f"week 1/{name}": content for name, content in files.items()}
+        files = {f"cs_101_2026_hw (1)/{name}": content for name, content in files.items()}
     if form == "zip in a folder":
-        files = {"gradebook_101_2026_hw.zip": zipped(files)}
+        files = {"cs_101_2026_hw.zip": zipped(files)}
     rows, _ = marked(tmp_path, files, form)
     found = {(row["student"], row["id"], int(row["total"])): row for row in rows}
     assert len(rows) == len(expected) and found.keys() == expected.keys()

@@ -176,4 +176,4 @@ def _name_of(member: zipfile.ZipInfo) -> str:
 
 def _composed(name: str) -> str:
     """A Mac writes é as two characters, and one student must not become two."""
-    return unicodedata.normalize("NFC", name)
+    return unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())

@@ -91,12 +91,18 @@ def _as_named(found: Found, _: Sequence[Received], platform: str) -> Origins:
     return ((file, _origin(match, platform)) for file, match in found.items())
 
 
+def _by_place(found: Found) -> dict[str, Found]:
+    """Every match at any depth, by the folder that it is in. Outer folders come first."""
+    places: dict[str, Found] = defaultdict(dict)
+    for file, first in found.items():
+        for match in first.re.finditer(first.string):
+            places[match.string[: match.start()]][file] = match
+    return dict(sorted(places.items()))
+
+
 def _canvas(found: Found, files: Sequence[Received], platform: str) -> Origins:
     """Many a name has two numbers in it, such as cs_101_2024_fall/ or ada/hw_1_2_final.ipynb."""
-    places: dict[str, Found] = defaultdict(dict)
-    for file, match in found.items():
-        places[match.string[: match.start()]][file] = match
-    for place, named in places.items():
+    for place, named in _by_place(found).items():
         if _is_canvas(place, named, files):
             yield from _as_named(named, files, platform)
 
@@ -114,7 +120,8 @@ def _is_canvas(place: str, named: Found, files: Sequence[Received]) -> bool:
     # One student alone proves little, and least of all inside what may be a student's folder.
     others = [file for file in files if file.is_notebook and file not in named]
     is_whole = all(str(file.path).startswith(place) for file in files if file.is_notebook)
-    return PurePosixPath(place).name.startswith("submissions") or (is_whole and len(others) <= 1)
+    is_alone = bool(loose) and is_whole and len(others) <= 1
+    return is_alone or PurePosixPath(place).name.startswith("submissions")
 
 
 def _blackboard(found: Found, files: Sequence[Received], platform: str) -> Origins:
@@ -169,9 +176,9 @@ def _first_id(submitter: dict[str, str]) -> str:
 def _sakai(found: Found, files: Sequence[Received], platform: str) -> Origins:
     """Brackets alone prove nothing: "homework (2)" is no student."""
     signs = re.compile(r"Submission attachment|timestamp\.txt$|[^/]*_submissionText\.html$")
-    places = {m.string[: m.start()] for m in found.values() if signs.match(m.string, m.end())}
-    ours = {file: m for file, m in found.items() if m.string[: m.start()] in places}
-    return _as_named(ours, files, platform)
+    for named in _by_place(found).values():
+        if any(signs.match(match.string, match.end()) for match in named.values()):
+            yield from _as_named(named, files, platform)
 
 
 def _ilias(found: Found, files: Sequence[Received], platform: str) -> Origins:

@@ -92,11 +92,15 @@ def companions(notebook: Submission, found: Sequence[Submission]) -> dict[str, b
 def _companions(
     notebook: Submission, found: Sequence[Submission]
 ) -> Iterator[tuple[PurePosixPath, Submission]]:
-    folder = notebook.origin.inner.parent
+    students, is_plain = notebook.origin.students, not notebook.is_from_platform
+    folder, place = notebook.origin.inner.parent, notebook.file.path.parts[:-1]
     for each in found:
-        is_own = each.origin.students and each.origin.students == notebook.origin.students
-        is_beside = each.file.path.parent == notebook.file.path.parent
-        if not (is_own or (is_beside and not (each.is_from_platform or notebook.is_from_platform))):
+        is_own = students and each.origin.students == students
+        # Without a platform, those who share a folder share its files too.
+        if not (
+            is_own
+            or (is_plain and each.file.path.parts[:-1] == place and not each.is_from_platform)
+        ):
             continue
         path = each.origin.inner
         is_useful = path.suffix.lower() in COMPANIONS and not each.file.is_notebook
