@@ -13,7 +13,7 @@ from convlab.views.interaction.explorer import Explorer
 from convlab.views.scene import Bar, Column, Frame, Grid, Picture, Row, Table
 
 EXHIBIT = 15, "Loop orders", "Play, then change the order. Which operand stays still?"
-MOST_SIDE = 128
+MOST_SIDE = 1024
 # For each matrix: its title, its colour, and the places of its two counters in (m, k, n).
 MATRICES = {
     "input": ("a[m, k]", "input", [0, 1]),
@@ -118,7 +118,7 @@ def loop_nest(
         )
     sizes = (*left.shape, right.shape[1])
     if not 1 <= min(sizes) <= max(sizes) <= MOST_SIDE:
-        raise ConvLabError(f"M, K and N are {sizes}, but only 1 to {MOST_SIDE} can be drawn")
+        raise ConvLabError(f"M, K and N are {sizes}, but only 1 to {MOST_SIDE:,} can be drawn")
     if not orders:
         every = list(product(*map(range, sizes)))
         orders = {

@@ -28,6 +28,8 @@ RESULTS = (
 
 
 class WhatIf(Explorer[Any]):
+    looks_ahead = False  # the reader's function is called only when the reader asks
+
     def __init__(self, function: Callable, options: Mapping[str, Any], **look: Any) -> None:
         self._function, self._look = function, look
         self._title = (getdoc(function) or "").partition("\n")[0]
