@@ -71,4 +71,8 @@ def update(
 def _convolve(params: ConvParams, operation: str, *given: ArrayLike) -> Array:
     require_memory("the reference", 8 * products.working_elements(check_params(params)))
     operands = map(partial(checked, params), TENSORS[operation], given)
-    return with_special_values(partial(getattr(products, operation), params), *operands)
+    convolve = partial(getattr(products, operation), params)
+    if max(params.kernel, default=1) > 1:
+        return with_special_values(convolve, *operands)
+    with np.errstate(all="ignore"):  # a lone tap is never made to meet padding
+        return convolve(*operands)

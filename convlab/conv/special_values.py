@@ -17,11 +17,12 @@ def with_special_values(
     """`convolve(first, second)`, with no NaN that only padding made, and with no warning."""
     with np.errstate(all="ignore"):
         result = convolve(first, second)
-        if not np.isnan(result.max(initial=0)):
+        # Either test will do, and the one that reads less comes first.
+        if result.size < first.size + second.size and not np.isnan(result.max(initial=0)):
+            return result
+        if np.isfinite(first).all() and np.isfinite(second).all():
             return result
         special = [~np.isfinite(each) for each in (first, second)]
-        if not any(map(np.any, special)):
-            return result
 
         def over_special_products(left: Array, right: Array) -> Array:
             return convolve(left * special[0], right) + convolve(left, right * special[1])

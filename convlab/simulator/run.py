@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,8 +115,12 @@ def simulate(
             zeros = np.zeros(shapes(plan.params, plan.operation)[2])
             return Run(plan, operands, zeros, Trace((), np.zeros(plan.target.tiles, int)), dead)
         tiling = Tiling(plan, with_halos=not flag("drop_halos", drop_halos))
-        given = _foreign_layout(plan, 0, first), _foreign_layout(plan, 1, second)
-        trace = Program(tiling, reduces=reduces).trace(given)
+        given = _foreign_layout(tiling, 0, first), _foreign_layout(tiling, 1, second)
+        if any(given):
+            trace = Program(tiling, reduces=reduces).trace(given)
+        else:
+            usual = _usual_trace(plan, tiling.with_halos, reduces)
+            trace = Trace(usual.events, usual.resident.copy())
         output = Engine(tiling, rounding, dead, reduces).execute(*operands)
     run = Run(
         plan,
@@ -163,11 +168,15 @@ def _load(
     return (held[0], held[1]), vanished
 
 
-def _foreign_layout(plan: Plan, which: int, operand: Operand) -> Layout | None:
+def _foreign_layout(tiling: Tiling, which: int, operand: Operand) -> Layout | None:
     """The operand's layout, unless it is the one that the plan wants."""
     if not isinstance(operand, Tiled):
         return None
-    given, wanted = operand.layout, placement.operand_layouts(plan)[which]
-    placement.check_tile(plan, given.tiles.max())
-    is_grouped_alike = given.grouping in (None, wanted.grouping)
-    return None if is_grouped_alike and np.array_equal(given.tiles, wanted.tiles) else given
+    placement.check_tile(tiling.plan, operand.layout.tiles.max())
+    return None if placement.is_as_wanted(tiling, which, operand.layout) else operand.layout
+
+
+@lru_cache(maxsize=16)
+def _usual_trace(plan: Plan, with_halos: bool, reduces: bool) -> Trace:
+    """Costs do not depend on values, so a plan that runs again and again is counted once."""
+    return Program(Tiling(plan, with_halos=with_halos), reduces=reduces).trace((None, None))

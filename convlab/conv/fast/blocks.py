@@ -12,8 +12,9 @@ from convlab.conv.fast.windows import Window, as_slice, phases
 from convlab.conv.geometry import Axis
 from convlab.conv.operations import Array
 
-BLOCK_ENTRIES = 2**19  # in a matrix of columns: large enough to hide Python's share
+BLOCK_ENTRIES = 2**20  # in a matrix of columns: large enough to hide Python's share
 BLOCK_ROWS = 1024  # enough for a product to run at full speed, leaving room for many columns
+BLOCK_COLUMNS = 1024  # likewise; copying samples side by side to get more is not worth it
 
 
 class Tensors(NamedTuple):
@@ -40,6 +41,12 @@ class Tensors(NamedTuple):
             phases(axis.input_gradient() if number < split else axis)
             for number, axis in enumerate(self.axes)
         ]
+
+    def reaches_all(self, split: int, line: str) -> bool:
+        """Do the windows cover all "taps", or all "outputs"? Then those need no clearing first."""
+        sizes = (self.weights if line == "taps" else self.outputs).shape[3:]
+        covered = (sum(len(getattr(each, line)) for each in axis) for axis in self.phases(split))
+        return self.inputs.size > 0 and self.outputs.size > 0 and tuple(covered) == sizes
 
 
 class Side(NamedTuple):
@@ -113,11 +120,15 @@ def _cut_positions(
     )
     # Small fields share a block. That copies even a side with one tap, so its rows count too.
     rows = max(unfolded_rows, *(min(channels, BLOCK_ROWS) for channels, _ in sides))
-    entries = rows * prod(len(window.outputs) for window in windows)
+    positions = prod(len(window.outputs) for window in windows)
+    entries = rows * positions
+    samples = BLOCK_ENTRIES // entries
+    if unfolded_rows == 1:
+        samples = min(samples, BLOCK_COLUMNS // positions)
     # More samples make a larger, quicker product. More groups only make more products, so they
     # stop at a quarter of a block, which stays in a nearer cache.
     group_cut = _cut(groups, BLOCK_ENTRIES // 4 // (entries * batch))
-    return [group_cut, _cut(batch, BLOCK_ENTRIES // entries), *field_cuts]
+    return [group_cut, _cut(batch, samples), *field_cuts]
 
 
 def _cut_box(sizes: Sequence[int], most: int) -> list[range]:

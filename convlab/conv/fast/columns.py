@@ -73,8 +73,10 @@ def _unfold_axis(values: Array, window: Window, pair: Pair) -> Array:
     # A large stride or dilation skips most of the padding, which must then never be made.
     if min(counts) > FEW_RUNS and len(window.reach) <= window.entries:
         return _padded_view(values, window, pair)
-    columns = np.zeros(_replaced(values.shape, pair, *counts))
+    columns = np.empty(_replaced(values.shape, pair, *counts))
     source, target = _in_front(values, pair)[0], _in_front(columns, pair)
+    for margin in window.margins():
+        target[margin] = 0
     for entries, met in window.runs():
         target[entries] = source[met]
     return columns

@@ -37,7 +37,7 @@ BLOCK_COPIES = 4  # columns on both sides of a product, and two stages of unfold
 
 
 def forward(params: ConvParams, x: Array, w: Array) -> Array:
-    y = np.zeros(params.output_shape)
+    y = np.empty(params.output_shape)
     layer = _layer(params, x, w, y)
     if _is_mostly_weights(params):
         _convolve(layer.by_out_channel(), params.rank)
@@ -47,10 +47,10 @@ def forward(params: ConvParams, x: Array, w: Array) -> Array:
 
 
 def input_gradient(params: ConvParams, dy: Array, w: Array) -> Array:
-    dx = np.zeros(params.input_shape)
+    dx = np.empty(params.input_shape)
     layer = _layer(params, dx, w, dy)
     if _is_mostly_weights(params):
-        shares = np.zeros((params.out_channels, *layer.inputs.shape[1:]))
+        shares = np.empty((params.out_channels, *layer.inputs.shape[1:]))
         _convolve(layer.by_out_channel()._replace(inputs=shares).backwards(), 0)
         layer.inputs[0] = shares.sum(axis=0)
     else:
@@ -60,7 +60,7 @@ def input_gradient(params: ConvParams, dy: Array, w: Array) -> Array:
 
 
 def weight_gradient(params: ConvParams, x: Array, dy: Array) -> Array:
-    dw = np.zeros(params.weights_shape)
+    dw = np.empty(params.weights_shape)
     layer = _layer(params, x, dw, dy)
     if _is_mostly_weights(params):
         _correlate(layer.by_out_channel().backwards(), 0)
@@ -123,6 +123,8 @@ def _cost(layer: Tensors, split: int, is_stored: bool, folds: bool) -> float:
 
 
 def _convolve(layer: Tensors, split: int) -> None:
+    if split or not layer.reaches_all(split, "outputs"):
+        layer.outputs.fill(0)
     for slab in slabs(layer, split):
         groups, *rows = slab.weights.shape[: 2 + split]
         matrix = slab.weights.reshape(groups, prod(rows), -1)
@@ -134,6 +136,8 @@ def _convolve(layer: Tensors, split: int) -> None:
 
 
 def _correlate(layer: Tensors, split: int) -> None:
+    if not layer.reaches_all(split, "taps"):
+        layer.weights.fill(0)
     for slab in slabs(layer, split):
         for number, (inputs, outputs) in enumerate(slab.blocks):
             _store_product(_columns(outputs), _columns(inputs).mT, slab.weights, add=number > 0)

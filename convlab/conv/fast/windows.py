@@ -83,6 +83,17 @@ class Window(NamedTuple):
                 if run := self._inside(output * self.output_step, self.tap_step, taps):
                     yield (run[0], output), run[1]
 
+    def margins(self) -> Iterator[tuple[int | slice, int | slice]]:
+        """The (tap, output) pairs that `runs` leaves out, because they meet padding."""
+        taps, outputs = len(self.taps), len(self.outputs)
+        by_tap = taps <= outputs
+        inside = dict(pair if by_tap else pair[::-1] for pair, _ in self.runs())
+        for line in range(min(taps, outputs)):
+            run = inside.get(line, slice(0, 0))
+            for start, stop in ((0, run.start), (run.stop, max(taps, outputs))):
+                if start < stop:
+                    yield (line, slice(start, stop)) if by_tap else (slice(start, stop), line)
+
     def _inside(self, offset: int, step: int, count: int) -> tuple[slice, slice] | None:
         """Which of `count` steps from `offset` land on an input, and on which inputs."""
         start, last = self.start + offset, len(self.inputs) - 1

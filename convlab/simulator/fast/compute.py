@@ -99,7 +99,11 @@ class Tiles:
             index = np.add.outer(index * span.inputs, element.ravel())
             is_delivered = np.logical_and.outer(is_delivered, has_it.ravel())
         zero = prod(self.input_shape)
-        blocks = np.take(inputs, np.where(is_delivered, index, zero).ravel(), axis=-1, mode="clip")
+        index = np.where(is_delivered, index, zero).ravel()
+        if np.array_equal(index, np.arange(zero)):  # no halo or padding: side by side already
+            blocks = inputs[..., :zero]
+        else:
+            blocks = np.take(inputs, index, axis=-1, mode="clip")
         return blocks.reshape(-1, self.channels, blocks.shape[-1])
 
     def _weight_blocks(self, weights: Array, kernel_part: tuple[int, ...]) -> Array:
@@ -159,18 +163,20 @@ class Tiles:
     def _in_passes(self, weights: Array, windows: Array) -> Array:
         """Each pass is a float32 dot product, added to the stored half and rounded once."""
         half, total, start = self.rounding.format("half"), np.zeros(1, np.float32), 0
+        product, *scratch = np.empty((3, *weights.shape[:2], windows.shape[2]), np.float32)
         for terms in self.passes or ():
             some, start = slice(start, start + len(terms)), start + len(terms)
-            product = weights[..., some] @ windows[:, some]
+            np.matmul(weights[..., some], windows[:, some], out=product)
             product += total
-            total = round_quickly(product, half, self.rounding.generator)
+            total = round_quickly(product, half, self.rounding.generator, scratch)
         return total
 
 
 def _as_rows(inputs: Array, channels: int) -> Array:
     """One row for each group and channel, with a zero at its end for whatever is not there."""
     batch, groups, real_channels, *field = inputs.shape
-    rows = np.zeros((groups, channels, batch * prod(field) + 1), inputs.dtype)
+    rows = np.empty((groups, channels, batch * prod(field) + 1), inputs.dtype)
+    rows[:, real_channels:] = rows[..., -1] = 0
     real = rows[:, :real_channels, :-1].reshape(groups, real_channels, batch, *field)
     real[...] = np.moveaxis(inputs, 0, 2)
     return rows

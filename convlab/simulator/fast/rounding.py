@@ -1,5 +1,6 @@
 """The rounding that tiles do. All values are held as float32, which can hold every format."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -46,25 +47,30 @@ def convert(values: Array, to: Format, generator: np.random.Generator | None = N
     result = np.empty(values.shape, np.float32)
     flat, filled = values.ravel(), result.ravel()
     exact = np.float32 if values.dtype == np.float32 else np.float64
+    scratch = np.empty((2, min(len(flat), ROUNDED_AT_ONCE)), exact)
     for start in range(0, len(flat), ROUNDED_AT_ONCE):
-        some = slice(start, start + ROUNDED_AT_ONCE)
-        filled[some] = round_quickly(flat[some].astype(exact, copy=False), to, generator)
+        some = flat[start : start + ROUNDED_AT_ONCE].astype(exact, copy=False)
+        rounded = round_quickly(some, to, generator, scratch[:, : len(some)])
+        filled[start : start + len(some)] = rounded
     return result
 
 
-def round_quickly(values: Array, to: Format, generator: np.random.Generator | None) -> Array:
+def round_quickly(
+    values: Array, to: Format, generator: np.random.Generator | None, scratch: Iterable[Array]
+) -> Array:
     """Do what `Format.round` does, but several times faster in the usual case.
 
     Adding a number that is just big enough pushes the unwanted bits off the end of the fraction,
-    and the processor rounds them away. Subtracting it again leaves the rounded value.
+    and the processor rounds them away. Subtracting it again leaves the rounded value. `scratch` has
+    room for two copies of the values, because fresh memory would cost more than the arithmetic.
     """
+    (power, rounded), bits = scratch, f"i{values.itemsize}"
     facts = np.finfo(values.dtype)
-    exponent_bits = (2**facts.nexp - 1) << facts.nmant
-    power = (values.view(f"i{values.itemsize}") & exponent_bits).view(values.dtype)
-    if generator or to.is_quarter or power.max() * 2 > to.largest:
+    np.bitwise_and(values.view(bits), (2**facts.nexp - 1) << facts.nmant, out=power.view(bits))
+    if generator or to.is_quarter or float(power.max()) * 2 > to.largest:
         return to.round(values, generator).astype(values.dtype)
-    power.clip(2.0**to.lowest_exponent, np.inf, out=power)
+    np.maximum(power, 2.0**to.lowest_exponent, out=power)
     power *= 1.5 * 2.0 ** (facts.nmant - to.fraction_bits)
-    rounded = values + power
+    np.add(values, power, out=rounded)
     rounded -= power
     return rounded

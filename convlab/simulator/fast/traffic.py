@@ -51,7 +51,7 @@ def delivery(owners: Array, box: list[Extent]) -> Delivery:
     tiles = len(box[0].start)
     reach = [slice(0, None)] * len(box)
     reach[1:3] = (slice(each.start.min(), each.stop.max()) for each in box[1:3])  # this serial step
-    owners = owners[tuple(reach)].astype(np.intp)
+    owners = owners[tuple(reach)]
     is_local, readers = np.ones(1, bool), np.full(1, float(tiles))
     for axis, (extent, size) in enumerate(zip(box, owners.shape)):
         index = (np.arange(size) + reach[axis].start).reshape(-1, *[1] * (len(box) - axis - 1))
@@ -60,7 +60,8 @@ def delivery(owners: Array, box: list[Extent]) -> Delivery:
         readers = readers * (share if np.ptp(share) else share[:1])
         # Only along the field can a grain lie outside the box of the tile that stores it.
         if axis >= FIELD and share.min() < 1:
-            is_local = is_local & (extent.start[owners] <= index) & (index < extent.stop[owners])
+            start, stop = (edge.take(owners) for edge in extent)
+            is_local = is_local & (start <= index) & (index < stop)
     is_sent = np.rint(readers) > is_local
     stored = count(owners, tiles)
     return Delivery(stored, *(_count_where(mask, owners, stored) for mask in (is_local, is_sent)))
@@ -68,13 +69,13 @@ def delivery(owners: Array, box: list[Extent]) -> Delivery:
 
 def rearrangement(sources: Array, destinations: Array, tiles: int) -> Traffic:
     """Move each element from its source tile, or make it if that is -1, on its destination."""
-    stays = sources == destinations
-    stayed = np.bincount(sources[stays], minlength=tiles)
-    made = sources < 0
     arriving = count(destinations, tiles) * (sources.size // max(destinations.size, 1))
-    if made.any():
-        arriving -= count(np.broadcast_to(destinations, sources.shape)[made], tiles)
-    return Traffic(count(sources, tiles) - stayed, arriving - stayed)
+    # Two flat lists in the order that the sources have in memory are the quickest to go through.
+    sources, ends = sources.copy("K"), np.empty_like(sources, destinations.dtype)
+    ends[...] = destinations
+    sources, ends = sources.ravel("K"), ends.ravel("K")
+    stayed, made = count(ends[sources == ends], tiles), count(ends[sources < 0], tiles)
+    return Traffic(count(sources, tiles) - stayed, arriving - made - stayed)
 
 
 def additions(tiling: Tiling, block: Array) -> Iterator[Addition]:

@@ -4,7 +4,7 @@ Every block is dealt out, in equal runs, among the tiles that use it. Operands a
 grains: the groups and input channels of one grouping always stay together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -29,10 +29,7 @@ def operand_owners(tiling: Tiling, role: int) -> Array:
         taps = zip((cut.edges for cut in tiling.kernel), tiling.kernel_axes)
         cuts = [(tiling.groups.edges, 0), outs, ins, *taps]
         sharers = _tiles_along(tiling, [1, *tiling.field_axes])
-    if len(sharers) == 1:
-        return _first_tiles(tiling, cuts)
-    place, size = _places(cuts)
-    return _first_tiles(tiling, cuts) + sharers[place * len(sharers) // size]
+    return _dealt(tiling, cuts, sharers, lambda place, size: place * len(sharers) // size)
 
 
 def output_owners(tiling: Tiling) -> Array:
@@ -44,33 +41,38 @@ def output_owners(tiling: Tiling) -> Array:
         (tiling.out_channels.edges * grouping.out_channels, -1),
         *zip((cut.edges for cut in tiling.field), tiling.field_axes),
     ]
-    (place, size), adders = _places(cuts), _tiles_along(tiling, [*tiling.kernel_axes, -2])
-    piece = reduction.Stage(1, 1).piece(size, len(adders)).astype(place.dtype)
-    owners = _first_tiles(tiling, cuts) + adders[place // piece]
+    adders = _tiles_along(tiling, [*tiling.kernel_axes, -2])
+
+    def adder(place: Array, size: Array) -> Array:
+        return place // reduction.Stage(1, 1).piece(size, len(adders)).astype(place.dtype)
+
+    owners = _dealt(tiling, cuts, adders, adder)
     return owners[:, : problem.groups, : problem.out_channels]
 
 
-def _first_tiles(tiling: Tiling, cuts: Cuts) -> Array:
-    """For each element, the lowest of the tiles that use its block."""
-    first = np.zeros((), tile_type(tiling.grid.size))
-    for edges, grid_axis in cuts:
-        # Serial steps come round to the same tiles again.
-        tiles = np.resize(_tiles_along(tiling, [grid_axis]), len(edges) - 1)
-        first = np.add.outer(first, np.repeat(tiles, np.diff(edges)))
-    return first
+def _dealt(
+    tiling: Tiling, cuts: Cuts, sharers: Array, choose: Callable[[Array, Array], Array]
+) -> Array:
+    """The tile of each element. `choose` picks a sharer from its place in its block, and that size.
 
-
-def _places(cuts: Cuts) -> tuple[Array, Array]:
-    """For each element, where it comes within its block, and the size of that block."""
-    place, size = np.array(0), np.array(1)
+    Blocks of one shape are dealt alike, so we deal one of each shape and then repeat them.
+    """
+    place, size = np.zeros((), np.int64), np.ones((), np.int64)
     for edges, _ in cuts:
-        lengths = np.diff(edges)
-        start, length = np.repeat(edges[:-1], lengths), np.repeat(lengths, lengths)
-        if length.min() == length.max():  # no need to hold the same number for every element
-            length = length[:1]
-        place = place[..., None] * length + (np.arange(len(start)) - start)
+        lengths = np.unique(np.diff(edges))
+        length = np.repeat(lengths, lengths)
+        place = place[..., None] * length + np.concatenate([np.arange(n) for n in lengths])
         size = size[..., None] * length
-    return place, size
+    owners = sharers[choose(place, size)]
+    for axis, (edges, grid_axis) in reversed(list(enumerate(cuts))):
+        chunks, lengths = np.diff(edges), np.unique(np.diff(edges))
+        if len(chunks) > 1:
+            starts = (np.cumsum(lengths) - lengths)[np.searchsorted(lengths, chunks)]
+            owners = owners.take(np.arange(edges[-1]) + np.repeat(starts - edges[:-1], chunks), axis)
+            # Each chunk has its own tiles, but serial steps come round to the same ones again.
+            tiles = np.resize(_tiles_along(tiling, [grid_axis]), len(chunks))
+            owners += np.repeat(tiles, chunks).reshape(-1, *[1] * (len(cuts) - axis - 1))
+    return owners
 
 
 def _tiles_along(tiling: Tiling, grid_axes: Sequence[int]) -> Array:

@@ -44,6 +44,20 @@ def result_layout(plan: Plan) -> Layout:
     return Layout.lazy(shape, tiles, (plan.grouping.groups, plan.grouping.out_channels))
 
 
+def is_as_wanted(tiling: Tiling, which: int, given: Layout) -> bool:
+    """Whether an operand is laid out as `operand_layouts` has it."""
+    plan, wanted = tiling.plan, _operand_layout(tiling.plan, which)
+    if given.grouping not in (None, wanted.grouping):
+        return False
+    if wanted.grouping:
+        # The first element of each grain gives nearly any other layout away, at much less cost.
+        role, tiles = plan.rewritten.carry(which, given.tiles, -1)
+        firsts = tiling.in_grains(role, tiles, -1)[..., 0, 0]
+        if np.any((firsts != ownership.operand_owners(tiling, role)) & (firsts >= 0)):
+            return False
+    return np.array_equal(given.tiles, wanted.tiles)
+
+
 def footprint(plan: Plan, tile: int) -> Footprint:
     """What a tile is given of each operand, halo included, and which results it works on."""
     check_tile(plan, tile)
@@ -106,6 +120,8 @@ def _sources(tiling: Tiling, which: int) -> tuple[int, Array]:
 
 def _spread_the_rest(tiles: Array, plan: Plan) -> Array:
     """Elements that take part in nothing still have to live somewhere."""
+    if tiles.min() >= 0:
+        return tiles
     tiles, idle = tiles.copy(), tiles < 0
     tiles[idle] = linear_tiles((int(idle.sum()),), plan.tiles_used)
     return tiles
