@@ -3,17 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError
+from convlab._support.wording import counted
 from convlab.conv.operations import Array
 from convlab.planner.multi.planning import MultiPlan
 from convlab.planner.schedule import steps
+from convlab.simulator import chrome_trace
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.layout import Layout, Tiled
+from convlab.simulator.refusals import listed
 from convlab.simulator.run import Operand, Run, simulate
 from convlab.simulator.trace import Trace, per_tile
 
@@ -35,6 +39,11 @@ class MultiRun(Drawable):
     @property
     def temp_bytes(self) -> int:
         return self.trace.temp_bytes
+
+    def save_trace(self, path: str | PathLike[str]) -> None:
+        """Write the steps in Chrome's trace format, which Perfetto opens."""
+        name = counted(len(self.runs), f"{self.plan.plan_type} convolution")
+        chrome_trace.save(path, [chrome_trace.Entry(name, self.trace)], self.plan.target, name)
 
     def __repr__(self) -> str:
         return (
@@ -65,7 +74,7 @@ def simulate_multi(
             f"the plan has {len(plan.plans)} convolutions; give two operands for each"
         )
     tiles, runs = plan.target.tiles, []
-    dead = [placement.check_tile(plan.plans[0], tile) for tile in dead_tiles]
+    dead = [placement.check_tile(plan.plans[0], tile) for tile in listed(dead_tiles)]
     for member, first, pair in zip(plan.plans, plan.first_tiles, operands):
         own = [
             Tiled(each.values, _moved(each.layout, -first, tiles))

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +16,12 @@ from convlab._support.validation import flag, require, whole_number
 from convlab.conv.formats import Format, quarter_formats
 from convlab.conv.operations import TENSORS, Array, checked, operand_formats, shapes
 from convlab.planner.plan import Plan
+from convlab.simulator import chrome_trace
+from convlab.simulator.fast.counting import trace_of
 from convlab.simulator.fast.engine import Engine
-from convlab.simulator.fast.program import Program
 from convlab.simulator.fast.rounding import Rounding, convert
 from convlab.simulator.layouts import placement
-from convlab.simulator.layouts.layout import Layout, Tiled
+from convlab.simulator.layouts.layout import Tiled
 from convlab.simulator.layouts.tiling import Tiling
 from convlab.simulator.refusals import host_bytes, listed
 from convlab.simulator.trace import Trace
@@ -74,6 +75,11 @@ class Run(Drawable):
         worst = Overflow(int(needed.argmax()), int(needed.max()), self.plan.target.bytes_per_tile)
         return worst if worst.needed > worst.available else None
 
+    def save_trace(self, path: str | PathLike[str]) -> None:
+        """Write the steps in Chrome's trace format, which Perfetto opens."""
+        entry = chrome_trace.Entry(self.plan.operation, self.trace)
+        chrome_trace.save(path, [entry], self.plan.target, repr(self.plan.params))
+
     def __repr__(self) -> str:
         return (
             f"<Run: {self.plan.operation} on {self.plan.tiles_used:,} tiles in "
@@ -115,23 +121,10 @@ def simulate(
             zeros = np.zeros(shapes(plan.params, plan.operation)[2])
             return Run(plan, operands, zeros, Trace((), np.zeros(plan.target.tiles, int)), dead)
         tiling = Tiling(plan, with_halos=not flag("drop_halos", drop_halos))
-        given = _foreign_layout(tiling, 0, first), _foreign_layout(tiling, 1, second)
-        if any(given):
-            trace = Program(tiling, reduces=reduces).trace(given)
-        else:
-            usual = _usual_trace(plan, tiling.with_halos, reduces)
-            trace = Trace(usual.events, usual.resident.copy())
-        output = Engine(tiling, rounding, dead, reduces).execute(*operands)
-    run = Run(
-        plan,
-        operands,
-        output,
-        trace,
-        dead,
-        stochastic_seed is not None,
-        replace(rounding),
-        vanished,
-    )
+        layouts = [each.layout if isinstance(each, Tiled) else None for each in (first, second)]
+        trace = trace_of(tiling, reduces, layouts)
+        output = Engine(tiling, replace(rounding), dead, reduces).execute(*operands)
+    run = Run(plan, operands, output, trace, dead, rounding.seed is not None, rounding, vanished)
     if run.overflow:
         warnings.warn(str(run.overflow), ConvLabWarning, stacklevel=2)
     return run
@@ -166,17 +159,3 @@ def _load(
             vanished = name
         held.append(stored)
     return (held[0], held[1]), vanished
-
-
-def _foreign_layout(tiling: Tiling, which: int, operand: Operand) -> Layout | None:
-    """The operand's layout, unless it is the one that the plan wants."""
-    if not isinstance(operand, Tiled):
-        return None
-    placement.check_tile(tiling.plan, operand.layout.tiles.max())
-    return None if placement.is_as_wanted(tiling, which, operand.layout) else operand.layout
-
-
-@lru_cache(maxsize=16)
-def _usual_trace(plan: Plan, with_halos: bool, reduces: bool) -> Trace:
-    """Costs do not depend on values, so a plan that runs again and again is counted once."""
-    return Program(Tiling(plan, with_halos=with_halos), reduces=reduces).trace((None, None))

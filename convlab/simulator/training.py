@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from convlab.planner.planning import plan
 from convlab.planner.request.options import TRAINING_PASSES, GivenOptions
 from convlab.planner.schedule.steps import Step
 from convlab.planner.target import Target
+from convlab.simulator import chrome_trace
 from convlab.simulator.fast import traffic
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.layout import linear_tiles
@@ -41,6 +43,14 @@ class TrainingStep(Drawable):
     @property
     def cycles(self) -> int:
         return self.trace.total_cycles
+
+    def save_trace(self, path: str | PathLike[str]) -> None:
+        """Write the steps in Chrome's trace format, which Perfetto opens."""
+        forward = self.runs["forward"]
+        entries = [chrome_trace.Entry(name, run.trace) for name, run in self.runs.items()]
+        if self.bias is not None:
+            entries.insert(1, chrome_trace.Entry("bias", _adding_bias(forward), "bias", False))
+        chrome_trace.save(path, entries, forward.plan.target, repr(forward.plan.params))
 
     def __repr__(self) -> str:
         parts = ", ".join(f"{name} {run.cycles:,}" for name, run in self.runs.items())

@@ -8,6 +8,7 @@ import numpy as np
 from convlab.conv.operations import Array
 from convlab.conv.special_values import with_special_values
 from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
+from convlab.planner.schedule import reduction
 from convlab.simulator.fast import traffic
 from convlab.simulator.fast.compute import Tiles
 from convlab.simulator.fast.rounding import Rounding
@@ -52,22 +53,30 @@ class Engine:
 
     def _reduce(self, copies: list[Array], step: int) -> Array:
         """Add up the copies in float32, stage by stage. What travels is rounded first."""
-        scheme, box = self.plan.scheme, self.tiling.output_box(step)
-        block = np.prod([extent.size for extent in box], axis=0)
-        self._silence(copies, box, self.tiling.slot, Extent(0 * block, block))
-        is_rounded = self.plan.partials_type == scheme.travel_type
-        for addition in traffic.additions(self.tiling, block) if self.reduces else ():
-            if not is_rounded:
+        scheme, multi_stage = self.plan.scheme, self.plan.request.options.enable_multi_stage_reduce
+        stages = reduction.stages(len(copies), multi_stage) if self.reduces else []
+        self._silence(copies, step, 0)
+        for done, stage in enumerate(stages):
+            if done or self.plan.partials_type != scheme.travel_type:
                 copies = [self.rounding.to(scheme.travel_type, copy) for copy in copies]
-            for start, stop in pairwise(addition.edges):
+            edges = traffic.sum_edges(stage)
+            for start, stop in pairwise(edges):
                 for other in copies[start + 1 : stop]:
                     copies[start] += other
-            copies, is_rounded = [copies[start] for start in addition.edges[:-1]], False
-            self._silence(copies, box, addition.copy, addition.piece)
+            copies = [copies[start] for start in edges[:-1]]
+            self._silence(copies, step, done + 1)
         return copies[0]
 
-    def _silence(self, copies: list[Array], box: list[Extent], copy: Array, piece: Extent) -> None:
-        """Zero what the dead tiles have just worked out: a `piece` of one `copy` of their block."""
+    def _silence(self, copies: list[Array], step: int, stages_done: int) -> None:
+        """Zero what the dead tiles have just worked out: a piece of one copy of their block."""
+        if not self.dead_tiles:
+            return
+        box = self.tiling.output_box(step)
+        block = np.prod([extent.size for extent in box], axis=0)
+        copy, piece = self.tiling.slot, Extent(0 * block, block)
+        if stages_done:
+            addition = list(traffic.additions(self.tiling, block))[stages_done - 1]
+            copy, piece = addition.copy, addition.piece
         for tile in self.dead_tiles:
             # Tile 0 has the first channels of this serial step.
             starts = [extent.start[tile] - extent.start[0] for extent in box]

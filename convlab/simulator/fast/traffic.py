@@ -29,7 +29,6 @@ class Delivery(NamedTuple):
 class Addition(NamedTuple):
     """One stage of a reduction."""
 
-    edges: Array  # new copy n is the sum of the old ones from edge n up to edge n + 1
     copy: Array  # for each tile: the new copy that it works on,
     piece: Extent  # the part of its block that it adds up,
     summed: Array  # and how many elements go into that
@@ -78,13 +77,18 @@ def rearrangement(sources: Array, destinations: Array, tiles: int) -> Traffic:
     return Traffic(count(sources, tiles) - stayed, arriving - made - stayed)
 
 
+def sum_edges(stage: reduction.Stage) -> Array:
+    """New copy n is the sum of the old ones from edge n up to edge n + 1."""
+    before, after = int(stage.copies_before), int(stage.copies_after)
+    return np.arange(after + 1) * before // after
+
+
 def additions(tiling: Tiling, block: Array) -> Iterator[Addition]:
     """Follow each tile's `block` of partial sums through the stages of a reduction."""
     slot, depth = tiling.slot, tiling.plan.partition.depth
     copy, held = slot, Extent(np.zeros_like(block), block)
     for stage in reduction.stages(depth, tiling.plan.request.options.enable_multi_stage_reduce):
-        before, after = int(stage.copies_before), int(stage.copies_after)
-        edges = np.arange(after + 1) * before // after
+        edges, after = sum_edges(stage), int(stage.copies_after)
         new_copy, helper = np.divmod(slot, stage.helpers(depth).astype(int))
         piece = stage.piece(block, depth).astype(int) * (new_copy < after)
         new_copy = np.minimum(new_copy, after - 1)
@@ -93,7 +97,7 @@ def additions(tiling: Tiling, block: Array) -> Iterator[Addition]:
         is_mine = (edges[new_copy] <= copy) & (copy < edges[new_copy + 1])
         local = np.maximum(overlap, 0) * is_mine
         summed = np.diff(edges)[new_copy] * wanted.size
-        yield Addition(edges, new_copy, wanted, summed, Traffic(held.size - local, summed - local))
+        yield Addition(new_copy, wanted, summed, Traffic(held.size - local, summed - local))
         copy, held = new_copy, wanted
 
 

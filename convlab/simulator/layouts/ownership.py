@@ -57,21 +57,21 @@ def _dealt(
 
     Blocks of one shape are dealt alike, so we deal one of each shape and then repeat them.
     """
+    chunks = [edges[1:] - edges[:-1] for edges, _ in cuts]
+    shapes = [np.array(sorted(set(lengths.tolist()))) for lengths in chunks]
     place, size = np.zeros((), np.int64), np.ones((), np.int64)
-    for edges, _ in cuts:
-        lengths = np.unique(np.diff(edges))
-        length = np.repeat(lengths, lengths)
+    for lengths in shapes:
+        length = lengths.repeat(lengths)
         place = place[..., None] * length + np.concatenate([np.arange(n) for n in lengths])
         size = size[..., None] * length
     owners = sharers[choose(place, size)]
-    for axis, (edges, grid_axis) in reversed(list(enumerate(cuts))):
-        chunks, lengths = np.diff(edges), np.unique(np.diff(edges))
-        if len(chunks) > 1:
-            starts = (np.cumsum(lengths) - lengths)[np.searchsorted(lengths, chunks)]
-            owners = owners.take(np.arange(edges[-1]) + np.repeat(starts - edges[:-1], chunks), axis)
-            # Each chunk has its own tiles, but serial steps come round to the same ones again.
-            tiles = np.resize(_tiles_along(tiling, [grid_axis]), len(chunks))
-            owners += np.repeat(tiles, chunks).reshape(-1, *[1] * (len(cuts) - axis - 1))
+    for axis in reversed([axis for axis, lengths in enumerate(chunks) if len(lengths) > 1]):
+        (edges, grid_axis), lengths, distinct = cuts[axis], chunks[axis], shapes[axis]
+        starts = (distinct.cumsum() - distinct)[distinct.searchsorted(lengths)]
+        owners = owners.take(np.arange(edges[-1]) + (starts - edges[:-1]).repeat(lengths), axis)
+        # Each chunk has its own tiles, but serial steps come round to the same ones again.
+        tiles = _tiles_along(tiling, [grid_axis]).take(np.arange(len(lengths)), mode="wrap")
+        owners += tiles.repeat(lengths).reshape(-1, *[1] * (len(cuts) - axis - 1))
     return owners
 
 
