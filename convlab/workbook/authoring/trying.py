@@ -31,15 +31,14 @@ def try_chapters(
     """Each of the lecturer's own exercises, with what is amiss with it."""
     checks = checks_folder(checks) if checks else folder / CHECKS
     files = numbered(checks)
-    for chapter in only or files or ["NN"]:
-        if chapter not in files:
-            raise ConvLabError(
-                f"there is no {checks / f'{chapter}-anything.py'}; start one with `convlab new`"
-            )
+    missing = [f"{chapter:02}" for chapter in only if chapter not in files]
+    if missing or not files:
+        path = checks / f"{missing[0] if missing else 'NN'}-anything.py"
+        raise ConvLabError(f"there is no {path}; start one with `convlab new`")
     for chapter in only or files:
         # A hidden exercise on a shipped chapter can try that chapter's own solutions.
         places = (SHIPPED.with_name(SOLUTIONS), folder / SOLUTIONS)
-        solutions = {}
+        solutions: dict[str, Any] = {}
         for path in (path for place in places for path in numbered(place).get(chapter, [])):
             solutions |= variables_of(path)
         paths = numbered(folder / WRONG_ANSWERS).get(chapter, [])

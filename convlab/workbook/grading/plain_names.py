@@ -105,7 +105,7 @@ class PlainNames:
         return re.sub(pattern, "", stem, flags=re.IGNORECASE).strip(" _.-")
 
     def _folder_name(self, folder: PurePosixPath) -> str:
-        parts = []
+        parts: list[str] = []
         for path in reversed([folder, *folder.parents][:-1]):
             # Zipping a folder puts that folder at the top of the archive.
             is_wrapper = is_archive(path.parent.name) and len(self.children[path.parent]) == 1
