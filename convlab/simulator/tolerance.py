@@ -55,18 +55,20 @@ def _margin(plan: Plan, sound: Array, magnitude: Array) -> Array:
 
 def _worst_case(run: Run, expected: Array, magnitude: Array, is_whole: bool) -> Array:
     """Each rounding may be off by its format's roundoff times the sum of the absolute products."""
+    # An underflow is off by a fixed amount instead, so those of all tiles and steps add up.
+    shares = run.plan.partition.depth * run.plan.partition.in_serial
 
-    def slack(kind: str, roundings: float, size: Array) -> Array:
+    def slack(kind: str, roundings: float, size: Array, paths: int = shares) -> Array:
         form = FORMATS[kind]
         roundoff = form.roundoff * (2 if run.is_stochastic and kind == "half" else 1)
         growth = expm1(min(roundings * log1p(roundoff), 50))
         is_exact = (size == 0) | (is_whole & (size <= 1 / form.roundoff))
-        return np.where(is_exact, 0, growth * size + roundings * form.smallest)
+        return np.where(is_exact, 0, growth * size + roundings * paths * form.smallest)
 
     bound = sum(slack(kind, count, magnitude) for kind, count in _roundings(run.plan).items())
     if run.plan.scheme.casts_operands:
         bound = bound + _underflow_in_cast(run, magnitude)
-    return bound + slack(run.plan.params.output_type, 1, np.abs(expected) + bound)
+    return bound + slack(run.plan.params.output_type, 1, np.abs(expected) + bound, paths=1)
 
 
 def _roundings(plan: Plan) -> dict[str, float]:

@@ -74,6 +74,14 @@ def test_a_stalled_sum_passes_and_a_dead_tile_in_it_does_not():
     assert not cl.compare(cl.simulate(plan, *operands(plan, "ones"), dead_tiles=[1]))
 
 
+def test_the_underflows_of_many_tiles_add_up():
+    """Every product is one and a half of half's least value, and is rounded up on its own tile."""
+    plan = one_sum(8, split=8)
+    x, w = operands(plan, "ones")
+    run = cl.simulate(plan, x * 1.5 * 2**-12, w * 2**-12)
+    assert run.output == 16 * 2**-24 and cl.compare(run)
+
+
 def test_a_tolerance_that_would_let_a_shifted_answer_in_says_so_first():
     plan = one_sum(3000, columns=2)
     x, w = operands(plan, "ones")

@@ -31,6 +31,10 @@ def trace_of(tiling: Tiling, reduces: bool, layouts: list[Layout | None]) -> Tra
     return Trace(trace.events, trace.resident.copy())  # whose tables are the caller's to change
 
 
+def forget_traces() -> None:
+    _traces.clear()
+
+
 def _fingerprint(layout: Layout | None) -> tuple | None:
     return layout and (layout.grouping, sha256(np.ascontiguousarray(layout.tiles).data).digest())
 

@@ -114,7 +114,8 @@ class Tiling:
     def home_edges(self, dim: int) -> Array:
         """The input is cut in the same proportions as the output, to decide who stores it."""
         span = self.scheme.spans[dim]
-        return self.field[dim].edges * span.inputs // span.outputs
+        edges = self.field[dim].edges.astype(np.int64)  # in a browser, an index has only 32 bits
+        return (edges * span.inputs // span.outputs).astype(np.intp)
 
     def channels(self, step: int) -> tuple[Extent, Extent]:
         """The input and the output channels of each tile in one serial step."""
@@ -127,11 +128,11 @@ class Tiling:
         )
 
     def work(self, step: int) -> Work:
-        sizes = (extent.size for extent in (*self._groups_and_batch, *self.channels(step)))
-        lines = (
-            tuple(each.size for each in line) for line in (self.outputs, self.taps, self.inputs)
-        )
-        return Work._make((*sizes, *lines))
+        def sizes(*extents: Extent) -> tuple[Array, ...]:
+            return tuple(extent.size.astype(np.int64) for extent in extents)  # to be multiplied
+
+        lines = (sizes(*line) for line in (self.outputs, self.taps, self.inputs))
+        return Work._make((*sizes(*self._groups_and_batch, *self.channels(step)), *lines))
 
     def box(self, role: int, step: int) -> list[Extent]:
         """The block of an operand that each tile needs, in grains, along each of its axes."""
