@@ -55,7 +55,9 @@ def picture(whole: Roofline) -> Picture:
     chart = Chart("roofline", across, up, 560, 230, lines=lines, markers=[marker])
     remarks = ["A dotted roof is for layers with other number formats."] * (len(peaks) > 1)
     if (others := len(whole.layers) - len(dots)) > 0:
-        remarks.append(f"In the totals, but with no MACs and so no dot: {counted(others, 'node')}.")
+        remarks.append(
+            f"With no MACs, and so no dot: {counted(others, 'node')}, at unfitted cycles."
+        )
     warnings = " ".join(whole.ledger.warnings())
     return Picture(
         description,
