@@ -3,17 +3,16 @@
 import numpy as np
 from numpy.random import Generator
 
-from convlab.conv import plain, reference
-from convlab.conv.frameworks import convolution, transposed_convolution
-from convlab.conv.params import ConvParams
-from convlab.conv.transforms import Transform
+import convlab as cl
 from convlab.exercises import Answer, Wrong, exercise, expect, expect_on_all
+
+Pair = tuple[int, int]
 
 
 @exercise("2.1", "How long is the output?")
 def output_length(answer: Answer, random: Generator) -> None:
     def length(size: int, kernel: int, stride: int, padding: int, dilation: int) -> int:
-        layer = convolution(size, kernel, stride=stride, padding=padding, dilation=dilation)
+        layer = cl.convolution(size, kernel, stride=stride, padding=padding, dilation=dilation)
         return layer.output_field[0]
 
     cases = [
@@ -30,6 +29,14 @@ def output_length(answer: Answer, random: Generator) -> None:
         "Part of a step gives no output: divide with //.": lambda n, k, s, p, d: (
             (length(n, k, 1, p, d) - 1) / s + 1
         ),
+        "The padding makes the input longer.": lambda n, k, s, p, d: length(n, k, s, 0, d),
+        "The stride keeps only some of the windows.": lambda n, k, s, p, d: length(n, k, 1, p, d),
+        "Part of a step gives no output: round down.": lambda n, k, s, p, d: length(
+            n + s - 1, k, s, p, d
+        ),
+        "Add the first window after dividing, not before.": lambda n, k, s, p, d: (
+            length(n, k, 1, p, d) // s
+        ),
     }
     hint = "Find the padded input's length and the dilated kernel's, then count whole steps."
     expect_on_all(answer, length, cases, "output_length", hint, mistakes)
@@ -37,24 +44,58 @@ def output_length(answer: Answer, random: Generator) -> None:
 
 @exercise("2.2", "The four stages")
 def transform(answer: Answer, random: Generator) -> None:
+    if np.size(answer(np.arange(1.0, 6), (1, 0), 1, (0, 0), False)) == 0:
+        raise Wrong("With a truncation of (1, 0) nothing is left: values[lower:-0] is empty.")
+    cases = []
     for trial in range(16):
         values = random.integers(1, 10, random.integers(5, 8)).astype(float)
         truncation, padding = (tuple(random.integers(0, 3, 2).tolist()) for _ in range(2))
-        if trial == 2:
-            truncation = (1, 0)  # the trap in values[lower:-upper]
-        how = Transform(truncation, int(random.integers(1, 4)), padding, trial % 2 == 1)
-        wanted = plain.transform(values, 0, how)
-        unevenly = how._replace(padding=(padding[0], padding[1] + how.dilation - 1))
-        mistakes = {
-            "Flipping comes last, so it turns the padding round too.": plain.transform(
-                values, 0, how._replace(padding=padding[::-1])
-            ),
-            "Zeros go between elements, not after the last.": plain.transform(values, 0, unevenly),
-            "Nothing is left: values[lower:-0] is empty.": np.zeros(sum(padding)),
-        }
-        case = f"transform({values.astype(int).tolist()}, {', '.join(map(str, how))})"
-        hint = "Truncate, dilate, pad and flip, in that order."
-        expect(answer(values, *how), wanted, case, hint, mistakes)
+        cases.append((values, truncation, int(random.integers(1, 4)), padding, trial % 2 == 1))
+    mistakes = {
+        words: lambda *case, words=words: _slips(*case)[words] for words in _slips(*cases[0])
+    }
+    hint = "Truncate, dilate, pad and flip, in that order."
+    expect_on_all(answer, _staged, cases, "transform", hint, mistakes)
+
+
+def _staged(
+    values: np.ndarray, truncation: Pair, dilation: int, padding: Pair, flip: bool
+) -> np.ndarray:
+    """A kernel that is a single 1 copies its input, once that has been through the stages."""
+    layer = cl.ConvParams(
+        len(values),
+        1,
+        input_truncation=truncation,
+        input_dilation=dilation,
+        input_padding=padding,
+        input_flip=flip,
+    )
+    return cl.reference.forward(layer, [[values]], [[[[1]]]]).ravel()
+
+
+def _slips(
+    values: np.ndarray, cut: Pair, dilation: int, padding: Pair, flip: bool
+) -> dict[str, np.ndarray]:
+    padded = _staged(values, cut, 1, padding, False)
+    dilated = _staged(values, (0, 0), dilation, (0, 0), False)
+    longer = (padding[0], padding[1] + dilation - 1)
+    return {
+        "Reverse the result if flip is true.": _staged(values, cut, dilation, padding, False),
+        "Flipping comes last, so it turns the padding round too.": _staged(
+            values, cut, dilation, padding[::-1], flip
+        ),
+        "Zeros go between elements, not after the last.": _staged(
+            values, cut, dilation, longer, flip
+        ),
+        "A dilation of 1 adds no zeros, and a dilation of 2 adds one to each gap.": _staged(
+            values, cut, dilation + 1, padding, flip
+        ),
+        "Dilate before you pad, or the padding is spread out too.": _staged(
+            padded, (0, 0), dilation, (0, 0), flip
+        ),
+        "Truncate before you dilate.": _staged(dilated, cut, 1, padding, flip),
+        "Reverse it only if flip is true.": _staged(values, cut, dilation, padding, True),
+    }
 
 
 @exercise("2.3", "A transposed convolution from its parts")
@@ -62,22 +103,29 @@ def upsample(answer: Answer, random: Generator) -> str:
     for trial in range(12):
         size, kernel, stride = random.integers((3, 3, 2), (9, 6, 5)).tolist()
         case = (size, kernel, stride, 0 if trial < 3 else int(random.integers(1, kernel)))
-        wanted = transposed_convolution(size, kernel, stride=stride, padding=case[3])
+        wanted = cl.transposed_convolution(size, kernel, stride=stride, padding=case[3])
         layer = answer(*case)
-        if not isinstance(layer, ConvParams) or (layer.field, layer.kernel) != ((size,), (kernel,)):
+        if not isinstance(layer, cl.ConvParams) or (layer.field, layer.kernel) != (
+            (size,),
+            (kernel,),
+        ):
             raise Wrong(f"upsample{case} should return cl.ConvParams({size}, {kernel}, ...).")
         if layer.stride != (1,):
             raise Wrong("A stride drops outputs. To spread the inputs out, dilate the input.")
+        if layer.kernel_dilation != (1,):
+            raise Wrong("The stamps move apart, but each stays whole: dilate the input instead.")
+        if layer.input_dilation != (stride,):
+            raise Wrong("Stamps are `stride` places apart, so set input_dilation to that.")
         x = random.integers(1, 10, wanted.input_shape)
         w = random.permutation(kernel).reshape(wanted.weights_shape) + 1
         mistakes = {
-            "The stamps are backwards: flip the kernel.": reference.forward(
+            "The stamps are backwards: flip the kernel.": cl.reference.forward(
                 wanted, x, w[..., ::-1]
             )[0, 0]
         }
         hint = "With no crop, the first window just reaches x[0]. How many zeros does that take?"
         if case[3]:  # the cases with no crop came first, and were right
             hint = "It is right with no crop. Cropping drops outputs, not inputs, from both ends."
-        y, stamped = (reference.forward(params, x, w)[0, 0] for params in (layer, wanted))
+        y, stamped = (cl.reference.forward(params, x, w)[0, 0] for params in (layer, wanted))
         expect(y, stamped, f"The output of upsample{case}", hint, mistakes)
     return "It equals stamping on 12 shapes that it had not seen."

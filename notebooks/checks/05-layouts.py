@@ -3,23 +3,15 @@
 import numpy as np
 from numpy.random import Generator
 
-from convlab.conv.frameworks import convolution
-from convlab.conv.operations import Array, random_operands
+import convlab as cl
 from convlab.exercises import Answer, Wrong, exercise, expect, expect_on_all
-from convlab.planner.plan import Plan
-from convlab.planner.planning import plan
-from convlab.planner.target import Target
-from convlab.simulator.layouts.grouping import split_activations
-from convlab.simulator.layouts.layout import Layout, Tiled
-from convlab.simulator.layouts.placement import operand_layouts
-from convlab.simulator.run import simulate
 
 Triple = tuple[int, ...]
 
 
-def _grouped(x: Array, grouping: int) -> Array:
+def _grouped(x: np.ndarray, grouping: int) -> np.ndarray:
     padded = np.pad(x, [(0, -len(x) % grouping)] + [(0, 0)] * (x.ndim - 1))
-    return split_activations(np.moveaxis(padded, 0, -1)[None, None], 1, grouping)[
+    return cl.layouts.split_activations(np.moveaxis(padded, 0, -1)[None, None], 1, grouping)[
         0, :, 0, ..., 0, :
     ]
 
@@ -37,6 +29,19 @@ def address(answer: Answer, random: Generator) -> None:
         "A whole grouping takes up positions × grouping addresses.": lambda c, p, count, size: (
             c // size * count + p * size + c % size
         ),
+        "Each position takes up `grouping` addresses.": lambda c, p, count, size: (
+            c // size * count * size + p + c % size
+        ),
+        "Add the channel's place within its grouping.": lambda c, *rest: (
+            found(c, *rest) - c % rest[2]
+        ),
+        "Its place within its grouping is channel % grouping.": lambda c, *rest: (
+            found(c, *rest) - c % rest[2] + c
+        ),
+        "Only whole groupings come before it: divide with //.": lambda c, p, count, size: (
+            c * count + p * size + c % size
+        ),
+        "Addresses start at 0.": lambda *case: found(*case) + 1,
     }
     hint = (
         "Count the whole groupings before it, then the positions, then its place in its grouping."
@@ -51,12 +56,25 @@ def group_channels(answer: Answer, random: Generator) -> None:
         channels = count * grouping - is_ragged * int(random.integers(1, grouping))
         x = random.integers(1, 100, (channels, rows, columns))
         wanted, case = _grouped(x, grouping), f"With {channels} channels in {grouping}s, the result"
+        zeros = [(-channels % grouping, 0), (0, 0), (0, 0)]
         mistakes = {
             "Reshaping alone moves nothing in memory: transpose too.": np.resize(x, wanted.shape),
             "Pad the channels, so that none is dropped.": wanted[: channels // grouping],
             "Channels that fill their last grouping need no zeros.": np.concatenate(
                 [wanted, 0 * wanted[:1]]
             ),
+            "The channels of a grouping must be the last axis: transpose.": np.moveaxis(
+                wanted, -1, 1
+            ),
+            "Rows come before columns, as they did in x.": wanted.swapaxes(1, 2),
+            "The zeros go after the last channel, not before the first.": _grouped(
+                np.pad(x, zeros), grouping
+            ),
+            "A grouping holds neighbouring channels: reshape to (-1, grouping, ...).": np.moveaxis(
+                wanted, -1, 1
+            )
+            .reshape(grouping, -1, rows, columns)
+            .transpose(1, 2, 3, 0),
         }
         hint = "Pad the channels at the end, cut their axis in two, and move the inner part last."
         expect(answer(x, grouping), wanted, case, hint, mistakes)
@@ -73,7 +91,7 @@ def map_input(answer: Answer, random: Generator) -> str:
         shape = (groupings * grouping, *field)
         chosen = _planned(shape, splits, grouping)
         mapping = answer(shape, splits, grouping)
-        tiles = mapping.tiles if isinstance(mapping, Layout) else np.asarray(mapping)
+        tiles = mapping.tiles if isinstance(mapping, cl.Layout) else np.asarray(mapping)
         cycles += _price(chosen, tiles, f"map_input{shape, splits, grouping}", is_ragged)
         in_runs += _cycles(chosen, np.arange(tiles.size) * chosen.tiles_used // tiles.size)
     return (
@@ -82,10 +100,10 @@ def map_input(answer: Answer, random: Generator) -> str:
     )
 
 
-def _planned(shape: Triple, splits: Triple, grouping: int) -> Plan:
-    return plan(
-        convolution(shape[1:], 3, in_channels=shape[0], out_channels=8, padding=1),
-        Target.named("mk2", tiles=int(np.prod(splits))),
+def _planned(shape: Triple, splits: Triple, grouping: int) -> cl.Plan:
+    return cl.plan(
+        cl.convolution(shape[1:], 3, in_channels=shape[0], out_channels=8, padding=1),
+        cl.Target.named("mk2", tiles=int(np.prod(splits))),
         method="AMP",
         disable_transformations=True,
         in_channels_per_group=grouping,
@@ -94,13 +112,13 @@ def _planned(shape: Triple, splits: Triple, grouping: int) -> Plan:
     )
 
 
-def _cycles(chosen: Plan, tiles: Array) -> int:
-    x, w = random_operands(chosen.params)
-    return simulate(chosen, Tiled(x, Layout(tiles.reshape(x.shape))), w).cycles
+def _cycles(chosen: cl.Plan, tiles: np.ndarray) -> int:
+    x, w = cl.random_operands(chosen.params)
+    return cl.simulate(chosen, cl.Tiled(x, cl.Layout(tiles.reshape(x.shape))), w).cycles
 
 
-def _price(chosen: Plan, tiles: Array, case: str, is_ragged: bool) -> int:
-    wanted = operand_layouts(chosen)[0].tiles[0].astype(int)
+def _price(chosen: cl.Plan, tiles: np.ndarray, case: str, is_ragged: bool) -> int:
+    wanted = cl.layouts.operand_layouts(chosen)[0].tiles[0].astype(int)
     if tiles.shape != wanted.shape:
         raise Wrong(f"{case} has shape {tiles.shape}; give one tile for each element.")
     if not np.isin(tiles, range(chosen.tiles_used)).all():

@@ -1,18 +1,17 @@
 """Chapter 06: The machine."""
 
 from inspect import isgenerator
+from math import ceil
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from convlab.conv import reference
-from convlab.conv.formats import BYTES
-from convlab.conv.frameworks import convolution
+import convlab as cl
 from convlab.exercises import Answer, Wrong, exercise, expect, expect_on_all
-from convlab.planner.cost import prices
-from convlab.planner.target import Target
 
+CHIP = cl.Target.named("mk2")
+FLOAT_BYTES = 4
 MOST_EXCHANGES = 20
 Tile = tuple[int, ...]  # its piece of the field, and its chunk of the channels
 Mail = dict[Tile, dict[Tile, Any]]
@@ -27,6 +26,14 @@ def run_cycles(answer: Answer, random: Generator) -> None:
             cycles.sum(axis=0).max()
         ),
         "Steps are the rows, and tiles the columns.": lambda cycles: cycles.max(axis=0).sum(),
+        "That is the longest step alone. Steps follow one another.": lambda cycles: cycles.max(),
+        "Those are the lengths of the steps. Now add them up.": lambda cycles: cycles.max(axis=1),
+        "A step waits for its slowest tile, not for an average one.": lambda cycles: cycles.mean(
+            axis=1
+        ).sum(),
+        "Take the slowest tile of each step, not their sum.": lambda cycles: cycles.sum(
+            axis=1
+        ).max(),
     }
     hint = "A step lasts as long as its slowest tile, and steps follow one another."
     expect_on_all(answer, lambda cycles: cycles.max(1).sum(), cases, "run_cycles", hint, mistakes)
@@ -35,7 +42,7 @@ def run_cycles(answer: Answer, random: Generator) -> None:
 @exercise("6.2", "Count the halo traffic")
 def halo_traffic(answer: Answer, random: Generator) -> None:
     def fetched(size: int, kernel: int, *splits: int) -> int:
-        line, read = convolution(size, kernel, padding=kernel // 2), 1
+        line, read = cl.convolution(size, kernel, padding=kernel // 2), 1
         for step in (size // split for split in splits):
             pieces = (range(start, start + step) for start in range(0, size, step))
             read *= sum(len(line.input_range(0, piece)) for piece in pieces)
@@ -49,6 +56,12 @@ def halo_traffic(answer: Answer, random: Generator) -> None:
         ),
         "Beyond the picture's edge is padding, which is not fetched.": lambda n, k, down, across: (
             (n + down * (k - 1)) * (n + across * (k - 1)) - n * n
+        ),
+        "That is all that they read. What a tile stores, it need not fetch.": lambda n, *rest: (
+            fetched(n, *rest) + n * n
+        ),
+        "Inputs cross each cut in both directions.": lambda n, k, down, across: (
+            (n + (down - 1) * (k // 2)) * (n + (across - 1) * (k // 2)) - n * n
         ),
     }
     hint = "Count all that the tiles read, one axis at a time, and take away what they store."
@@ -66,21 +79,34 @@ def tile_program(answer: Answer, random: Generator) -> str:
 
 
 def _try_layer(answer: Answer, pieces: int, chunks: int, random: Generator) -> int:
-    channels, length, reach = random.integers((2, 6, 1), (5, 12, 4)).tolist()
+    channels, length, reach = random.integers((2, 8, 1), (5, 13, 4)).tolist()
     kernel = 2 * reach + 1
-    params = convolution(pieces * length, kernel, in_channels=chunks * channels, padding=reach)
+    params = cl.convolution(pieces * length, kernel, in_channels=chunks * channels, padding=reach)
     x = random.integers(1, 9, (chunks, channels, pieces, length))
     w = random.integers(1, 9, (chunks, channels, kernel))
-    y = reference.forward(params, x.reshape(params.input_shape), w.reshape(params.weights_shape))
+    y, flipped = (
+        cl.reference.forward(
+            params, x.reshape(params.input_shape), taps.reshape(params.weights_shape)
+        ).reshape(pieces, length)
+        for taps in (w, w[..., ::-1])
+    )
     case = f"With pieces={pieces}, chunks={chunks} and a kernel of {kernel},"
     programs: dict[Tile, Any] = {
         (piece, chunk): answer(piece, chunk, pieces, chunks, x[chunk, :, piece], w[chunk])
         for piece, chunk in np.ndindex(pieces, chunks)
     }
     results, cycles, received = _in_lockstep(programs, case)
-    for piece, wanted in enumerate(y.reshape(pieces, length)):
+    for piece, wanted in enumerate(y):
         got, hint = results[piece, 0], "Each output sums all taps of all channels, unflipped."
-        if np.array_equal(got, 2 * wanted):
+        if got is None:
+            hint = "It must end with `return`, and the finished outputs of its piece."
+        elif np.shape(got) == (length - 2 * reach,):
+            hint = "Put a halo, or zeros at the field's two ends, on each side before you convolve."
+        elif np.shape(got) == (channels, length):
+            hint = "Add up the channels: there is one output for each place."
+        elif np.array_equal(got, flipped[piece]):
+            hint = "np.convolve flips the kernel; np.correlate does not."
+        elif np.array_equal(got, 2 * wanted):
             hint = "A tile's own sums count twice: need it send them to itself?"
         elif np.shape(got) == wanted.shape and np.array_equal(
             got[reach:-reach], wanted[reach:-reach]
@@ -123,8 +149,9 @@ def _in_lockstep(programs: dict[Tile, Any], case: str) -> tuple[dict[Tile, Any],
             )
         inboxes = _delivered(outboxes, case)
         sent, got = _bytes(outboxes), _bytes(inboxes)
-        cycles += int(np.max(prices.exchange(Target(), sent, got)))
-        received += got.sum() // BYTES["float"]
+        if busiest := max(sent.max(), got.max()):
+            cycles += ceil(CHIP.sync_cycles + busiest / CHIP.exchange_bytes_per_cycle)
+        received += got.sum() // FLOAT_BYTES
     raise Wrong(
         f"{case} the tiles were still exchanging after {MOST_EXCHANGES} steps; two will do."
     )
@@ -151,4 +178,4 @@ def _bytes(mail: Mail) -> Any:
         sum(np.size(values) for other, values in box.items() if other != tile)
         for tile, box in mail.items()
     ]
-    return np.array(sizes) * BYTES["float"]
+    return np.array(sizes) * FLOAT_BYTES

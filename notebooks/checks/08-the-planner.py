@@ -1,21 +1,14 @@
 """Chapter 08: The planner."""
 
 from collections.abc import Mapping
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from convlab.conv.frameworks import convolution
-from convlab.conv.params import ConvParams
+import convlab as cl
 from convlab.exercises import Answer, Wrong, exercise, expect_on_all
-from convlab.planner.explanations import difference
-from convlab.planner.plan import Plan
-from convlab.planner.planning import best_plan, make_request
-from convlab.planner.schedule import splits as planner_splits
-from convlab.planner.target import Target
-from convlab.simulator.run import simulate
 
 MARGIN = 0.1  # how much slower than the planner a partition may be
 IN_GROUPING, OUT_GROUPING = 16, 8
@@ -29,9 +22,6 @@ _ADVICE = {
 
 @exercise("8.1", "The splits worth trying")
 def useful_splits(answer: Answer, random: Generator) -> None:
-    def useful(size: int) -> list[int]:
-        return planner_splits.useful_splits(size, size).astype(int).tolist()
-
     def by_rounding_down(size: int) -> list[int]:
         return [n for n in range(1, size + 1) if n == 1 or size // n < size // (n - 1)]
 
@@ -41,10 +31,23 @@ def useful_splits(answer: Answer, random: Generator) -> None:
             ways for ways in range(1, size + 1) if size % ways == 0
         ],
         "The largest chunk sets the time, so round the chunk size up.": by_rounding_down,
-        "Splitting `size` ways is useful too.": lambda size: useful(size)[:-1],
+        "Splitting `size` ways is useful too.": lambda size: _useful(size)[:-1],
+        "A split of 1, which cuts nothing, is useful too.": lambda size: _useful(size)[1:],
+        "List them in rising order, and list the splits, not their chunks.": lambda size: _useful(
+            size
+        )[::-1],
+        "Return them as a list, in rising order.": lambda size: set(_useful(size)),
+        "Not every split helps: 6 ways leaves 10 in chunks of 2, as 5 ways did.": lambda size: (
+            range(1, size + 1)
+        ),
     }
     hint = "Keep a split only if its largest chunk is smaller than that of the split before."
-    expect_on_all(answer, useful, cases, "useful_splits", hint, mistakes)
+    expect_on_all(answer, _useful, cases, "useful_splits", hint, mistakes)
+
+
+def _useful(size: int) -> list[int]:
+    """For each length of chunk, the fewest chunks that cover `size`."""
+    return sorted({ceil(size / chunk) for chunk in range(1, size + 1)})
 
 
 @exercise("8.2", "The memory of a tile")
@@ -65,6 +68,16 @@ def tile_bytes(answer: Answer, random: Generator) -> None:
         "Partial sums are floats, of 4 bytes each.": lambda *case: total(*case, sums=2),
         "The tile holds its partial sums too.": lambda *case: total(*case, sums=0),
         "That counts numbers, not bytes.": lambda *case: total(*case, sums=2) // 2,
+        "The halo is kernel - 1 wide, not kernel.": lambda r, c, k, i, o: (
+            total(r, c, k, i, o) + 2 * i * (r + c + 2 * k - 1)
+        ),
+        "The tile holds its weights too.": lambda r, c, k, i, o: (
+            total(r, c, k, i, o) - 2 * k * k * i * o
+        ),
+        "The kernel has kernel × kernel taps.": lambda r, c, k, i, o: (
+            total(r, c, k, i, o) - 2 * (k * k - k) * i * o
+        ),
+        "Inputs and weights are halves, of 2 bytes each.": lambda *case: 2 * total(*case, sums=2),
     }
     hint = "Add up three blocks: the input with its halo, the weights, and the partial sums."
     expect_on_all(answer, total, cases, "tile_bytes", hint, mistakes)
@@ -76,14 +89,14 @@ def partition(answer: Answer, random: Generator) -> str:
     for size, kernel, ins, outs, tiles in _layers(random):
         arguments = (size, kernel, ins, outs, tiles)
         chosen = _checked(answer(*arguments), *arguments)
-        layer = convolution(
+        layer = cl.convolution(
             (size + kernel - 1,) * 2, kernel, in_channels=ins, out_channels=outs, dtype="half"
         )
         yours, best = _planned(layer, tiles, chosen), _planned(layer, tiles, {})
         zeros = np.zeros(layer.input_shape), np.zeros(layer.weights_shape)
-        ratios.append(simulate(yours, *zeros).cycles / simulate(best, *zeros).cycles)
+        ratios.append(cl.simulate(yours, *zeros).cycles / cl.simulate(best, *zeros).cycles)
         if ratios[-1] > 1 + MARGIN:
-            phase = difference(best, yours).deciding_phase
+            phase = cl.difference(best, yours).deciding_phase
             raise Wrong(
                 f"partition{arguments} gave {chosen}. The simulator estimates that to be "
                 f"{ratios[-1] - 1:.0%} slower than the planner's splits, and the margin is "
@@ -120,7 +133,7 @@ def _checked(
     counts = (size, size, ins // IN_GROUPING, outs // OUT_GROUPING)
     units = ("rows", "columns", f"groupings of {IN_GROUPING}", f"groupings of {OUT_GROUPING}")
     for name, count, unit in zip(SPLITS, counts, units):
-        useful = planner_splits.useful_splits(count, count).astype(int).tolist()
+        useful = _useful(count)
         if chosen[name] not in useful:
             raise Wrong(f"{case}, but the useful splits of {name} ({count} {unit}) are {useful}.")
     if prod(chosen.values()) > tiles:
@@ -128,13 +141,12 @@ def _checked(
     return {name: int(chosen[name]) for name in SPLITS}
 
 
-def _planned(layer: ConvParams, tiles: int, chosen: dict[str, int]) -> Plan:
+def _planned(layer: cl.ConvParams, tiles: int, chosen: dict[str, int]) -> cl.Plan:
     """The best plan with these splits, among only those choices that the student has too."""
-    request = make_request(
+    return cl.plan(
         layer,
-        Target.named("mk2", tiles=tiles),
-        {"disableTransformations": True, "availableMemoryProportion": 0},
-        "forward",
+        cl.Target.named("mk2", tiles=tiles),
+        {"disableTransformations": True, "availableMemoryProportion": 1},
         method="AMP",
         in_channels_per_group=IN_GROUPING,
         out_channels_per_group=OUT_GROUPING,
@@ -143,4 +155,3 @@ def _planned(layer: ConvParams, tiles: int, chosen: dict[str, int]) -> Plan:
         in_channel_split=chosen.get("ins"),
         out_channel_split=chosen.get("outs"),
     )
-    return best_plan(request)

@@ -2,18 +2,14 @@
 
 from dataclasses import dataclass
 from math import ceil, floor, log2
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from convlab._support.validation import whole_number
-from convlab.conv.formats import Format
-from convlab.conv.frameworks import matmul
-from convlab.conv.operations import Array
+import convlab as cl
 from convlab.exercises import Answer, Wrong, exercise, expect_on_all
-from convlab.planner.planning import plan
-from convlab.simulator.run import simulate
 
 ALLOWED_ERROR = 0.003
 
@@ -21,7 +17,7 @@ ALLOWED_ERROR = 0.003
 @exercise("9.1", "Where does a sum stall?")
 def stalls_at(answer: Answer, random: Generator) -> None:
     def by_adding(fraction_bits: int, term: float) -> float:
-        form, total = Format("unbounded", fraction_bits, -99, 2.0**99), 0.0
+        form, total = cl.Format("unbounded", fraction_bits, -99, 2.0**99), 0.0
         while (after := float(form.round(total + term))) != total:
             total = after
         return total
@@ -33,6 +29,11 @@ def stalls_at(answer: Answer, random: Generator) -> None:
             2**bits * term
         ),
         "A smaller term is lost sooner.": lambda bits, term: 2 ** (bits + 1),
+        "It stops sooner: a tie already rounds back.": lambda bits, term: 2 ** (bits + 2) * term,
+        "That is half's answer. Use fraction_bits.": lambda bits, term: 2048 * term,
+        "That is the last total from which it still grows.": lambda bits, term: (
+            (2 ** (bits + 1) - 1) * term
+        ),
     }
     hint = "From 2**e upwards the gap is 2**(e - fraction_bits). When is the term only half a gap?"
     expect_on_all(answer, by_adding, cases, "stalls_at", hint, mistakes)
@@ -40,18 +41,27 @@ def stalls_at(answer: Answer, random: Generator) -> None:
 
 @exercise("9.2", "Choose a scale")
 def best_scale(answer: Answer, random: Generator) -> None:
-    def ratio(values: Array) -> float:
-        return log2(np.abs(values).max() / Format.named("F143").largest)
+    def ratio(values: np.ndarray) -> float:
+        return log2(np.abs(values).max() / cl.Format.named("F143").largest)
 
     # The largest value is negative in every other case, and the last is just on the limit.
     shapes = [np.array([1, -0.1, 0.02]) * (-1) ** number for number in range(6)]
     cases = [(shape * random.integers(1, 99) * 10.0 ** random.integers(-5, 5),) for shape in shapes]
-    cases.append((np.array([960.0, -1, 3]),))
+    # The first two of these tell the ways of rounding apart, whatever the others happen to be.
+    cases += [(np.array([1000.0, 2]),), (np.array([0.01, -0.02]),), (np.array([960.0, -1, 3]),)]
     mistakes = {
         "Negative values overflow too.": lambda values: ceil(ratio(values.max())),
         "With that scale the largest value overflows.": lambda values: floor(ratio(values)),
         "The format is multiplied by 2**scale, not the values.": lambda values: (
             -ceil(ratio(values))
+        ),
+        "A scale is a whole number: round up.": ratio,
+        "Round up, not to the nearest.": lambda values: round(ratio(values)),
+        "int() rounds towards zero; round up.": lambda values: int(ratio(values)),
+        "A value that is exactly at the limit fits.": lambda values: floor(ratio(values)) + 1,
+        "Return s, not 2**s.": lambda values: 2.0 ** ceil(ratio(values)),
+        "The reach is 240 * 2**s: divide by 240 first.": lambda values: ceil(
+            log2(np.abs(values).max())
         ),
     }
     hint = "Find the least whole number for which 240 * 2**scale reaches the largest size."
@@ -61,20 +71,24 @@ def best_scale(answer: Answer, random: Generator) -> None:
 @exercise("9.3", "Just enough tiles")
 def safe_split(answer: Answer, random: Generator) -> str:
     def total(channels: int, split: int) -> tuple[float, int]:
-        params = matmul(1, channels, 1, dtype="half")
+        params = cl.matmul(1, channels, 1, dtype="half")
         pinned: dict[str, Any] = {"method": "HMAC", "in_channels_per_group": 2}
-        chosen = plan(params, partials_type="half", in_channel_split=split, **pinned)
-        run = simulate(chosen, np.ones(params.input_shape), np.ones(params.weights_shape))
+        chosen = cl.plan(params, partials_type="half", in_channel_split=split, **pinned)
+        run = cl.simulate(chosen, np.ones(params.input_shape), np.ones(params.weights_shape))
         return run.output.item(), run.cycles
 
-    for channels in (8192, *(1024 * random.choice([1, 3, 5, 7, 9, 11, 13], 2, False)).tolist()):
-        split = whole_number("the split", answer(channels), minimum=1)
-        case = f"safe_split({channels}) gave {split}"
+    # Whole tiles' worth, then a little more, then a little less: each way of rounding fails one.
+    for channels in (1024 * random.choice([[8, 16], [5, 9], [3, 11]], axis=1)).tolist():
+        split = answer(channels)
+        case = f"safe_split({channels}) gave {split!r:.40}"
+        if not isinstance(split, Real) or split < 1 or split % 1:
+            raise Wrong(f"{case}, but a split is a whole number of tiles, from 1. Round up.")
         if split > ceil(channels / 4096):
             raise Wrong(f"{case}, but fewer tiles will do. Each adds 2 at a time, not 1.")
-        got, cycles = total(channels, split)
+        got, cycles = total(channels, int(split))
         if got != channels:
-            raise Wrong(f"{case}, and the tiles came to {got:,.0f}. A tile's own sum still stalls.")
+            hint = "A tile's own sum still stalls: what is left over needs a tile too."
+            raise Wrong(f"{case}, and the tiles came to {got:,.0f}. {hint}")
     return f"The tiles counted {channels:,} ones exactly, in an estimated {cycles:,} cycles."
 
 

@@ -33,4 +33,19 @@ WRONG = [
     ("5.3", lambda shape, *_: np.zeros(shape), "extra cycles"),
     ("5.3", lambda shape, *_: np.full(shape, 0.5), "Divide with //"),
     ("5.3", lambda *_: [0], "one tile for each element"),
+    ("5.1", lambda c, p, n, size: c // size * n * size + p + c % size, "Each position"),
+    ("5.1", lambda c, p, n, size: (c // size * n + p) * size, "Add the channel's place"),
+    ("5.1", lambda c, p, n, size: (c // size * n + p) * size + c, "channel % grouping"),
+    ("5.1", lambda c, p, n, size: (c / size * n + p) * size + c % size, "divide with //"),
+    ("5.2", lambda x, size: x.reshape(-1, size, *x.shape[1:]), "the last axis"),
+    (
+        "5.2",
+        lambda x, size: unpadded(np.pad(x, [(-len(x) % size, 0), (0, 0), (0, 0)]), size),
+        "not before the first",
+    ),
+    (
+        "5.2",
+        lambda x, size: x.reshape(size, -1, *x.shape[1:]).transpose(1, 2, 3, 0),
+        "neighbouring channels",
+    ),
 ]

@@ -42,6 +42,20 @@ def sends_to_itself(piece, chunk, pieces, chunks, x, w):
     return sums + sum(inbox.values())
 
 
+def unpadded(piece, chunk, pieces, chunks, x, w):
+    yield {}
+    return sum(map(np.correlate, x, w))
+
+
+def ending(spoil):
+    """A right program, but for what it returns."""
+
+    def tile(*arguments):
+        return spoil((yield from program()(*arguments)))
+
+    return tile
+
+
 WRONG = [
     ("6.1", lambda cycles: cycles.sum(), "at the same time"),
     ("6.1", lambda cycles: cycles.sum(axis=0).max(), "has to wait"),
@@ -54,4 +68,22 @@ WRONG = [
     ("6.3", off_the_end, "is no tile"),
     ("6.3", never_stops, "still exchanging"),
     ("6.3", reads_nothing, "raised KeyError"),
+    ("6.1", lambda cycles: cycles.max(), "longest step alone"),
+    ("6.1", lambda cycles: cycles.max(axis=1), "Now add them up"),
+    ("6.1", lambda cycles: cycles.sum(axis=1).max(), "not their sum"),
+    (
+        "6.2",
+        lambda n, k, down, across: (n + (down - 1) * (k - 1)) * (n + (across - 1) * (k - 1)),
+        "need not fetch",
+    ),
+    ("6.3", ending(lambda y: None), "must end with `return`"),
+    ("6.3", ending(lambda y: 0 * y), "all taps of all channels"),
+    ("6.3", ending(lambda y: np.roll(y, 1)), "all taps of all channels"),
+    ("6.3", ending(lambda y: []), "should have shape"),
+    (
+        "6.3",
+        lambda *tile: (yield from program()(*tile[:-1], tile[-1][:, ::-1])),
+        "flips the kernel",
+    ),
+    ("6.3", unpadded, "on each side"),
 ]

@@ -27,5 +27,11 @@ WRONG = [
     ("7.2", lambda w: w.reshape(1, -1, *w.shape[2:]), "should have shape"),
     ("7.3", lambda *case: arranged((0, 3, 4, 1, 2))(*case).T, "Transpose it"),
     ("7.3", arranged((3, 4, 0, 1, 2)), "channel, then kernel row"),
-    ("7.3", arranged((0, 3, 4, 1, 2), stride=1), "r * stride + i"),
+    ("7.3", arranged((0, 3, 4, 1, 2), stride=1), "`stride` places apart"),
+    ("7.1", lambda i, o: o / (np.ceil(o / 8) * 8), "Input channels are padded"),
+    ("7.1", lambda i, o: i * o / (np.ceil(i / 8) * np.ceil(o / 16) * 128), "not 8 and 16"),
+    ("7.1", lambda i, o: i * o // (np.ceil(i / 16) * np.ceil(o / 8) * 128), "Divide with /"),
+    ("7.2", lambda w: 0 * repeated(w), "all zeros"),
+    ("7.2", lambda w: w.reshape(1, -1, *w.shape[2:]), "reshaping is not enough"),
+    ("7.3", arranged((0, 3, 4, 2, 1)), "reading order"),
 ]

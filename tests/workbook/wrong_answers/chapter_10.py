@@ -17,4 +17,9 @@ WRONG = [
     ("10.2", lambda xs, ws, f: f(np.concatenate(xs), np.concatenate(ws)), "along their channels"),
     ("10.3", equal_shares, "is possible"),
     ("10.3", lambda costs, tiles: [tiles] * len(costs), "add up to at most"),
+    ("10.1", lambda table: table.max(), "longest step alone"),
+    ("10.1", lambda table: table.max(axis=0), "Now add them up"),
+    ("10.3", lambda costs, tiles: [3] * len(costs), "go in pairs"),
+    ("10.3", lambda costs, tiles: [0] * len(costs), "at least 2"),
+    ("10.3", lambda costs, tiles: [2] * len(costs), "tiles unused"),
 ]
