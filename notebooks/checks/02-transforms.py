@@ -82,7 +82,7 @@ def _slips(
     return {
         "Reverse the result if flip is true.": _staged(values, cut, dilation, padding, False),
         "Flipping comes last, so it turns the padding round too.": _staged(
-            values, cut, dilation, padding[::-1], flip
+            values, cut, dilation, padding[::-1] if flip else padding, flip
         ),
         "Zeros go between elements, not after the last.": _staged(
             values, cut, dilation, longer, flip

@@ -81,7 +81,7 @@ def _width(layers: list[tuple[int, ...]]) -> int:
 def halo(answer: Answer, random: Generator) -> str:
     cases = [case for trial in range(30) for case in _tiles(random, is_plain=trial < 5)]
     results = [{int(i) if i % 1 == 0 else i for i in answer(*case)} for case in cases]
-    mistakes = {
+    mistakes: dict[str, Answer] = {
         "The padding comes first, so it moves every window back: subtract it.": {"padding": 0},
         "The taps are `dilation` places apart.": {"dilation": 1},
         "The windows are `stride` places apart.": {"stride": 1},

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from math import ceil, floor, log2
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -81,7 +80,7 @@ def safe_split(answer: Answer, random: Generator) -> str:
     for channels in (1024 * random.choice([[8, 16], [5, 9], [3, 11]], axis=1)).tolist():
         split = answer(channels)
         case = f"safe_split({channels}) gave {split!r:.40}"
-        if not isinstance(split, Real) or split < 1 or split % 1:
+        if not isinstance(split, int | float | np.integer) or split < 1 or split % 1:
             raise Wrong(f"{case}, but a split is a whole number of tiles, from 1. Round up.")
         if split > ceil(channels / 4096):
             raise Wrong(f"{case}, but fewer tiles will do. Each adds 2 at a time, not 1.")
