@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 Amount = Any  # a whole number, or an array of them
+SLACK = 1 + 1e-9  # so that rounding in a bound never drops a tie
 
 
 def ceil_divide(amount: Amount, parts: Amount) -> Amount:

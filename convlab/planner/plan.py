@@ -13,7 +13,7 @@ from convlab.planner import report
 from convlab.planner.cost import memory
 from convlab.planner.cost.estimate import Estimate
 from convlab.planner.methods import METHODS
-from convlab.planner.methods.amp import POSITION_CYCLES, WEIGHTS_PER_UNIT
+from convlab.planner.methods.base import unit_peak
 from convlab.planner.request.request import Request
 from convlab.planner.rewriting.rewrites import (
     CombineGroups,
@@ -141,9 +141,8 @@ class Plan(Drawable):
     @property
     def share_of_peak(self) -> float:
         """Real multiply-accumulates, over what the whole target could do in as many cycles."""
-        kind = self.request.unit_input_type
-        partials = "half" if "half" in (self.partials_type, self.request.partials_type) else "float"
-        peak = self.target.units(kind, partials) * WEIGHTS_PER_UNIT[kind] / POSITION_CYCLES[kind]
+        partials = (self.partials_type, self.request.partials_type)
+        peak = max(unit_peak(self.request, each) for each in partials)
         peak = max(peak, METHODS["HMAC"].peak(self.request))
         return self.params.macs / (self.cycles * self.target.tiles * peak) if self.cycles else 0.0
 

@@ -17,7 +17,7 @@ from convlab.planner.cost.estimate import Estimate
 from convlab.planner.plan import FORMAT_VERSION, Plan
 from convlab.planner.planning import best_plan, make_request
 from convlab.planner.search.search import Goal, Search
-from convlab.planner.target import Target
+from convlab.planner.target import as_target
 
 LARGEST_FILE = 2**20
 
@@ -61,7 +61,7 @@ class _WithPartials(Goal):
 def load_plan(path: str | PathLike[str]) -> Plan:
     """Replay a saved plan from its constraints, so that a damaged one is refused, never run."""
     saved = _read(Path(path))
-    params, target = ConvParams.from_dict(saved.params), Target().replace(**saved.target)
+    params, target = ConvParams.from_dict(saved.params), as_target(saved.target)
     request = make_request(params, target, saved.options, saved.operation)
     if request.problem.is_empty:
         return best_plan(request)

@@ -1,14 +1,11 @@
 """The chip that a plan is made for."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from math import inf
-from numbers import Real
 from typing import Any
 
 from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import whole_number
+from convlab._support.validation import amount, whole_number
 
 MOST_TILES = 100_000
 # By how a field's name ends. Far beyond any chip, but such that counts of cycles stay exact.
@@ -43,12 +40,13 @@ class Target:
     memory_bytes_per_cycle: float = 8.0  # plain copying, zeroing and casting
 
     # Overheads and rates that calibration fits to measured cycles.
-    sync_cycles: float = 212.0  # all tiles wait for each other before an exchange
-    vertex_cycles: float = 426.0  # starting a piece of compute on a tile
-    worker_cycles: float = 112.0  # starting the workers on a new set of weights
-    row_cycles: float = 132.0  # a worker moving on to another row of outputs
-    rearrange_cycles_per_element: float = 1.84  # copying into another order
-    reduce_bytes_per_cycle: float = 3.72  # adding up partial sums
+    sync_cycles: float = 74.0  # all tiles wait for each other before an exchange
+    vertex_cycles: float = 648.0  # starting a piece of compute on a tile
+    worker_cycles: float = 102.0  # starting the workers on a new set of weights
+    row_cycles: float = 96.2  # a worker moving on to another row of outputs
+    rearrange_cycles_per_element: float = 1.35  # copying halves into another order
+    reduce_bytes_per_cycle: float = 3.93  # adding up partial sums
+    dilation_cycles: float = 90.8  # spacing out one row of one group of a dilated input
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
@@ -97,18 +95,14 @@ def _checked(name: str, value: Any, is_whole: bool) -> float:
     may_be_zero = name.endswith(("_units", "_cycles", "_element"))
     if is_whole:
         value = whole_number(name, value, minimum=0 if may_be_zero else 1)
-    with suppress(ValueError):
-        value = float(value) if isinstance(value, str) else value
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < inf
-    if not is_number or value < 0 or (value == 0 and not may_be_zero):
-        least = "zero or more" if may_be_zero else "above zero"
-        raise ConvLabError(f"{name} must be a number, {least}, not {value!r}")
+    else:
+        value = amount(name, value, may_be_zero)
     most = next(most for ending, most in LIMITS.items() if name.endswith(ending))
     if value > most:
         raise ConvLabError(f"{name} is {value:,}, over the limit of {most:,}")
     if not may_be_zero and value < SLOWEST_RATE:
         raise ConvLabError(f"{name} is {value}, under the limit of {SLOWEST_RATE}")
-    return value if is_whole else float(value)
+    return value
 
 
 TARGETS = {
@@ -119,12 +113,13 @@ TARGETS = {
         clock_ghz=1.6,
         half_units=8,
         float_units=8,
-        sync_cycles=206,
-        vertex_cycles=425,
-        worker_cycles=142,
-        row_cycles=140,
-        rearrange_cycles_per_element=1.48,
-        reduce_bytes_per_cycle=3.34,
+        sync_cycles=105,
+        vertex_cycles=599,
+        worker_cycles=124,
+        row_cycles=91.8,
+        rearrange_cycles_per_element=1.35,
+        reduce_bytes_per_cycle=3.65,
+        dilation_cycles=594,
     ),
     "mk2": Target(name="mk2"),
     "c600": Target(name="c600", clock_ghz=1.5, quarter_units=16),

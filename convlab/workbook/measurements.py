@@ -3,21 +3,25 @@
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from convlab._support.documents import read_document
 from convlab._support.errors import ConvLabError, one_of, refusals_at
-from convlab._support.validation import whole_number
+from convlab._support.validation import flag, whole_number
+from convlab.conv.frameworks import matmul
 from convlab.conv.operations import OPERATIONS
 from convlab.networks.reading import lists
 from convlab.networks.reading.tables import rows as table_rows
 from convlab.networks.reading.tables import table as tables
-from convlab.planner.calibration.cross_validation import Calibration, Measurement, cross_validate
+from convlab.planner.calibration.cross_validation import Calibration, cross_validate
+from convlab.planner.calibration.measurement import Measurement
 from convlab.planner.target import Target, as_target
 
 MOST_MEASUREMENTS = 10_000
-COLUMNS = ("cycles", "target", "operation")
-Table = str | PathLike[str] | Iterable[Mapping[str, Any]]
+COLUMNS = ("cycles", "target", "operation", "training")
+MATRIX_KEYS = ("rows", "inner", "columns")
+File = str | PathLike[str]
+Table = File | Iterable[File | Mapping[str, Any]]
 
 
 def calibrate(
@@ -25,16 +29,20 @@ def calibrate(
 ) -> Calibration:
     """Fit each target's constants to measured cycles, and cross-validate by layer shape.
 
-    `table` is a layer table or list, as for `read_network`, or a list of dicts. Every layer has
-    `cycles`, and may have a `target` and an `operation`. Without an operation, its cycles are
-    those of all three passes of training.
+    `table` is a layer table or list, as for `read_network`, or a list of dicts or of such files.
+    A matrix product is given by `rows`, `inner` and `columns`. Every layer has `cycles`, and may
+    have a `target` and an `operation`. Without an operation, its cycles are those of all three
+    passes of training or, if `training` is false, of the forward pass and a scaled add.
     """
     return cross_validate(read_measurements(table, target), folds, seed)
 
 
 def read_measurements(table: Table, target: Target | str = "mk2") -> list[Measurement]:
     if not isinstance(table, str | PathLike):
-        return _from_entries(list(table), as_target(target))
+        parts = list(table)
+        if parts and all(isinstance(part, str | PathLike) for part in parts):
+            return [each for part in parts for each in read_measurements(cast(File, part), target)]
+        return _from_entries(parts, as_target(target))
     path = Path(table)
     with refusals_at(path.name):
         if path.suffix.lower() in (".json", ".jsonl", ".yaml", ".yml"):
@@ -42,14 +50,14 @@ def read_measurements(table: Table, target: Target | str = "mk2") -> list[Measur
         return _from_entries([_entry(row) for row in tables.read_rows(path)[0]], as_target(target))
 
 
-def _entry(row: table_rows.Row) -> dict[str, Any]:
+def _entry(row: table_rows.TableRow) -> dict[str, Any]:
     """A row of a table, in the form of an entry in a list."""
     headings = [heading.lower() for heading in row.header.headings]
     extra = {column: headings.index(column) for column in COLUMNS if column in headings}
     if "cycles" not in extra:
         raise ConvLabError("no column is headed cycles; add one, with each layer's measurement")
     layer, header = table_rows.layer_from(row), row.header
-    row = table_rows.Row(
+    row = table_rows.TableRow(
         header._replace(positions=header.positions | extra), row.line, row.cells, row.separator
     )
     return {
@@ -66,18 +74,35 @@ def _from_entries(entries: Any, default_target: Target) -> list[Measurement]:
     measurements = []
     for number, entry in enumerate(entries, 1):
         with refusals_at(f"layer {number}"):
-            if not isinstance(entry, Mapping) or "cycles" not in entry:
-                raise ConvLabError("cycles is missing; add it beside the layer's parameters")
-            rest = {key: value for key, value in entry.items() if key not in COLUMNS}
-            layer, operation = lists.layer_from(rest, f"layer{number}"), entry.get("operation")
-            measurements.append(
-                Measurement(
-                    layer.name,
-                    layer.params,
-                    as_target(entry.get("target") or default_target),
-                    whole_number("cycles", entry["cycles"], minimum=1),
-                    operation and one_of("operation", operation, OPERATIONS),
-                    layer.options,
-                )
-            )
+            measurements.append(_measurement(entry, f"layer{number}", default_target))
     return measurements
+
+
+def _measurement(entry: Any, default_name: str, default_target: Target) -> Measurement:
+    if not isinstance(entry, Mapping) or "cycles" not in entry:
+        raise ConvLabError("cycles is missing; add it beside the layer's parameters")
+    layer = lists.layer_from(_layer_entry(entry), default_name)
+    operation, training = entry.get("operation"), entry.get("training")
+    # One product outside training is timed as libraries offer it: C += scale × A × B.
+    adds_result = training is not None and not flag("training", training) and not operation
+    return Measurement(
+        layer.name,
+        layer.params,
+        as_target(entry.get("target") or default_target),
+        whole_number("cycles", entry["cycles"], minimum=1),
+        "forward" if adds_result else operation and one_of("operation", operation, OPERATIONS),
+        layer.options,
+        adds_result,
+    )
+
+
+def _layer_entry(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """What describes the layer, as a list of layers would have it."""
+    rest = {key: value for key, value in entry.items() if key not in COLUMNS}
+    if "params" in rest or not rest.keys() & set(MATRIX_KEYS):
+        return rest
+    for key in rest:
+        one_of("key of a matrix product", key, (*MATRIX_KEYS, "groups", "dtype", "name", "options"))
+    sizes = [whole_number(key, rest.pop(key, None), minimum=1) for key in MATRIX_KEYS]
+    params = matmul(*sizes, groups=rest.pop("groups", 1), dtype=rest.pop("dtype", "float"))
+    return rest | {"params": params.to_dict()}

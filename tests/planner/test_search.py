@@ -81,14 +81,19 @@ def test_the_search_finds_the_optimum(params, target, options, proportion, opera
 @settings(max_examples=300)
 @given(any_plans(most_tiles=200, max_channels=40))
 def test_no_bound_exceeds_the_cost(plan):
-    scheme, vertex, tiles = plan.scheme, plan.scheme.vertex, plan.tiles_used
+    scheme, tiles = plan.scheme, plan.tiles_used
     (rough,) = bounds.of_form(plan.request, scheme.form, [METHODS[plan.method]])
     floor, work = bounds.of_scheme(scheme), largest_work(scheme, plan.partition)
-    each_pass = work.batch * prod(scheme.positions(work)) * vertex.position_cycles
-    compute = scheme.passes(work) * plan.partition.steps * (each_pass + vertex.pass_cycles)
-    cycles, size = bounds.of_partition(scheme, floor, plan.partition, tiles, compute)
-    assert max(rough.cycles(tiles), floor.cycles(tiles), cycles) <= plan.cycles + 1e-6
-    assert max(rough.unsliced_bytes / tiles, size) <= plan.temp_bytes + 1e-6
+    each_pass = bounds.streaming(scheme, work.batch * prod(scheme.positions(work)))
+    compute = scheme.passes(work) * plan.partition.steps * (each_pass + floor.pass_cycles)
+    cycles = bounds.cycles_of_partition(scheme, floor, plan.partition, tiles, compute) * (tiles > 1)
+    for most in (tiles, plan.target.tiles):
+        assert max(rough.cycles(most), floor.cycles(most), cycles) <= plan.cycles + 1e-6
+    assert floor.least_tiles(plan.cycles + 1e-6) <= tiles
+    sizes = [each.memory.on_a_tile(tiles) for each in (rough, floor)]
+    sizes += [floor.memory.unsliced() / tiles, floor.memory.roughly(plan.partition, tiles)]
+    sizes += floor.memory.closely(scheme, plan.partition, tiles)
+    assert max(sizes) <= plan.temp_bytes + 1e-6
 
 
 @given(any_plans(most_tiles=200, max_channels=40))

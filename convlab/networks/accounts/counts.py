@@ -107,6 +107,7 @@ def step_counts(plan: Plan) -> dict[Step, Counts]:
     sums = outputs * splits.in_serial  # each serial step over the input channels makes them anew
 
     counts = {
+        steps.DILATE: _touching(request.problem.input_elements, 2 * request.input_bytes),
         steps.SLICE: _touching(sliced, 2 * request.input_bytes),
         steps.CAST_OPERANDS: _touching(blocks, request.input_bytes + BYTES[vertex.input_type]),
         steps.CONVOLVE: _convolving(plan, passes, streamed),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
 from tqdm import tqdm
@@ -10,35 +10,10 @@ from tqdm import tqdm
 from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError
 from convlab._support.validation import whole_number
-from convlab.conv.operations import OPERATIONS, Array
-from convlab.conv.params import ConvParams
+from convlab.conv.operations import Array
 from convlab.planner.calibration import fitting
-from convlab.planner.plan import Plan
-from convlab.planner.planning import best_plan, make_request
-from convlab.planner.request.options import TRAINING_PASSES, GivenOptions
+from convlab.planner.calibration.measurement import Measurement
 from convlab.planner.target import Target
-
-
-class Measurement(NamedTuple):
-    name: str
-    params: ConvParams
-    target: Target
-    cycles: float
-    operation: str | None = None  # None is all three, as the passes of one training step
-    options: GivenOptions = None
-
-    def plans(self, target: Target) -> list[Plan]:
-        passes = {self.operation: None} if self.operation else TRAINING_PASSES
-        return [
-            best_plan(
-                make_request(self.params, target, self.options, operation, pass_=passes[operation])
-            )
-            for operation in OPERATIONS
-            if operation in passes
-        ]
-
-    def predicted(self, target: Target) -> int:
-        return sum(plan.cycles for plan in self.plans(target))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,30 +50,37 @@ def cross_validate(measurements: Sequence[Measurement], folds: int, seed: int) -
     the built-in ones. A shape is held out on all targets at once.
     """
     folds = whole_number("folds", folds, minimum=2)
-    shapes = list(dict.fromkeys(each.params.canonical() for each in measurements))
-    dealt = np.random.default_rng(whole_number("seed", seed)).permutation(len(shapes)) % folds
-    fold_of_shape = dict(zip(shapes, dealt))
-    fold_of = [fold_of_shape[each.params.canonical()] for each in measurements]
+    shapes = [each.shape for each in measurements]
+    distinct = list(dict.fromkeys(shapes))
+    dealt = np.random.default_rng(whole_number("seed", seed)).permutation(len(distinct)) % folds
+    fold_of_shape = dict(zip(distinct, dealt))
+    fold_of = np.array([fold_of_shape[shape] for shape in shapes])
     predicted, fitted = np.zeros(len(measurements)), []
     for target in dict.fromkeys(each.target for each in measurements):
-        own = [number for number, each in enumerate(measurements) if each.target == target]
-        own_folds = sorted({fold_of[number] for number in own})
-        if len(own_folds) < 2:
-            raise ConvLabError(
-                f"{target!r} has too few layer shapes to hold any out; measure more of them"
-            )
-        start = fitting.unfitted(target)
-        plans = {number: measurements[number].plans(start) for number in own}
-        for number in own:
-            if not sum(plan.cycles for plan in plans[number]):
-                raise ConvLabError(f"{measurements[number].name} multiplies nothing; leave it out")
-        for fold in tqdm([*own_folds, None], desc=f"fitting {target.name}", disable=None):
-            seen = [number for number in own if fold_of[number] != fold]
-            cycles = [measurements[number].cycles for number in seen]
-            chip = fitting.fit(start, [plans[number] for number in seen], cycles)
-            # Other constants favour other plans, so plan again and fit once more.
-            chip = fitting.fit(chip, [measurements[number].plans(chip) for number in seen], cycles)
-            for number in set(own) - set(seen):
-                predicted[number] = measurements[number].predicted(chip)
-        fitted.append(chip)  # from the last round, which held nothing out
+        is_own = np.array([each.target == target for each in measurements])
+        own = list(compress(measurements, is_own))
+        chip, predicted[is_own] = _hold_out(target, own, fold_of[is_own])
+        fitted.append(chip)
     return Calibration(tuple(measurements), tuple(fitted), predicted)
+
+
+def _hold_out(target: Target, own: list[Measurement], fold_of: Array) -> tuple[Target, Array]:
+    """The target fitted to all of its measurements, and each predicted without its fold."""
+    folds = sorted(set(fold_of))
+    if len(folds) < 2:
+        raise ConvLabError(
+            f"{target!r} has too few layer shapes to hold any out; measure more of them"
+        )
+    start, cycles = fitting.unfitted(target), np.array([each.cycles for each in own], float)
+    first_terms = np.array([fitting.terms(each, start) for each in own], float)
+    for each in compress(own, first_terms[:, 0] == 0):
+        raise ConvLabError(f"{each.name} multiplies nothing; leave it out")
+    predicted = np.zeros(len(own))
+    for fold in tqdm([*folds, -1], desc=f"fitting {target.name}", disable=None):
+        seen = fold_of != fold
+        chip = fitting.fit(start, first_terms[seen], cycles[seen])
+        # Other constants favour other plans, so plan again and fit once more.
+        terms = np.array([fitting.terms(each, chip) for each in compress(own, seen)], float)
+        chip = fitting.fit(chip, terms, cycles[seen])
+        predicted[~seen] = [each.predicted(chip) for each in compress(own, ~seen)]
+    return chip, predicted  # the last round held nothing out

@@ -5,12 +5,13 @@ reciprocals), which makes a small least-squares problem. New constants can chang
 best, so fitting and planning take turns.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from convlab.conv.operations import Array
+from convlab.planner.calibration.measurement import Measurement
 from convlab.planner.methods import METHODS
 from convlab.planner.plan import Plan
 from convlab.planner.target import Target
@@ -23,40 +24,50 @@ CONSTANTS = {
     "row_cycles": (95, 20, 300),
     "rearrange_cycles_per_element": (1.25, 0.25, 4),
     "reduce_bytes_per_cycle": (4, 1, 16),
+    "dilation_cycles": (190, 20, 2000),
 }
-TYPICAL_ERROR = 0.05  # a layer that is further off than this, and than most, counts for less
-CAUTION = 0.15  # doubling a constant must be worth as much as a 10% error on one layer
+POWERS = np.array([-1 if name.endswith("per_cycle") else 1 for name in CONSTANTS])
+TYPICAL_ERROR = 0.1  # a layer that is further off than this, and than most, counts for less
+CAUTION = 0.07  # doubling a constant must be worth as much as a 5% error on one layer
 ITERATIONS = 30
 
 
 def unfitted(target: Target) -> Target:
-    """`target` with the constants that PopLibs' source suggests, which have seen no measurement."""
+    """`target` with the round figures that a fit starts from."""
     return target.replace(**{name: start for name, (start, _, _) in CONSTANTS.items()})
 
 
-def fit(target: Target, plans: Sequence[Sequence[Plan]], measured: Sequence[float]) -> Target:
-    """`target` with the constants under which each set of plans best adds up to its measurement."""
+def terms(measurement: Measurement, target: Target) -> list[int]:
+    """Its cycles on `target`, and then the part of them that each constant accounts for."""
+    plans = measurement.plans(target)
+    total, *doubled = (
+        measurement.total([repriced(plan, chip) for plan in plans])
+        for chip in (target, *_doubled(target))
+    )
+    return [total, *(cycles - total for cycles in doubled)]
+
+
+@lru_cache
+def _doubled(target: Target) -> list[Target]:
+    """For each constant, the target on which its cost is doubled."""
+    pairs = zip(CONSTANTS, POWERS)
+    return [target.replace(**{name: getattr(target, name) * 2.0**power}) for name, power in pairs]
+
+
+def fit(target: Target, rows: Array, measured: Array) -> Target:
+    """`target` with the constants that bring each row of `terms` closest to its measurement."""
     start, least, most = np.array(list(CONSTANTS.values()), float).T
-    power = np.array([-1 if name.endswith("per_cycle") else 1 for name in CONSTANTS])
     now = np.array([getattr(target, name) for name in CONSTANTS])
-
-    def totals(chip: Target) -> Array:
-        return np.array([sum(repriced(plan, chip).cycles for plan in each) for each in plans])
-
-    # The cycles that each constant accounts for: those that are added when its cost is doubled.
-    total = totals(target)
-    doubled = (target.replace(**{name: value}) for name, value in zip(CONSTANTS, now * 2.0**power))
-    parts = np.transpose([totals(chip) - total for chip in doubled])
-    rest = total - parts.sum(axis=1)
-
+    parts = rows[:, 1:]
+    rest = rows[:, 0] - parts.sum(axis=1)
     logs = np.log(now)
     for _ in range(ITERATIONS):  # Gauss-Newton steps on relative errors
-        scaled = parts * (np.exp(logs) / now) ** power
+        scaled = parts * (np.exp(logs) / now) ** POWERS
         predicted = rest + scaled.sum(axis=1)
         errors = np.log(predicted / measured)
         typical = max(TYPICAL_ERROR, np.median(np.abs(errors)))
         weights = (1 + (errors / typical) ** 2) ** -0.5
-        slopes = scaled * power / predicted[:, None]
+        slopes = scaled * POWERS / predicted[:, None]
         matrix = np.vstack([slopes * weights[:, None], CAUTION * np.eye(len(now))])
         wanted = np.concatenate([-errors * weights, CAUTION * (np.log(start) - logs)])
         logs = np.clip(logs + np.linalg.lstsq(matrix, wanted)[0] / 2, np.log(least), np.log(most))
@@ -65,9 +76,9 @@ def fit(target: Target, plans: Sequence[Sequence[Plan]], measured: Sequence[floa
 
 def repriced(plan: Plan, target: Target) -> Plan:
     """The same choices, on a target with other constants."""
-    request, old = replace(plan.request, target=target), plan.scheme.vertex
-    if plan.is_empty:
+    if plan.is_empty or target == plan.target:
         return plan
+    request, old = replace(plan.request, target=target), plan.scheme.vertex
     vertex = next(
         new
         for new in METHODS[plan.method].vertices(request, plan.scheme.form.problem)

@@ -39,6 +39,8 @@ class Estimate:
         self.tiles = partition.tiles
         self.step_cycles: dict[Step, Amount] = {}  # summed over the serial steps
 
+        if any(self.request.dilated):
+            self._pay(steps.DILATE, prices.dilate(self.request, self.tiles))
         shares = self._input_share(), self._weights_share()
         rearranged, arriving = self._rearrange_operands(shares)
         sliced = self._send_operands(*shares)
@@ -76,7 +78,7 @@ class Estimate:
         return Share(stored, np.floor(each) * grain, stored * (sharers > 1), self.partition.steps)
 
     def _rearrange_operands(self, shares: tuple[Share, Share]) -> tuple[Amount, Amount]:
-        rearranged, arriving = 0, 0
+        rearranged, arriving, size = 0, 0, self.request.input_bytes
         for which, role in enumerate(self.scheme.roles):
             effort = self.scheme.efforts[role]
             if effort == Effort.NONE:
@@ -84,9 +86,9 @@ class Estimate:
             move, copy = self.scheme.rearranging_steps(which)
             elements = shares[role].stored * shares[role].slices
             if effort == Effort.MOVE:
-                self._exchange(move, 0, elements * self.request.input_bytes * (self.tiles > 1))
+                self._exchange(move, 0, elements * size * (self.tiles > 1))
                 arriving = np.maximum(arriving, elements)
-            self._pay(copy, prices.rearrange(self.target, elements))
+            self._pay(copy, prices.rearrange(self.target, elements, size, self.scheme.input_grain))
             rearranged = rearranged + elements
         return rearranged, arriving
 
@@ -106,7 +108,7 @@ class Estimate:
         elif np.any(self.partition.in_serial > 1):
             sliced = inputs.stored + weights.stored
         if np.any(sliced):
-            self._pay(steps.SLICE, prices.stream(self.target, sliced * size))
+            self._pay(steps.SLICE, prices.rearrange(self.target, sliced, size))
         self._exchange(steps.SEND, reduce(np.add, sent), reduce(np.add, received))
         return sliced
 
@@ -142,8 +144,8 @@ class Estimate:
         if sums_serially:
             self._pay(steps.ACCUMULATE, prices.add(self.target, piece * scheme.partials_bytes))
         elif np.any(partition.out_serial > 1):
-            self._pay(steps.STORE, prices.stream(self.target, piece * self.request.output_bytes))
-        if scheme.vertex.partials_type != self.request.params.output_type:
+            self._pay(steps.STORE, prices.rearrange(self.target, piece, self.request.output_bytes))
+        if scheme.casts_result:
             # The last stage of a reduction casts as it goes, unless more sums are still to come.
             uncast = finished if sums_serially else finished * (partition.depth == 1)
             self._pay(steps.CAST_RESULT, prices.cast_result(self.target, uncast))
@@ -151,16 +153,18 @@ class Estimate:
 
     def _finish(self, finished: Amount) -> Amount:
         request, size = self.request, self.request.output_bytes
-        if self.scheme.efforts[2] != Effort.MOVE:
-            if request.zeros:
-                zeros = ceil_divide(request.zeros, self.tiles)
-                self._pay(steps.WRITE_ZEROS, prices.stream(self.target, zeros * size))
-            return 0
+        effort, share = self.scheme.efforts[2], finished
         move, copy = steps.rearranging(request.names[2])
-        share = ceil_divide(request.result_elements, self.tiles)
-        arriving = ceil_divide(request.result_elements - request.zeros, self.tiles)
-        self._exchange(move, 0, np.maximum(finished, arriving) * size * (self.tiles > 1))
-        self._pay(copy, prices.rearrange(self.target, share))
+        if effort == Effort.MOVE:
+            share = ceil_divide(request.result_elements, self.tiles)
+            arriving = ceil_divide(request.result_elements - request.zeros, self.tiles)
+            self._exchange(move, 0, np.maximum(finished, arriving) * size * (self.tiles > 1))
+        elif request.zeros:
+            zeros = ceil_divide(request.zeros, self.tiles)
+            self._pay(steps.WRITE_ZEROS, prices.stream(self.target, zeros * size))
+        if effort == Effort.NONE:
+            return 0
+        self._pay(copy, prices.rearrange(self.target, share, size))
         if request.updates_weights:
             self._pay(steps.UPDATE, prices.add(self.target, share * size))
         return share

@@ -39,7 +39,7 @@ def lifetimes(
     is_serial, sums_serially = np.any(partition.steps > 1), np.any(partition.in_serial > 1)
     # The result itself is not temporary, but an earlier form of it is.
     running = 0
-    if sums_serially or scheme.efforts[2] == Effort.MOVE:
+    if sums_serially or scheme.efforts[2] != Effort.NONE:
         running = held.finished * (scheme.partials_bytes if sums_serially else request.output_bytes)
     kept = {"rearranged operands": rearranged, "running output": running} if is_serial else {}
     if np.any(partition.out_serial > 1):

@@ -1,12 +1,17 @@
 """What each kind of step costs one tile. The planner and the simulator both pay these prices."""
 
+from math import inf
+
 import numpy as np
 
 from convlab.conv.formats import BYTES
 from convlab.planner.arithmetic import Amount
 from convlab.planner.methods import METHODS
+from convlab.planner.request.request import Request
 from convlab.planner.schedule.scheme import Scheme, Work
 from convlab.planner.target import Target
+
+RUN_START = 4  # finding the next run of neighbouring elements takes as long as copying this many
 
 
 def exchange(target: Target, sent_bytes: Amount, received_bytes: Amount) -> Amount:
@@ -20,9 +25,27 @@ def convolve(scheme: Scheme, work: Work) -> Amount:
     return np.ceil(cycles + scheme.request.target.vertex_cycles)
 
 
-def rearrange(target: Target, elements: Amount) -> Amount:
-    cycles = np.ceil(elements * target.rearrange_cycles_per_element + target.vertex_cycles)
+def rearrange(target: Target, elements: Amount, size: int = 2, run: float = inf) -> Amount:
+    """Copying elements of `size` bytes into another order, in which `run` stay together."""
+    cycles = np.ceil(elements * copy_cycles(target, size, run) + target.vertex_cycles)
     return cycles * (elements > 0)
+
+
+def copy_cycles(target: Target, size: int, run: float = inf) -> float:
+    """For one element. A float is a whole word; anything less has to be merged into one too."""
+    accesses = 1 if size == BYTES["float"] else 2
+    return target.rearrange_cycles_per_element * accesses / 2 * (1 + RUN_START / run)
+
+
+def dilate(request: Request, tiles: Amount) -> Amount:
+    """Spacing out a dilated input, on each of the `tiles` that share the work."""
+    return _started(dilating_cycles(request) / tiles, request.target.vertex_cycles)
+
+
+def dilating_cycles(request: Request) -> float:
+    """A group's channels are handled together, so it is depthwise layers that feel this."""
+    (rows, positions), target = request.dilated, request.target
+    return rows * target.dilation_cycles + positions * target.rearrange_cycles_per_element
 
 
 def stream(target: Target, byte_count: Amount) -> Amount:

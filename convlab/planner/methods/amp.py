@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from convlab.planner.arithmetic import Amount, ceil_divide, product
-from convlab.planner.methods.base import Method
+from convlab.planner.methods.base import UNIT_MACS, Method, unit_peak
 from convlab.planner.request.request import Request
 from convlab.planner.rewriting.problem import Problem, is_padded
 from convlab.planner.schedule.scheme import Grouping, Scheme, Vertex, Work
 
 WEIGHTS_PER_UNIT = {"float": 8, "half": 16, "quarter": 32}
-POSITION_CYCLES = {"float": 8, "half": 4, "quarter": 4}
 LOADS_PER_UNIT = 4
 CONTROL_CYCLES = 30
 STACKED_CONTROL_CYCLES = 70
@@ -19,29 +18,37 @@ STACKED_CONTROL_CYCLES = 70
 
 class AMP(Method):
     name = "AMP"
+    shares_positions = True
     expands_on_tile = True
 
     def objection(self, request: Request, problem: Problem) -> str | None:
-        if not request.target.units(request.unit_input_type, request.partials_type):
-            return (
-                f"needs convolution units for {request.unit_input_type} input; this target has none"
-            )
+        kind = request.wide_input_type
+        if not request.units:
+            return f"needs convolution units for {kind} input; this target has none"
         return None
 
     def vertices(self, request: Request, problem: Problem) -> Iterator[Vertex]:
-        for partials_type in _partials_types(request, problem):
-            for units, out_channels in _unit_choices(request, partials_type):
+        for kind, partials_type in _types(request, problem):
+            for units, out_channels in _unit_choices(request, problem, kind, partials_type):
                 # Too few channels to fill a unit? Stack 2 or 4 rows of the kernel in it.
                 for rows in (1, 2, 4):
-                    yield _vertex(request, partials_type, units, out_channels, rows)
+                    yield _vertex(request, kind, partials_type, units, out_channels, rows)
 
     def peak(self, request: Request) -> float:
-        kind = request.unit_input_type
-        units = max(request.target.units(kind, "half"), request.target.units(kind, "float"))
-        return units * WEIGHTS_PER_UNIT[kind] / POSITION_CYCLES[kind]
+        return max(unit_peak(request, partials_type) for partials_type in ("half", "float"))
+
+    def peak_on(self, request: Request, problem: Problem) -> float:
+        types = _types(request, problem)
+        return max(request.target.units(*pair) * UNIT_MACS[pair[0]] for pair in types)
+
+    def least_pass_cycles(self, scheme: Scheme) -> float:
+        rows = 0 if _writes_each_output_once(scheme) else 2
+        return scheme.vertex.pass_cycles + rows * scheme.request.target.row_cycles
 
     def cycles(self, scheme: Scheme, work: Work) -> Amount:
-        general = super().cycles(scheme, work)
+        # In every pass a worker first looks up which rows are its own.
+        looking_up = scheme.passes(work) * scheme.request.target.row_cycles
+        general = super().cycles(scheme, work) + looking_up
         if not _writes_each_output_once(scheme):
             return general
         # The 1x1 variant gives each worker a single row or part of one, and needs no zeroing.
@@ -55,47 +62,55 @@ class AMP(Method):
         return np.where(rows <= workers, np.minimum(short, general), general)
 
 
-def _partials_types(request: Request, problem: Problem) -> list[str]:
-    """A sum short enough for one pass loses little to half partials, which have more units."""
+def _types(request: Request, problem: Problem) -> list[tuple[str, str]]:
+    """Pairs of an input type and a partials type that the target has units for."""
+    pairs = [(kind, request.partials_type) for kind in request.units]
+    # A sum short enough for one pass loses little to half partials, which may have more units.
     is_one_pass = problem.taps == 1 and problem.in_channels <= WEIGHTS_PER_UNIT["half"]
-    is_all_half = request.unit_input_type == request.params.output_type == "half"
-    if (
-        is_one_pass
-        and is_all_half
-        and request.partials_type == "float"
-        and request.target.half_units
-    ):
-        return ["float", "half"]
-    return [request.partials_type]
+    is_all_half = request.params.input_type == request.params.output_type == "half"
+    if is_one_pass and is_all_half and request.target.half_units:
+        pairs.append(("half", "half"))
+    return list(dict.fromkeys(pairs))
 
 
-def _unit_choices(request: Request, partials_type: str) -> list[tuple[int, int]]:
-    """Pairs of the units in use and the output channels that one pass computes."""
-    units = request.target.units(request.unit_input_type, partials_type)
-    choices = [(units, units)]
-    if units == 16 and request.unit_input_type != "quarter":
-        choices.append((8, 8))
-    if (8, 8) in choices and request.unit_input_type == "half":
-        choices.append((8, 16))  # two runs of eight units
+def _unit_choices(
+    request: Request, problem: Problem, kind: str, partials_type: str
+) -> list[tuple[int, int]]:
+    """Pairs of the units in use and the output channels that one pass computes.
+
+    The channels are a power of two, whatever the units. So a chip with more units has every
+    choice of a chip with fewer, at no greater cost.
+    """
+    units = request.target.units(kind, partials_type)
+    asked = request.options.plan_constraints.partial_chans_per_group
+    widths = [16 if kind == "quarter" else 8]
+    # Once a pass has room for every channel, a wider one would only add padding.
+    while widths[-1] < min(units, max(problem.out_channels, asked or 0, 16)):
+        widths.append(2 * widths[-1])
+    if asked == units and asked not in widths:  # a constraint may ask for one channel a unit
+        widths.append(asked)
+    choices = [(min(units, width), width) for width in reversed(widths)]
+    if kind == "half":
+        choices.append((min(units, 8), 16))  # two runs of eight units, on each row in turn
     return choices
 
 
 def _vertex(
-    request: Request, partials_type: str, units: int, out_channels: int, rows: int
+    request: Request, kind: str, partials_type: str, units: int, out_channels: int, rows: int
 ) -> Vertex:
-    kind, runs = request.unit_input_type, out_channels // units
-    loading = units * LOADS_PER_UNIT / (2 if request.options.use_128_bit_conv_unit_load else 1)
+    runs = -(-out_channels // units)  # with too few units, the channels take turns on them
+    loading = out_channels * LOADS_PER_UNIT / (1 + request.options.use_128_bit_conv_unit_load)
     control = CONTROL_CYCLES if rows == 1 else STACKED_CONTROL_CYCLES
-    per_load = WEIGHTS_PER_UNIT[kind] // LOADS_PER_UNIT
+    weights = WEIGHTS_PER_UNIT[kind]
     return Vertex(
         AMP.name,
-        Grouping(1, WEIGHTS_PER_UNIT[kind] // rows, out_channels),
+        Grouping(1, weights // rows, out_channels),
         kind,
         partials_type,
-        position_cycles=runs * POSITION_CYCLES[kind],
-        pass_cycles=runs * (loading + control + request.target.worker_cycles),
+        position_cycles=weights * out_channels / (units * UNIT_MACS[kind]),
+        pass_cycles=loading + runs * (control + request.target.worker_cycles),
         outer_taps=rows,
-        settings=(("convUnits", units), ("convInputLoadElems", per_load)),
+        settings=(("convUnits", units), ("convInputLoadElems", weights // LOADS_PER_UNIT)),
     )
 
 

@@ -5,20 +5,21 @@ from collections.abc import Iterator
 from convlab.planner.methods.base import Method
 from convlab.planner.request.request import Request
 from convlab.planner.rewriting.problem import Problem
-from convlab.planner.schedule.scheme import Grouping, Scheme, Vertex
+from convlab.planner.schedule.scheme import Grouping, Vertex
 from convlab.planner.schedule.splits import useful_splits
 
 ELEMENTS_PER_CYCLE = {"float": 2, "half": 4}
 DOT_PRODUCT_CYCLES = 14  # to start one, and to store its sum
-EXTRA_ROW_CYCLES = 20
 MOST_IN_GROUPS = 2**16
 EVERY_LENGTH_UP_TO = 1024  # input channels
 
 
 class HMAC(Method):
     name = "HMAC"
+    shares_positions = True
 
     def vertices(self, request: Request, problem: Problem) -> Iterator[Vertex]:
+        target = request.target
         for in_channels in _dot_product_lengths(request, problem):
             for out_channels in (1, 2) if request.partials_type == "half" else (1,):
                 multiplying = in_channels * out_channels / self.peak(request)
@@ -28,13 +29,11 @@ class HMAC(Method):
                     request.wide_input_type,
                     request.partials_type,
                     position_cycles=DOT_PRODUCT_CYCLES + multiplying,
+                    pass_cycles=target.worker_cycles + target.row_cycles,  # it looks up its rows
                 )
 
     def peak(self, request: Request) -> float:
         return ELEMENTS_PER_CYCLE[request.wide_input_type]
-
-    def row_cycles(self, scheme: Scheme) -> float:
-        return scheme.request.target.row_cycles + EXTRA_ROW_CYCLES
 
 
 def _dot_product_lengths(request: Request, problem: Problem) -> list[int]:

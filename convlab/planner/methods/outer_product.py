@@ -14,6 +14,7 @@ POSITION_CYCLES = 6
 
 class OuterProduct(Method):
     name = "OUTER_PRODUCT"
+    shares_positions = True
 
     def objection(self, request: Request, problem: Problem) -> str | None:
         if request.params.input_type == "quarter":
@@ -33,9 +34,8 @@ class OuterProduct(Method):
     def vertices(self, request: Request, problem: Problem) -> Iterator[Vertex]:
         kind = request.params.input_type
         partials_type = "float" if request.params.output_type == "float" else kind
-        yield Vertex(
-            self.name, Grouping(1, 1, CHANNELS[kind]), kind, partials_type, POSITION_CYCLES
-        )
+        grouping, starting = Grouping(1, 1, CHANNELS[kind]), request.target.worker_cycles
+        yield Vertex(self.name, grouping, kind, partials_type, POSITION_CYCLES, starting)
 
     def peak(self, request: Request) -> float:
         return CHANNELS[request.wide_input_type] / POSITION_CYCLES
@@ -47,7 +47,7 @@ class OuterProduct(Method):
 
     def cycles(self, scheme: Scheme, work: Work) -> Amount:
         positions = round_up_to(work.outputs[-1], scheme.request.target.workers)
-        return scheme.passes(work) * positions * POSITION_CYCLES
+        return scheme.passes(work) * (positions * POSITION_CYCLES + scheme.vertex.pass_cycles)
 
 
 METHOD = OuterProduct()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from convlab.planner.arithmetic import Amount
-from convlab.planner.methods.base import Method
+from convlab.planner.methods.base import UNIT_MACS, Method
 from convlab.planner.request.request import Request
 from convlab.planner.rewriting.problem import Problem
 from convlab.planner.schedule.scheme import Grouping, Scheme, Vertex, Work
@@ -11,17 +11,18 @@ from convlab.planner.schedule.scheme import Grouping, Scheme, Vertex, Work
 WINDOW = 4
 WIDE_LOADING_CYCLES = 35  # weights of 4 or 8 channels load as they are stored
 NARROW_LOADING_CYCLES = 105  # fewer have to be spread out first
-EXTRA_ROW_CYCLES = 65  # for filling the window at the start of a row
+MOST_UNITS = 16  # the window has work for no more
 
 
 class SLIC(Method):
     name = "SLIC"
+    shares_positions = True
 
     def objection(self, request: Request, problem: Problem) -> str | None:
         stride = problem.axes[-1].output.step
-        if request.unit_input_type == "float":
+        if request.params.input_type == "float":
             return "needs half or quarter input, not float"
-        if not request.target.units(request.unit_input_type, request.partials_type):
+        if not request.units:
             return "needs convolution units; this target has none"
         if request.options.pass_.startswith("FC_"):
             return f"is not used when pass is {request.options.pass_}"
@@ -32,41 +33,54 @@ class SLIC(Method):
         return None
 
     def vertices(self, request: Request, problem: Problem) -> Iterator[Vertex]:
-        is_double = (
-            request.unit_input_type == request.partials_type and request.target.half_units >= 16
-        )
-        groupings = [Grouping(1, 4, 4), Grouping(2, 2, 2), Grouping(4, 1, 1)]
-        if is_double:
-            groupings += [Grouping(8, 1, 1), Grouping(16, 1, 1)]
-        if request.unit_input_type == "quarter":
-            groupings = [Grouping(1, 8, 8)]
-        for grouping in groupings:
-            runs = max(grouping.groups // 4, 1)
-            loading = WIDE_LOADING_CYCLES if grouping.in_channels >= 4 else NARROW_LOADING_CYCLES
-            yield Vertex(
-                self.name,
-                grouping,
-                request.unit_input_type,
-                request.partials_type,
-                position_cycles=runs * (1 if is_double else 2) * problem.axes[-1].output.step,
-                pass_cycles=runs * (loading + request.target.worker_cycles),
-                inner_taps=WINDOW,
-                settings=(("windowWidth", WINDOW),),
-            )
+        for kind, units in request.units.items():
+            for grouping in _groupings(kind, request.partials_type, units):
+                runs = max(grouping.groups // 4, 1)
+                is_wide = grouping.in_channels >= 4
+                loading = WIDE_LOADING_CYCLES if is_wide else NARROW_LOADING_CYCLES
+                # The units multiply as if the groups were dense, zeros between them and all.
+                macs = runs * WINDOW * (64 if kind == "quarter" else 16)
+                yield Vertex(
+                    self.name,
+                    grouping,
+                    kind,
+                    request.partials_type,
+                    position_cycles=macs / _rate(kind, units) * problem.axes[-1].output.step,
+                    pass_cycles=runs * (loading + request.target.worker_cycles),
+                    inner_taps=WINDOW,
+                    settings=(("windowWidth", WINDOW),),
+                )
 
     def peak(self, request: Request) -> float:
-        return 128 if request.unit_input_type == "quarter" else 64
+        return max((_rate(*each) for each in request.units.items()), default=0)
+
+    def least_pass_cycles(self, scheme: Scheme) -> float:
+        return scheme.vertex.pass_cycles + scheme.request.target.row_cycles
+
+    def peak_on(self, request: Request, problem: Problem) -> float:
+        _, kernel, output = problem.axes[-1]
+        in_use = kernel.size / (kernel.size + -kernel.size % WINDOW) / output.step
+        return self.peak(request) * in_use
 
     def one_per_tile(self, rank: int) -> dict[str, str]:
         rule = "one grouping of input channels and one of output channels on a tile"
         return {"inChanSplit": rule, "outChanSplit": rule}
 
-    def row_cycles(self, scheme: Scheme) -> float:
-        return scheme.request.target.row_cycles + EXTRA_ROW_CYCLES
-
     def scratch_bytes(self, scheme: Scheme, work: Work) -> Amount:
         # It reads partial sums from one buffer and writes them to another.
         return scheme.partials_block(work) / work.groups * scheme.partials_bytes
+
+
+def _groupings(kind: str, partials_type: str, units: int) -> list[Grouping]:
+    if kind == "quarter":
+        return [Grouping(1, 8, 8)]
+    many_groups = (8, 16) if partials_type == "half" and units >= MOST_UNITS else ()
+    depthwise = [Grouping(groups, 1, 1) for groups in (4, *many_groups)]
+    return [Grouping(1, 4, 4), Grouping(2, 2, 2), *depthwise]
+
+
+def _rate(kind: str, units: int) -> int:
+    return min(units, MOST_UNITS) * UNIT_MACS[kind]
 
 
 METHOD = SLIC()

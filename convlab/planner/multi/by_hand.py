@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from convlab._support.errors import ConvLabError
 from convlab.conv.params import ConvParams
-from convlab.planner.multi.planning import MultiPlan
+from convlab.planner.multi.planning import Hiding, MultiPlan, longest_steps
 from convlab.planner.plan import Plan
 from convlab.planner.planning import best_plan, make_request
 from convlab.planner.search.search import Goal, Search
@@ -16,13 +16,22 @@ from convlab.planner.target import Target
 def plan_on_shares(
     layers: Sequence[ConvParams], target: Target, shares: Sequence[int]
 ) -> MultiPlan:
-    """Each layer's fastest forward pass within its own share. The shares are laid end to end."""
+    """Each layer's forward pass within its own share. The shares are laid end to end.
+
+    Every layer takes its fastest plan but the largest, which adds least to the others' steps.
+    """
     if any(share < 2 or share % 2 for share in shares) or sum(shares) > target.tiles:
         raise ConvLabError(
             f"the shares are {list(shares)}; each must be an even number from 2 up, and together "
             f"they must not exceed {target.tiles:,} tiles"
         )
-    plans = (plan_within(layer, target, share) for layer, share in zip(layers, shares, strict=True))
+    plans = [plan_within(layer, target, share) for layer, share in zip(layers, shares, strict=True)]
+    largest = max(range(len(plans)), key=lambda number: layers[number].macs)
+    if len(plans) > 1 and not plans[largest].is_empty:
+        others = plans[:largest] + plans[largest + 1 :]
+        goal = Hiding(longest_steps(others), is_last=True)
+        found = Search(plans[largest].request, shares[largest], goal).run()
+        plans[largest] = Plan(found.scheme, found.partition)
     return MultiPlan(tuple(plans), tuple(accumulate(shares[:-1], initial=0)), "parallel")
 
 

@@ -58,7 +58,7 @@ class MultiPlan(Drawable):
         """An estimate. Side by side, each step lasts as long as its slowest convolution."""
         if self.plan_type == "serial":
             return sum(plan.cycles for plan in self.plans)
-        return sum(_longest_steps(self.plans).values())
+        return sum(longest_steps(self.plans).values())
 
     @property
     def temp_bytes(self) -> int:
@@ -124,7 +124,7 @@ class _FewestTiles(Goal):
 
 
 @dataclass
-class _Hiding(Goal):
+class Hiding(Goal):
     """Add as little as possible to steps that take this long anyway."""
 
     longest: dict[Step, int]
@@ -160,7 +160,7 @@ def _parallel(requests: list[Request], settings: MultiOptions) -> MultiPlan:
             raise ConvLabError(f"{tiles} tiles are too few for {len(order)} convolutions")
         if plans:
             request = _with_serial_splits(requests[number], plans[0])
-            plan = _fitting(request, budget, _Hiding(_longest_steps(plans), is_last=not waiting))
+            plan = _fitting(request, budget, Hiding(longest_steps(plans), is_last=not waiting))
         else:
             plan = _fitting(requests[number], budget, Goal())
             allowed = plan.cycles * (1 + waiting * settings.cycle_back_off)
@@ -194,7 +194,7 @@ def _with_serial_splits(request: Request, leader: Plan) -> Request:
     )
 
 
-def _longest_steps(plans: Sequence[Plan]) -> dict[Step, int]:
+def longest_steps(plans: Sequence[Plan]) -> dict[Step, int]:
     longest: dict[Step, int] = {}
     for plan in plans:
         for step, cycles in plan.step_cycles.items():

@@ -43,10 +43,24 @@ class Request:
     @cached_property
     def zeros(self) -> int:
         """Elements of the result that no product reaches, and that are simply written."""
+        return self.result_elements - self._simplified.output_elements
+
+    @cached_property
+    def dilated(self) -> tuple[int, int]:
+        """In all groups: the rows of a dilated input, and the positions that they spread over."""
+        problem = self._simplified
+        if all(abs(axis.input.step) == 1 for axis in problem.axes):
+            return 0, 0
+        fields = problem.batch * problem.groups
+        rows = prod(axis.input.size for axis in problem.axes[:-1])
+        return fields * rows, fields * prod(axis.output.size for axis in problem.axes)
+
+    @cached_property
+    def _simplified(self) -> Problem:
         problem = self.problem
         for rewrite in self.automatic_rewrites:
             problem = rewrite.problem(problem)
-        return self.result_elements - problem.output_elements
+        return problem
 
     @cached_property
     def names(self) -> tuple[str, str, str]:
@@ -83,9 +97,14 @@ class Request:
         return self.options.inter_tile_partials_type
 
     @cached_property
-    def unit_input_type(self) -> str:
-        """What the convolution units are fed: quarter becomes half where they cannot take it."""
-        return self.params.input_type if self.target.quarter_units else self.wide_input_type
+    def units(self) -> dict[str, int]:
+        """The convolution units that could do the work, by what they are fed.
+
+        Quarter can always be cast to half, so that having quarter units never slows a chip.
+        """
+        kinds = (self.params.input_type, self.wide_input_type)
+        counts = {kind: self.target.units(kind, self.partials_type) for kind in kinds}
+        return {kind: count for kind, count in counts.items() if count}
 
     @cached_property
     def wide_input_type(self) -> str:

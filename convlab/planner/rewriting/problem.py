@@ -1,6 +1,7 @@
 """A convolution as the planner sees it: sizes and geometry, with nothing idle at the ends."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ class Span(NamedTuple):
     padding: int
 
     @classmethod
+    @lru_cache(maxsize=1024)
     def of(cls, axis: Axis) -> "Span":
         sizes, steps = (line.size for line in axis), (abs(line.step) for line in axis)
         return cls._make((*sizes, *steps, axis.input.lowest))
@@ -48,6 +50,11 @@ class Problem(NamedTuple):
     @property
     def is_empty(self) -> bool:
         return 0 in self[:4] or any(axis.is_empty for axis in self.axes)
+
+    @property
+    def is_matmul(self) -> bool:
+        """Whether the field and the kernel are a single element, which leaves two matrices."""
+        return all(line.size == 1 for axis in self.axes for line in axis)
 
     @property
     def taps(self) -> int:

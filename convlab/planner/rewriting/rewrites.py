@@ -29,7 +29,7 @@ class Effort(IntEnum):
     """What it takes to bring a tensor into the form that the tiles need."""
 
     NONE = 0  # it is only looked at in another way
-    COPY = 1  # each tile copies its own share, adding zeros
+    COPY = 1  # each tile copies its own share, to add zeros or to transpose it
     MOVE = 2  # elements change tiles, and are then copied into a new order
 
 

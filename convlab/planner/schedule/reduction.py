@@ -48,5 +48,10 @@ def stages(depth: Amount, multi_stage: bool) -> list[Stage]:
     return [Stage(*pair) for pair in zip(copies, [*copies[1:], 1])] if deepest > 1 else []
 
 
+def stage_count(depth: Amount, multi_stage: bool) -> Amount:
+    starts = (2, TWO_STAGES_FROM, THREE_STAGES_FROM) if multi_stage else (2,)
+    return np.searchsorted(starts, depth, side="right")
+
+
 def _halfway(depth: Amount) -> Amount:
     return np.where(depth >= TWO_STAGES_FROM, np.floor(np.sqrt(depth)), 1)

@@ -57,15 +57,21 @@ class Form(NamedTuple):
     @classmethod
     def of(cls, request: Request) -> "Form":
         """The starting point. In training, tensors arrive laid out for the forward pass."""
-        efforts = FREE
-        if request.transposes_weights:
-            efforts = (Effort.NONE, Effort.MOVE, Effort.NONE)
+        efforts, problem = FREE, request.problem
+        # The passes of a matrix product can agree on where the weights live, so tiles only
+        # transpose their own. A vector is its own transpose.
+        weights = Effort.COPY if problem.is_matmul else Effort.MOVE
+        if request.transposes_weights and problem.in_channels * problem.out_channels > 1:
+            efforts = (Effort.NONE, weights, Effort.NONE)
         if request.updates_weights:
-            efforts = (Effort.MOVE, Effort.MOVE, Effort.MOVE)
-        return reduce(cls.then, request.automatic_rewrites, cls((), request.problem, efforts))
+            are_vectors = problem.is_matmul and problem.in_channels == 1
+            operands = Effort.NONE if are_vectors else Effort.MOVE
+            efforts = (operands, operands, weights)
+        return reduce(cls.then, request.automatic_rewrites, cls((), problem, efforts))
 
-    def then(self, rewrite: Rewrite) -> "Form":
-        inputs, weights, output = map(max, self.efforts, rewrite.efforts(self.problem))
+    def then(self, rewrite: Rewrite, is_free: bool = False) -> "Form":
+        efforts = FREE if is_free else rewrite.efforts(self.problem)
+        inputs, weights, output = map(max, self.efforts, efforts)
         if isinstance(rewrite, SwapOperands):
             inputs, weights = weights, inputs
         problem = rewrite.problem(self.problem)
@@ -168,6 +174,10 @@ class Scheme:
     @cached_property
     def casts_operands(self) -> bool:
         return self.vertex.input_type != self.request.params.input_type
+
+    @property
+    def casts_result(self) -> bool:
+        return self.vertex.partials_type != self.request.params.output_type
 
     def positions(self, work: Work) -> list[Amount]:
         """Along each dim, the outputs that one pass computes."""

@@ -15,6 +15,7 @@ class Step(NamedTuple):
     phase: str  # the heading under which its cycles are itemised
 
 
+DILATE = Step("dilate input", "compute", "rearrange")
 BROADCAST = Step("broadcast input", "exchange", "exchange")
 SLICE = Step("slice operands", "compute", "serial")
 SEND = Step("send operands", "exchange", "exchange")
@@ -55,5 +56,5 @@ IN_LOOP = (
 
 def in_order(first: str, second: str, result: str) -> list[Step]:
     """Every step that a program might have, given the names of its three tensors."""
-    before = [*rearranging(first), *rearranging(second, True), *rearranging(second), BROADCAST]
-    return [*before, *IN_LOOP, CAST_RESULT, WRITE_ZEROS, *rearranging(result), UPDATE]
+    before = [DILATE, *rearranging(first), *rearranging(second, True), *rearranging(second)]
+    return [*before, BROADCAST, *IN_LOOP, CAST_RESULT, WRITE_ZEROS, *rearranging(result), UPDATE]

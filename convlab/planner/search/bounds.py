@@ -1,63 +1,89 @@
-"""Quick lower bounds on cycles and memory. A candidate that cannot win is never priced."""
+"""Quick lower bounds on cycles. A candidate that cannot win is never priced.
 
-from math import prod
+A partition holds the input a times over, the weights b times and the output c times, on
+a × b × c tiles for each group. Every copy costs something, and at best the tiles share it equally.
+"""
+
+from math import inf, prod
 from typing import NamedTuple
 
-import numpy as np
-
 from convlab.conv.formats import BYTES
-from convlab.planner.arithmetic import Amount
+from convlab.planner.arithmetic import Amount, round_up_to
+from convlab.planner.cost import prices
+from convlab.planner.methods import METHODS
 from convlab.planner.methods.base import Method
 from convlab.planner.request.request import Request
 from convlab.planner.rewriting.problem import Span
-from convlab.planner.rewriting.rewrites import Effort, Efforts
+from convlab.planner.rewriting.rewrites import Effort
+from convlab.planner.schedule import reduction
 from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Form, Scheme
+from convlab.planner.search.memory_bounds import MemoryFloor, Sizes
 
-
-class Sizes(NamedTuple):
-    """Elements of the rewritten tensors."""
-
-    inputs: int
-    weights: int
-    outputs: int
-    inputs_read: int  # no more than tiles must really be given
+Triple = tuple[float, float, float]  # for input, weights and output
 
 
 class Floor(NamedTuple):
-    """Costs that no partition escapes. At best, the tiles share them equally."""
+    """Costs that no partition escapes. Cycles are those of all tiles together, unless said."""
 
-    sizes: Sizes
-    compute_cycles: float
-    copy_cycles: float
+    memory: MemoryFloor
+    groups: int
+    copy_cycles: float  # rearranging, and finishing each output once
     move_cycles: float
     start_cycles: float  # overheads, which every tile pays in full
-    sync_cycles: float
-    sharing_cycles: tuple[float, float, float]  # for one more copy of input, weights and output
-    groups: int
-    copied_bytes: int
-    unsliced_bytes: int  # what all tiles together hold at some moment, however serial the plan
+    sync_cycles: float  # likewise
+    sharing_cycles: Triple  # for one more copy of each tensor
+    compute_cycles: float = 0
+    pass_cycles: float = 0  # what one pass costs besides its positions
+    loading_cycles: float = 0  # that, for all passes: every copy of the weights pays it again
+    most_copies: Triple = (inf, inf, inf)
 
     def cycles(self, tiles: int) -> float:
         """For any partition over this many tiles or fewer."""
-        alone = self.compute_cycles + self.copy_cycles + self.start_cycles  # nothing has to move
-        shared = self.compute_cycles + self._traffic_cycles(tiles)
-        return min(alone, shared / tiles + self.overhead(tiles))
+        alone = self.compute_cycles + self.copy_cycles  # nothing has to move
+        tiles = min(tiles, self.groups * prod(self.most_copies))
+        once = alone + self.move_cycles
+        shared = (once + self._sharing(tiles, once)) / tiles
+        return min(alone, shared + self.sync_cycles) + self.start_cycles
 
-    def _traffic_cycles(self, tiles: int) -> float:
-        """The least that all tiles together spend on extra copies of blocks.
+    def least_tiles(self, cycles: float) -> float:
+        """How many a partition needs, if it is to take no longer than this."""
+        alone = self.compute_cycles + self.copy_cycles
+        if alone + self.start_cycles <= cycles:
+            return 1
+        once, left = alone + self.move_cycles, cycles - self.start_cycles - self.sync_cycles
+        tiles = 1.0
+        for _ in range(3):  # more tiles mean more copies, and those need more tiles again
+            tiles = (once + self._sharing(tiles, once)) / left if left > 0 else inf
+        return tiles
 
-        Input, weights and output are held a, b and c times over, where a × b × c is the number of
-        tiles for each group. The arithmetic mean of what that costs is at least its geometric one.
-        """
-        once = sum(self.sharing_cycles)
-        if once > self.compute_cycles:  # using fewer tiles might then be faster
-            return 0
-        return max(3 * (prod(self.sharing_cycles) * tiles / self.groups) ** (1 / 3) - once, 0)
+    def _sharing(self, tiles: float, once: float) -> float:
+        inputs, weights, output = self.sharing_cycles
+        # A copy that cost more than all the rest would make fewer tiles faster than more.
+        costs = [min(cost, once) for cost in (inputs, weights + self.loading_cycles, output)]
+        return _extra_copies(costs, self.most_copies, tiles / self.groups)
 
     def overhead(self, tiles: Amount) -> Amount:
-        moving = (self.move_cycles / tiles + self.sync_cycles) * (tiles > 1)
-        return moving + self.copy_cycles / tiles + self.start_cycles
+        """For one tile of several."""
+        return (self.copy_cycles + self.move_cycles) / tiles + (
+            self.start_cycles + self.sync_cycles
+        )
+
+
+def _extra_copies(costs: list[float], most: Triple, tiles: float) -> float:
+    """The least cost of the copies beyond the first, if their counts multiply to `tiles`.
+
+    The sum is least when each tensor's copies cost the same. One that cannot have that many
+    copies takes what it can, and leaves the rest to the others.
+    """
+    if tiles <= 1 or not all(costs):
+        return 0
+    dearest = sorted(zip(costs, most), key=prod)
+    spent, left = -sum(costs), tiles * prod(costs)
+    for number, (cost, copies) in enumerate(dearest):
+        each = min(left ** (1 / (3 - number)), cost * copies)
+        spent, left = spent + each, left / each
+    return max(spent, 0)
 
 
 def of_form(request: Request, form: Form, methods: list[Method]) -> list[Floor]:
@@ -67,8 +93,9 @@ def of_form(request: Request, form: Form, methods: list[Method]) -> list[Floor]:
     read = problem.batch * problem.groups * problem.in_channels * prod(map(_inputs_read, spans))
     sizes = Sizes(problem.input_elements, problem.weight_elements, outputs, read)
     macs = outputs * problem.in_channels * problem.taps / prod(span.period for span in spans)
-    floor = _floor(request, form.efforts, sizes, problem.groups, (BYTES["half"],) * 2, 0)
-    return [floor._replace(compute_cycles=macs / method.peak(request)) for method in methods]
+    memory = MemoryFloor(request, form.efforts, sizes, BYTES["half"])
+    floor = _floor(memory, problem.groups, BYTES["half"], inf, casts=False)
+    return [Floor(*floor[:-4], macs / method.peak_on(request, problem)) for method in methods]
 
 
 def of_scheme(scheme: Scheme) -> Floor:
@@ -82,70 +109,73 @@ def of_scheme(scheme: Scheme) -> Floor:
         positions * whole.groups * groups * whole.out_groups * outs,
         channels * prod(map(_inputs_read, scheme.spans)),
     )
+    grain, least = scheme.input_grain, groups * ins * outs * whole.taps[-1]
+    memory = MemoryFloor(scheme.request, scheme.efforts, sizes, scheme.partials_bytes, grain, least)
+    floor = _floor(memory, whole.groups, BYTES[scheme.travel_type], grain, scheme.casts_result)
     passes = pairs * prod(-(-taps // step) for taps, step in zip(whole.taps, scheme.taps_per_pass))
-    each = positions / prod(scheme.periods) * scheme.vertex.position_cycles
-    compute = passes * (each + scheme.vertex.pass_cycles)
-    partials = (scheme.partials_bytes, BYTES[scheme.travel_type])
-    return _floor(scheme.request, scheme.efforts, sizes, whole.groups, partials, compute)
+    each = METHODS[scheme.vertex.method].least_pass_cycles(scheme)
+    compute = passes * (streaming(scheme, positions / prod(scheme.periods)) + each)
+    most = (whole.out_groups, positions, whole.in_groups * prod(whole.taps[:-1]))
+    return Floor(*floor[:-4], float(compute), each, passes * each, most)
 
 
-def of_partition(
+def streaming(scheme: Scheme, positions: Amount) -> Amount:
+    """The least that one pass spends on this many positions."""
+    if METHODS[scheme.vertex.method].shares_positions:
+        positions = round_up_to(positions, scheme.request.target.workers)
+    return positions * scheme.vertex.position_cycles
+
+
+def cycles_of_partition(
     scheme: Scheme, floor: Floor, partition: Partition, tiles: Amount, compute: Amount
-) -> tuple[Amount, Amount]:
-    """Cycles and bytes, given a bound on `compute`. Whatever tiles share, they must exchange."""
-    target, sizes, size = scheme.request.target, floor.sizes, scheme.request.input_bytes
-    readers, sharers, depth = partition.out_channels, partition.positions, partition.depth
+) -> Amount:
+    """For a partition over several tiles, given a bound on one tile's `compute` cycles."""
+    request, target, depth = scheme.request, scheme.request.target, partition.depth
     inputs, weights, output = floor.sharing_cycles
-    fetching = (readers - 1) * inputs + (sharers - 1) * weights
-    starting = (fetching > 0) * target.sync_cycles
-    starting = starting + (depth > 1) * (target.sync_cycles + target.vertex_cycles)
-    cycles = compute + floor.overhead(tiles) + (fetching + (depth - 1) * output) / tiles + starting
-    blocks = (
-        readers * (sizes.inputs_read * size) / partition.in_serial
-        + sharers * (sizes.weights * size) / partition.steps
-        + depth * (sizes.outputs * scheme.partials_bytes) / partition.out_serial
+    fetching = (partition.out_channels - 1) * inputs + (partition.positions - 1) * weights
+    stages = reduction.stage_count(depth, request.options.enable_multi_stage_reduce)
+    starting = ((fetching > 0) + stages) * target.sync_cycles + stages * target.vertex_cycles
+    if scheme.casts_result:
+        starting = starting - (depth > 1) * target.vertex_cycles  # a reduction casts as it goes
+    return compute + floor.overhead(tiles) + (fetching + (depth - 1) * output) / tiles + starting
+
+
+def _floor(memory: MemoryFloor, groups: int, travel_bytes: int, grain: float, casts: bool) -> Floor:
+    """All but the compute. `travel_bytes` is the size of a partial sum between tiles."""
+    request, efforts, sizes = memory[:3]
+    target, rate, size = (
+        request.target,
+        request.target.exchange_bytes_per_cycle,
+        request.input_bytes,
     )
-    return cycles, np.maximum(blocks + floor.copied_bytes, floor.unsliced_bytes) / tiles
-
-
-def _floor(
-    request: Request,
-    efforts: Efforts,
-    sizes: Sizes,
-    groups: int,
-    partials: tuple[int, int],
-    compute: float,
-) -> Floor:
-    """`partials` is the bytes of a partial sum on a tile, and on its way between tiles."""
-    target, rate = request.target, request.target.exchange_bytes_per_cycle
-    operands = list(zip(efforts, sizes[:2]))
-    copies = [size for effort, size in operands if effort != Effort.NONE]
-    moves = [size * request.input_bytes for effort, size in operands if effort == Effort.MOVE]
-    copied_bytes = sum(copies) * request.input_bytes
-    arriving, returning = max(moves, default=0), 0
+    travelling = sizes.outputs * travel_bytes
+    copies = [count for effort, count in zip(efforts, sizes[:2]) if effort != Effort.NONE]
+    moves = [count * size for effort, count in zip(efforts, sizes[:2]) if effort == Effort.MOVE]
+    jobs = [count * prices.copy_cycles(target, size, grain) for count in copies]
+    if efforts[2] != Effort.NONE:
+        result = request.result_elements if efforts[2] == Effort.MOVE else sizes.outputs
+        jobs.append(result * prices.copy_cycles(target, request.output_bytes))
+        if request.updates_weights:
+            jobs.append(result * request.output_bytes / target.reduce_bytes_per_cycle)
     if efforts[2] == Effort.MOVE:
-        # While the result is put in order, tiles hold both forms of it.
-        returning = sizes.outputs * min(partials[0], request.output_bytes)
-        returning += request.result_elements * request.output_bytes
-        copies.append(request.result_elements)
         moves.append((request.result_elements - request.zeros) * request.output_bytes)
-    # Serial steps can cut up the input or the output, but never both.
-    uncut = min(sizes.inputs_read * request.input_bytes, sizes.outputs * partials[0])
+    if dilating := prices.dilating_cycles(request):
+        jobs.append(dilating)
+    adding = travelling / target.reduce_bytes_per_cycle
+    if casts:
+        jobs.append(min(sizes.outputs * BYTES["float"] / target.memory_bytes_per_cycle, adding))
     return Floor(
-        sizes,
-        compute,
-        copy_cycles=sum(copies) * target.rearrange_cycles_per_element,
+        memory,
+        groups,
+        copy_cycles=sum(jobs),
         move_cycles=sum(moves) / rate,
-        start_cycles=(len(copies) + 1) * target.vertex_cycles,
+        start_cycles=(len(jobs) + 1) * target.vertex_cycles,
         sync_cycles=len(moves) * target.sync_cycles,
         sharing_cycles=(
-            sizes.inputs_read * request.input_bytes / 2 / rate,  # a pair of tiles may share its bus
-            sizes.weights * request.input_bytes / rate,
-            sizes.outputs * partials[1] * (1 / rate + 1 / target.reduce_bytes_per_cycle),
+            sizes.inputs_read * size / 2 / rate,  # a pair of tiles may share its bus
+            sizes.weights * size / rate,
+            travelling / rate + adding,
         ),
-        groups=groups,
-        copied_bytes=copied_bytes,
-        unsliced_bytes=max(copied_bytes + max(arriving, uncut), returning),
     )
 
 

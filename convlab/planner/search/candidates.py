@@ -70,7 +70,9 @@ def _swapped(request: Request, form: Form) -> Iterator[Form]:
     if not asked:
         yield form
     if asked or (asked is None and not request.options.disable_transformations):
-        yield form.then(SwapOperands())
+        # For a named pass, two matrices are stored from the start for whichever part they play.
+        is_free = form.problem.is_matmul and request.options.pass_ != "NONE"
+        yield form.then(SwapOperands(), is_free)
 
 
 def _on_dims(

@@ -6,13 +6,15 @@ Whatever cannot beat it is skipped, so the result is exact.
 
 import heapq
 from collections.abc import Iterator
+from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from convlab.conv.operations import Array
-from convlab.planner.arithmetic import Amount
+from convlab.planner.arithmetic import SLACK, Amount
+from convlab.planner.cost import memory
 from convlab.planner.cost.estimate import Estimate
 from convlab.planner.methods.base import Method
 from convlab.planner.request.request import Request
@@ -20,11 +22,11 @@ from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Form, Scheme
 from convlab.planner.search import bounds, candidates
 from convlab.planner.search.obstacles import Hurdle, Obstacles
-from convlab.planner.search.space import CHANNELS, Rows, Space, dimensions
+from convlab.planner.search.space import Rows, Space, dimensions
 
-FIRST_BATCH = 512  # the most promising rows go first, to tighten the bound on the rest
+FIRST_BATCH = 256  # the most promising rows go first, to tighten the bound on the rest
 BATCH = 8192
-SLACK = 1 + 1e-9  # so that rounding in a bound never drops a tie
+HOPE = 1.35  # a scheme's best partition is mostly within this factor of its floor
 
 Choice = Scheme | tuple[Form, Method]  # the second stands for all of the method's variants
 
@@ -49,6 +51,7 @@ class Candidate(NamedTuple):
     order: tuple[int, ...]  # ties go to the one that is listed first
     floor: bounds.Floor
     choice: Choice
+    hope: float = HOPE
 
 
 class Found(NamedTuple):
@@ -64,17 +67,26 @@ class Search:
         self.request, self.tiles, self.goal = request, tiles, goal
         self.obstacles = Obstacles()
         self.best: Found | None = None
-        self.most_cycles = self.most_bytes = inf
+        # A winner has no more bytes than these, and fewer unless it has no more cycles.
+        self.most_bytes = self.tying_cycles = self.most_cycles = inf
 
     def run(self) -> Found:
         queue = sorted(self._starting_points())
         while queue:
             candidate = heapq.heappop(queue)
-            is_too_big = candidate.floor.unsliced_bytes / self.tiles > self.most_bytes
-            if is_too_big or candidate.least_cycles > self.most_cycles:
+            least_bytes = (
+                candidate.least_overflow and candidate.least_overflow + self.request.memory_limit
+            )
+            if not self.can_win(least_bytes, candidate.least_cycles):
                 break  # and so are all that come after it
             if isinstance(candidate.choice, Scheme):
-                Visit(self, candidate.choice, candidate).run()
+                # Looking only at fast partitions is quick. The others wait their turn.
+                ceiling = candidate.least_cycles * candidate.hope
+                if candidate.least_overflow or self.most_cycles < ceiling:
+                    ceiling = inf
+                Visit(self, candidate.choice, candidate, ceiling).run()
+                if ceiling < inf:
+                    heapq.heappush(queue, candidate._replace(least_cycles=ceiling, hope=inf))
                 continue
             schemes = candidates.schemes(self.request, *candidate.choice, self.obstacles)
             for number, scheme in enumerate(schemes):
@@ -102,94 +114,130 @@ class Search:
         return not rule
 
     def _candidate(self, order: tuple[int, ...], floor: bounds.Floor, choice: Choice) -> Candidate:
-        overflow = max(floor.unsliced_bytes / self.tiles - self.request.memory_limit, 0)
+        overflow = max(floor.memory.on_a_tile(self.tiles) - self.request.memory_limit, 0)
         return Candidate(overflow, floor.cycles(self.tiles), order, floor, choice)
 
     def keep(self, found: Found) -> None:
         if self.best is None or found[:4] < self.best[:4]:
             self.best = found
             self.most_bytes = (self.request.memory_limit + found.overflow) * SLACK
+            self.tying_cycles = self.goal.most_cycles(found.scores) * SLACK
             if not found.overflow:
-                self.most_cycles = self.goal.most_cycles(found.scores) * SLACK
+                self.most_cycles = self.tying_cycles
+
+    @property
+    def nothing_fits(self) -> bool:
+        """So far."""
+        return self.best is not None and self.best.overflow > 0
+
+    def can_win(self, size: Amount, cycles: Amount) -> Amount:
+        """Whether a plan with at least so many bytes and cycles could be the best."""
+        is_fast = cycles <= self.tying_cycles
+        if self.nothing_fits:  # then a byte saved is worth any number of cycles
+            is_fast = is_fast | (size <= self.most_bytes * SLACK - 1)
+        return is_fast & (size <= self.most_bytes)
 
 
 class Visit:
-    """Goes through the partitions of one scheme, and offers the best to the search."""
+    """Goes through the partitions of one scheme that take `ceiling` cycles or fewer."""
 
-    def __init__(self, search: Search, scheme: Scheme, candidate: Candidate) -> None:
-        self.search, self.scheme = search, scheme
-        self.floor, self.order = candidate.floor, candidate.order
-        self.spilled: list[float] = []  # bounds on the cycles of partitions that did not fit
+    def __init__(
+        self, search: Search, scheme: Scheme, candidate: Candidate, ceiling: float
+    ) -> None:
+        self.search, self.scheme, self.ceiling = search, scheme, ceiling
+        self.candidate, self.floor = candidate, candidate.floor
+        # For partitions that took too much memory: the bytes and cycles that they would keep.
+        self.spilled: list[tuple[Amount, Amount]] = []
+        self._least_tiles = lru_cache(1)(self._count_least_tiles)
+
+    @property
+    def most_cycles(self) -> float:
+        return min(self.search.most_cycles, self.ceiling)
 
     def run(self) -> None:
-        dims, search = dimensions(self.scheme), self.search
-        self._explore(Space(dims, search.tiles, None))
+        dims, tiles = dimensions(self.scheme), self.search.tiles
+        self._explore(Space(dims, tiles, None))
         # Taking turns is slower than doing the same at once. So a serial split can only help
         # where a fast partition ran out of memory, or where a rule or a constraint calls for it.
         is_called_for = any(dim.rule or (dim.serial or 1) > 1 for dim in dims[-2:])
-        if is_called_for or any(cycles <= search.most_cycles for cycles in self.spilled):
-            for key in CHANNELS:
-                self._explore(Space(dims, search.tiles, key))
+        if is_called_for or any(np.any(self._can_win(*each)) for each in self.spilled):
+            spaces = [Space(dims, tiles, dim.key) for dim in dims[-2:] if dim.serial != 1]
+            best = self.search.best
+            if best is not None and best.overflow and best.partition.steps == 1:
+                # The smallest plan is nearly always among these few, and rules out most others.
+                spaces = [*(space.most_serial() for space in spaces), *spaces]
+            for space in spaces:
+                self._explore(space)
 
     def most_work(self) -> float:
         overhead = self.floor.start_cycles + self.floor.copy_cycles / self.search.tiles
-        return (self.search.most_cycles - overhead) / self.scheme.vertex.position_cycles
+        return (self.most_cycles - overhead) / self.scheme.vertex.position_cycles
 
     def least_tiles(self) -> float:
-        return self.floor.unsliced_bytes / self.search.most_bytes
+        return self._least_tiles(self.search.most_bytes, self.most_cycles)
+
+    def _count_least_tiles(self, size: float, cycles: float) -> float:
+        return max(self.floor.memory.unsliced() / size, self.floor.least_tiles(cycles))
 
     def hopeful(self, space: Space, rows: Rows) -> Rows:
-        tiles = space.most_tiles(rows)
-        compute = self.floor.compute_cycles / tiles
-        cycles, size = bounds.of_partition(
-            self.scheme, self.floor, space.partition(rows), tiles, compute
-        )
-        # A row that stays on one tile moves nothing, which the bound does not allow for.
-        cycles = cycles * (rows.tiles > 1)
-        return rows.take(self._sieved(np.arange(len(tiles)), tiles, cycles, size))
+        floor, tiles, splits = self.floor, space.most_tiles(rows), space.partition(rows)
+        compute = (floor.compute_cycles + (splits.positions - 1) * floor.loading_cycles) / tiles
+        return rows.take(self._sieved(rows, splits, tiles, compute)[0])
 
-    def _sieved(self, left: Array, tiles: Array, cycles: Array, size: Array) -> Array:
-        """Those of the rows numbered `left` whose bounds the best so far does not beat."""
-        most_cycles, most_bytes = self.search.most_cycles, self.search.most_bytes
-        left = left[(cycles[left] <= most_cycles) & (tiles[left] >= self.least_tiles())]
-        is_small = size[left] <= most_bytes
-        self.spilled += _least(cycles[left[~is_small]])
-        return left[is_small]
+    def _can_win(self, size: Amount, cycles: Amount) -> Amount:
+        return self.search.can_win(size, cycles) & (cycles <= self.ceiling)
+
+    def _sieved(
+        self, rows: Rows, splits: Partition, tiles: Array, compute: Array
+    ) -> tuple[Array, Array, Array]:
+        """The numbers of the rows that can win, and floors under all rows' bytes and cycles."""
+        cycles = bounds.cycles_of_partition(self.scheme, self.floor, splits, tiles, compute)
+        cycles = cycles * (rows.tiles > 1)  # the bound does not allow for moving nothing at all
+        if self._is_short_of_memory:
+            size, kept = self.floor.memory.closely(self.scheme, splits, tiles)
+        else:
+            size, kept = self.floor.memory.roughly(splits, tiles), 0
+        can_win = self._can_win(size, cycles)
+        self._spill(~can_win, kept, cycles)
+        return np.flatnonzero(can_win), size, cycles
+
+    @property
+    def _is_short_of_memory(self) -> bool:
+        return self.search.nothing_fits or self.candidate.least_overflow > 0
+
+    def _spill(self, chosen: Array, kept: Amount, cycles: Array) -> None:
+        chosen = chosen & self._can_win(kept, cycles)
+        if chosen.any():
+            self.spilled.append((np.broadcast_to(kept, chosen.shape)[chosen], cycles[chosen]))
 
     def _explore(self, space: Space) -> None:
-        vertex, search = self.scheme.vertex, self.search
-        if space.is_empty(vertex.method, search.obstacles):
+        if space.is_empty(self.scheme.vertex.method, self.search.obstacles):
             return
         for rows in space.rows(self):
-            compute = rows.passes * (rows.positions * vertex.position_cycles + vertex.pass_cycles)
-            splits = space.partition(rows)
-            cycles, size = bounds.of_partition(self.scheme, self.floor, splits, rows.tiles, compute)
-            left, batch = (
-                self._sieved(np.arange(len(cycles)), rows.tiles, cycles, size),
-                FIRST_BATCH,
-            )
-            nothing_fits = search.best is not None and search.best.overflow
-            left = left[np.argsort((size if nothing_fits else cycles)[left])]
+            each_pass = bounds.streaming(self.scheme, rows.positions) + self.floor.pass_cycles
+            splits, batch = space.partition(rows), FIRST_BATCH
+            left, size, cycles = self._sieved(rows, splits, rows.tiles, rows.passes * each_pass)
+            left = left[np.argsort((size if self._is_short_of_memory else cycles)[left])]
             while len(left):
                 self._price(space, rows.take(left[:batch]))
-                left, batch = self._sieved(left[batch:], rows.tiles, cycles, size), BATCH
+                left, batch = left[batch:], BATCH
+                can_win = self._can_win(size[left], cycles[left])
+                self._spill(~can_win, 0, cycles[left])
+                left = left[can_win]
 
     def _price(self, space: Space, rows: Rows) -> None:
         estimate, best = Estimate(self.scheme, space.partition(rows)), self.search.best
         overflow = np.maximum(estimate.temp_bytes - self.scheme.request.memory_limit, 0)
         amounts = (rows.tiles, estimate.cycles, overflow, *self.search.goal.scores(estimate))
         _, cycles, *keys = np.broadcast_arrays(*amounts)
-        self.spilled += _least(cycles[keys[0] > 0])
+        if keys[0].any():
+            kept = memory.total(estimate.buffers["before"])
+            self._spill((keys[0] > 0) & (estimate.temp_bytes > kept), kept, cycles)
         leaders = np.arange(len(cycles))
         for key in keys:
             leaders = leaders[key[leaders] == key[leaders].min()]
         over, *scores = (float(key[leaders[0]]) for key in keys)
-        if best is None or (over, tuple(scores), self.order) <= best[:3]:
+        found = (over, tuple(scores), self.candidate.order)
+        if best is None or found <= best[:3]:
             splits = min(space.partition(rows.take(row)) for row in leaders.tolist())
-            self.search.keep(
-                Found(over, tuple(scores), self.order, splits.as_integers(), self.scheme)
-            )
-
-
-def _least(values: Array) -> list[float]:
-    return [values.min()] if len(values) else []
+            self.search.keep(Found(*found, splits.as_integers(), self.scheme))

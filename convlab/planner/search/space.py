@@ -1,6 +1,7 @@
 """All the legal partitions of one scheme, as arrays."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple, Protocol
@@ -106,6 +107,15 @@ class Space:
         self.order = sorted(
             range(len(dims)), key=lambda n: (dims[n].key != serial_key, len(self.choices[n].work))
         )
+
+    def most_serial(self) -> "Space":
+        """The part of it that takes as many serial steps as each parallel split allows."""
+        part, number = copy(self), self.order[0]
+        choices = self.choices[number]
+        is_last = np.diff(choices.parallel, append=np.inf) > 0
+        part.choices = list(self.choices)
+        part.choices[number] = Choices(*(column[is_last] for column in choices))
+        return part
 
     def is_empty(self, method: str, obstacles: Obstacles) -> bool:
         """Whether nothing is legal. If so, note why."""

@@ -47,6 +47,7 @@ class Program:
                 f"{self.plan.cycles:,} cycles on each of {self.target.tiles:,} tiles are over the "
                 f"{MOST_CYCLES:,} that a run can count; lower the costs in {self.target!r}"
             )
+        self._record(steps.DILATE, np.full(self.tiles, prices.dilate(self.request, self.tiles)))
         for which, layout in enumerate(given):
             self._rearrange_operand(which, layout)
         works = [self.tiling.work(step) for step in range(self.splits.steps)]
@@ -83,7 +84,7 @@ class Program:
             idle = even_shares(prod(shape) - int(real.sum()), self.tiles)
             self.resident.append((real + idle) * size)
         if effort != Effort.NONE:
-            self._record(copy, prices.rearrange(self.target, stored))
+            self._record(copy, prices.rearrange(self.target, stored, size, self.scheme.input_grain))
             self.held["rearranged"] = self.held["rearranged"] + stored
 
     def _in_grains(self, which: int, tiles: Array) -> Array:
@@ -99,7 +100,9 @@ class Program:
         deliveries = {role: self._delivery(role, step) for role in roles}
         if self.splits.steps > 1:
             sliced = sum(each.stored for each in deliveries.values()) * self.scheme.input_grain
-            self._record(steps.SLICE, prices.stream(self.target, sliced * self.request.input_bytes))
+            self._record(
+                steps.SLICE, prices.rearrange(self.target, sliced, self.request.input_bytes)
+            )
             self.held["sliced"] = np.maximum(self.held["sliced"], sliced)
         self._deliver(steps.SEND, deliveries, work)
 
@@ -147,29 +150,33 @@ class Program:
             self.held["finished"] = piece
             return
         if self.splits.out_serial > 1:
-            self._record(steps.STORE, prices.stream(self.target, piece * self.request.output_bytes))
+            self._record(
+                steps.STORE, prices.rearrange(self.target, piece, self.request.output_bytes)
+            )
         self.held["finished"] = self.held["finished"] + piece
 
     def _cast_result(self) -> None:
         is_cast = self.splits.depth > 1 and self.splits.in_serial == 1  # by the reduction
-        if self.plan.partials_type != self.plan.params.output_type and not is_cast:
+        if self.scheme.casts_result and not is_cast:
             self._record(steps.CAST_RESULT, prices.cast_result(self.target, self.held["finished"]))
 
     def _finish(self) -> None:
         request, size = self.request, self.request.output_bytes
-        if self.scheme.efforts[2] != Effort.MOVE:
+        effort, share = self.scheme.efforts[2], self.held["finished"]
+        move, copy = steps.rearranging(request.names[2])
+        if effort == Effort.MOVE:
+            sources = self.plan.rewritten.carry_back(ownership.output_owners(self.tiling), -1)
+            self._move(move, sources, linear_tiles(sources.shape, self.tiles), size)
+            share, zeros = even_shares(sources.size, self.tiles), np.zeros(self.tiles)
+        else:
             zeros = even_shares(request.zeros, self.tiles)
             self._record(steps.WRITE_ZEROS, prices.stream(self.target, zeros * size))
-            self.resident.append((self.held["finished"] + zeros) * size)
-            return
-        move, copy = steps.rearranging(request.names[2])
-        sources = self.plan.rewritten.carry_back(ownership.output_owners(self.tiling), -1)
-        self._move(move, sources, linear_tiles(sources.shape, self.tiles), size)
-        share = self.held["returning"] = even_shares(sources.size, self.tiles)
-        self._record(copy, prices.rearrange(self.target, share))
+        self.resident.append((share + zeros) * size)
+        if effort != Effort.NONE:
+            self.held["returning"] = share
+            self._record(copy, prices.rearrange(self.target, share, size))
         if request.updates_weights:
             self._record(steps.UPDATE, prices.add(self.target, share * size))
-        self.resident.append(share * size)
 
     def _move(self, step: Step, sources: Array, destinations: Array, size: int) -> None:
         self._exchange(step, traffic.rearrangement(sources, destinations, self.target.tiles), size)
