@@ -196,7 +196,7 @@ def conclude(
     skipped = dict(bench.skips + bench.doubts)
     if cases and not probed and not bench.has_seen_a_sum:
         unchecked = [*unchecked, "any sum, because every right answer was zeros or empty"]
-    is_ok = is_complete and bench.has_seen_a_sum and not probed
+    is_ok = is_complete and bool(bench.passes) and bench.has_seen_a_sum and not probed
     smallest, explanations, clues = investigate(bench) if probed else (None, [], [])
     return Verdict(
         ok=is_ok,

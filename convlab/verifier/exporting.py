@@ -42,6 +42,15 @@ class _Types(Schema):
     inexact: Flag
 
 
+class _Scheme(Schema):
+    input: str
+    weights: str
+    output: str
+    per_channel: Flag
+    rounding: str
+    symmetric: Flag
+
+
 class _Manifest(Schema):
     format: Literal["convlab-cases"]
     version: int
@@ -52,7 +61,7 @@ class _Manifest(Schema):
     cases: list[str]
     padding_mode: str = "zeros"
     activation: Any = None
-    quantization: Quantization | None = None
+    quantization: _Scheme | None = None
     reference: Flag = False
     strided: Flag = False
     out: Flag = False
@@ -218,7 +227,7 @@ def _maker(manifest: _Manifest, activation: Any, reference: Kernel | None) -> Ca
     fusion = Fusion.of(
         manifest.padding_mode,
         (activation or _not_at_hand) if is_function else manifest.activation,
-        manifest.quantization,
+        manifest.quantization and Quantization(**manifest.quantization.model_dump()),
         (reference or _not_at_hand) if manifest.reference else None,
     )
     precision = Precision(**manifest.precision.model_dump())

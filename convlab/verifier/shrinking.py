@@ -7,7 +7,7 @@ from typing import Any
 
 from convlab.conv.params import ConvParams
 from convlab.conv.transforms import AxisSettings
-from convlab.verifier.budget import budget, steps
+from convlab.verifier.cases.budget import budget, steps
 from convlab.verifier.cases.layers import (
     COUNTS,
     NEUTRAL,

@@ -1,18 +1,20 @@
 """Chapter 12: Verify your kernel."""
 
+from contextlib import suppress
 from math import prod
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
-from convlab import Supports, Verdict, verify
-from convlab.conv import reference
-from convlab.conv.operations import Array
-from convlab.conv.params import ConvParams
+from convlab import ConvParams, Quantization, Supports, Verdict, reference, verify
 from convlab.exercises import Answer, Wrong, exercise
 
+Array = NDArray[Any]
 MOST_MACS = 100
+MOST_PROBED_MACS = 20_000
 LARGEST_PROBE = 2000  # outputs, so that a kernel made of Python loops is checked in seconds
 
 
@@ -58,23 +60,56 @@ def blocks(answer: Answer, random: Generator) -> str:
             y += reference.forward(part, x[:, start:stop], w[:, :, start:stop])
         return y
 
-    supports = Supports(rank=1, only=["batch"], where=lambda params: params.in_channels <= 300)
+    supports = Supports(
+        rank=1, only=["batch"], where=lambda params: params.in_channels <= 300 and _is_small(params)
+    )
     verdict = verify(kernel, seed=_seed(random), supports=supports, progress=False)
     return _judged(verdict, f"With your blocks of {size}, the kernel")
 
 
 @exercise("12.3", "A kernel that passes")
 def my_kernel(answer: Answer, random: Generator) -> str:
-    # The verifier would report a blank, or a plain crash, as hundreds of failures.
     plain = ConvParams((3, 4), (2, 2))
-    answer(plain, np.ones(plain.input_shape), np.ones(plain.weights_shape))
-    supports = Supports(
-        rank=2,
-        only=["batch", "groups", "stride", "input_padding", "uneven_padding", "kernel_dilation"],
-        where=lambda params: prod(params.output_shape) <= LARGEST_PROBE and params.macs < 20_000,
-    )
-    verdict = verify(answer, seed=_seed(random), supports=supports, progress=False)
+    kernel = _as_kernel(answer, plain, np.ones(plain.input_shape), np.ones(plain.weights_shape))
+    features = ["batch", "groups", "stride", "input_padding", "uneven_padding", "kernel_dilation"]
+    supports = Supports(rank=2, only=features, where=_is_small)
+    verdict = verify(kernel, seed=_seed(random), supports=supports, progress=False)
     return _judged(verdict, "Your kernel")
+
+
+@exercise("12.4", "Mend a fused int8 kernel")
+def mended(answer: Answer, random: Generator) -> str:
+    q = SimpleNamespace(x_scale=1.0, w_scale=1.0, y_scale=2.0)
+    q.x_zero_point = q.w_zero_point = q.y_zero_point = 0
+    x, w = np.ones((1, 1, 1), np.uint8), np.ones((1, 1, 1, 1), np.int8)
+    verdict = verify(
+        _as_kernel(answer, ConvParams(1, 1), x, w, np.ones(1, np.int32), q=q),
+        seed=_seed(random),
+        supports=Supports(rank=1, only=["batch", "input_padding"], where=_is_small),
+        quantization=Quantization(input="uint8", weights="int8", output="uint8"),
+        bias=True,
+        activation="relu",
+        progress=False,
+    )
+    return _judged(verdict, "Your kernel")
+
+
+def _is_small(params: ConvParams) -> bool:
+    return prod(params.output_shape) <= LARGEST_PROBE and params.macs < MOST_PROBED_MACS
+
+
+def _as_kernel(answer: Answer, *example: Any, **keywords: Any) -> Answer:
+    """The student's function, with its own exceptions, which the verifier can often explain."""
+    with suppress(Wrong):  # a blank ends the check here, and not in hundreds of failures
+        answer(*example, **keywords)
+
+    def kernel(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return answer(*arguments, **keywords)
+        except Wrong as hint:
+            raise hint.__context__ or hint from None
+
+    return kernel
 
 
 def _seed(random: Generator) -> int:
@@ -84,5 +119,7 @@ def _seed(random: Generator) -> int:
 def _judged(verdict: Verdict, subject: str) -> str:
     if verdict.ok:
         return f"{subject} is right on {verdict.passed} layers that it had not seen."
-    names = [f"Diagnosis: {each.name}. {each.advice}" for each in verdict.explanations]
-    raise Wrong(" ".join([f"{subject} fails. The smallest case: {verdict.smallest!r}", *names]))
+    if not verdict.failed:
+        raise Wrong(f"{subject} was not verified. {verdict.caveat}")
+    findings = [line for line in verdict.findings() if not line.startswith("First failing")]
+    raise Wrong(" ".join([f"{subject} fails.", *(line.rstrip(".") + "." for line in findings)]))

@@ -1,5 +1,7 @@
 """Solutions to chapter 12."""
 
+from typing import Any
+
 import numpy as np
 
 import convlab as cl
@@ -24,3 +26,15 @@ def my_kernel(params: cl.ConvParams, x: np.ndarray, w: np.ndarray) -> np.ndarray
         met = x[..., top::down, left::across][..., :rows, :columns]
         y += np.einsum("bgirc,goi->bgorc", met, w[..., *tap])
     return y.reshape(params.output_shape)
+
+
+# 12.4  Take the zero point off before padding, add the bias before the ReLU, and round to even.
+def mended(
+    params: cl.ConvParams, x: np.ndarray, w: np.ndarray, bias: np.ndarray, q: Any
+) -> np.ndarray:
+    x = np.pad(x.astype(np.int32) - q.x_zero_point, [(0, 0), (0, 0), *params.input_padding])
+    windows = np.lib.stride_tricks.sliding_window_view(x, w.shape[-1], axis=2)
+    sums = np.einsum("bipk,oik->bop", windows, w[0].astype(np.int32) - q.w_zero_point)
+    sums = np.maximum(sums + bias[:, None], 0)
+    y = np.rint(sums * (q.x_scale * q.w_scale / q.y_scale)) + q.y_zero_point
+    return np.clip(y, 0, 255).astype(np.uint8)

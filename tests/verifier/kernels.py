@@ -357,7 +357,7 @@ def last_channel_dropped(operation, params, a, b):
     return part_of_sum(operation, params, a, b, slice(-1))
 
 
-@wrong(None)
+@wrong("setting-ignored")
 @edits
 def dilation_ignored(keys, x, w, y):
     w["dilation"] = [1] * len(w["dilation"])

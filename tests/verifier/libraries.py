@@ -5,6 +5,7 @@ import sys
 import numpy as np
 
 import convlab as cl
+from tests.verifier import integer_libraries
 
 ONNX_WORDS = ["same", "same_lower", "valid", "numbers"]
 NOT_EMPTY = cl.Supports(without="empty")
@@ -18,8 +19,10 @@ def onnx_function(operator):
     options.intra_op_num_threads, options.log_severity_level = 1, 4
 
     def run(*arrays, **attributes):
-        names = list("XWB"[: len(arrays)])
-        values = [helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in [*names, "Y"]]
+        names = [f"input{index}" for index in range(len(arrays))]
+        types = [helper.np_dtype_to_tensor_dtype(array.dtype) for array in arrays]
+        types.append(TensorProto.INT32 if operator == "ConvInteger" else types[0])
+        values = [helper.make_tensor_value_info(*pair, None) for pair in zip([*names, "Y"], types)]
         node = helper.make_node(operator, names, ["Y"], **attributes)
         graph = helper.make_graph([node], "layer", values[:-1], values[-1:])
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
@@ -82,6 +85,14 @@ def onnx_checks():
             yield title, kernel, {"supports": supports, "bias": True}
 
 
+def onnx_integer_checks():
+    for operator, output in (("QLinearConv", "uint8"), ("ConvInteger", "int32")):
+        for weights in ("int8", "uint8"):
+            options = {"quantization": cl.Quantization("uint8", weights, output)}
+            options |= {"bias": output == "uint8", "supports": integer_libraries.NOT_EMPTY}
+            yield f"onnxruntime {operator}", cl.onnx_kernel(onnx_function(operator)), options
+
+
 def scipy_checks():
     plain = cl.Supports(only="batch")
     for function, method in (("correlate", "direct"), ("correlate", "fft"), ("convolve", "direct")):
@@ -92,6 +103,8 @@ def scipy_checks():
 
 if __name__ == "__main__":
     libraries = {"torch": torch_checks, "onnx": onnx_checks, "scipy": scipy_checks}
+    libraries |= {"onnx-int8": onnx_integer_checks, "torch-int8": integer_libraries.torch_checks}
+    libraries |= {"litert": integer_libraries.litert_checks}
     for library in sys.argv[1:] or libraries:
         for title, kernel, options in libraries[library]():
             verdict = cl.verify(kernel, progress=False, **options)

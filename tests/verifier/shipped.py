@@ -12,6 +12,25 @@ PLAIN_2D = cl.Supports(
     only=["batch", "groups", "stride", "input_padding", "uneven_padding", "kernel_dilation"],
     where=lambda params: params.macs < 300_000,
 )
+LAYERS = [
+    cl.convolution(
+        (5, 6), (2, 3), in_channels=6, out_channels=4, groups=2, padding=[(1, 0), (2, 1)]
+    ),
+    cl.convolution((4, 7), 3, in_channels=40, out_channels=3, batch=2, stride=(1, 2), padding=1),
+]
+# Faults that only a few probes show, or that have no name, take seconds.
+SLOW = {
+    "pairs",
+    "odd_pairs",
+    "half_multiplier",
+    "remainder",
+    "int16",
+    "seven_bits",
+    "bias_per_slice",
+    "lost_slice",
+    "one_side",
+    "times_zero",
+}
 WRONG = []  # (the name that it must get, kernel, options of verify)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import convlab as cl
 from convlab.verifier.diagnosis.names import ADVICE
-from tests.verifier import kernels, written_out
+from tests.verifier import beginners, kernels, shipped, written_out
 
 SEEDS = int(os.environ.get("CONVLAB_SEEDS", 0))
 
@@ -44,7 +44,8 @@ def test_a_kernel_that_is_wrong_only_above_256_channels_is_caught():
 
 
 def test_every_name_has_a_wrong_kernel():
-    assert {name for name, _, _ in kernels.WRONG} <= set(ADVICE)
+    others = {"size-limit", *beginners.NAMES.values()}  # which test_shipped.py has tests for
+    assert {row[0] for row in kernels.WRONG + shipped.WRONG} - {None} == set(ADVICE) - others
 
 
 def test_a_tie_is_reported_as_one():

@@ -14,8 +14,7 @@ from convlab.conv.operations import Array, shapes
 from convlab.conv.padding_modes import convolve
 from convlab.conv.params import ConvParams
 from convlab.conv.quantization import Scales, by_channel
-from convlab.verifier import budget
-from convlab.verifier.cases import tolerances
+from convlab.verifier.cases import budget, tolerances
 from convlab.verifier.cases.fusion import Fusion
 from convlab.verifier.cases.memory import placed
 from convlab.verifier.cases.precision import Precision, storage

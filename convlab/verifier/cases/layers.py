@@ -1,6 +1,7 @@
 """Measure a convolution's parameters, and make neighbouring ones from them."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ NEUTRAL: dict[str, Any] = {
     "stride": 1,
     "output_padding": (0, 0),
 }
+REMEMBERED = 4096  # layers, of a few kilobytes each
 PADDING_WORDS = ("same", "same_lower", "causal", "valid")
 
 
@@ -75,9 +77,20 @@ def axis_settings(settings: Mapping[str, Any], axis: int) -> AxisSettings:
 def build(settings: Mapping[str, Any]) -> ConvParams | None:
     """These parameters, or None if there is no such convolution."""
     try:
-        return ConvParams(**settings)
+        return _remembered(settings)
     except ConvLabError:
         return None
+
+
+def _remembered(settings: Mapping[str, Any]) -> ConvParams:
+    """Shrinking and diagnosis come back to the same layers, whose geometry is slow to work out."""
+    values = (tuple(value) if isinstance(value, list) else value for value in settings.values())
+    return _params(tuple(zip(settings, values)))
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _params(settings: tuple[tuple[str, Any], ...]) -> ConvParams:
+    return ConvParams(**dict(settings))
 
 
 def altered(params: ConvParams, **changes: Any) -> ConvParams | None:
@@ -94,7 +107,7 @@ def with_room(settings: Mapping[str, Any]) -> ConvParams:
         axis = axis_settings(settings, index)
         shortfall = sum(axis.output_truncation) + 1 - axis.window_positions
         settings["field"][index] += max(-(-shortfall // axis.input.dilation), 0)
-    return ConvParams(**settings)
+    return _remembered(settings)
 
 
 def net_padding(params: ConvParams) -> list[Pair]:
@@ -148,7 +161,7 @@ class Size(NamedTuple):
     def set(self, params: ConvParams, size: int) -> ConvParams | None:
         """The same layer with this size changed, or None if it cannot have that size."""
         if self.name in COUNTS:
-            return params.replace(**{self.name: size})
+            return altered(params, **{self.name: size})
         if self.name == "output_field":
             axis = params.settings[self.axis]
             growth = (size - self.of(params)) * axis.stride // axis.input.dilation

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from convlab.verifier.budget import budget, steps
+from convlab.verifier.cases.budget import REFERENCE_MACS_PER_STEP, budget, steps
 from convlab.verifier.cases.case import NoAnswer
 from convlab.verifier.cases.data import STYLES
 from convlab.verifier.cases.layers import Size, is_empty, sizes_of, work
@@ -24,7 +24,7 @@ from convlab.verifier.diagnosis.limits import integer_result, size_limit, small_
 from convlab.verifier.diagnosis.names import Explanation
 from convlab.verifier.diagnosis.remainders import refused_remainder, tile_remainder
 from convlab.verifier.diagnosis.reproduction import reproduce, reproduce_in_part, suspects_nearby
-from convlab.verifier.diagnosis.seams import halo_seam
+from convlab.verifier.diagnosis.seams import halo_seam, misstepped_tiles
 from convlab.verifier.diagnosis.sums import later_slices, narrow_accumulator, split_reduction
 from convlab.verifier.kernels.bench import Bench
 from convlab.verifier.kernels.trials import Trial
@@ -35,13 +35,15 @@ from convlab.verifier.shrinking import shrink
 STEP_STAGES = ((integer_result,), (size_limit,), (wrong_where_activated,), (wrong_step,))
 PLACE_STAGES = (
     (narrow_accumulator,),
-    (output_size, appended_zeros),
+    (output_size, appended_zeros, misstepped_tiles),
     (wrong_border, tile_remainder, split_reduction, halo_seam),
     (later_slices,),
     (small_size_limit,),
 )
-# Budgets, in steps. No one inquiry may starve the rest. A case that stays large gets a few runs.
-STEPS_IN_ALL, STEPS_PER_INQUIRY, LEAST_RUNS = 120_000_000, 30_000_000, 12
+# Each inquiry has a budget of its own, so that none starves the rest; all together have a few.
+STEPS_PER_INQUIRY, INQUIRIES = 25_000_000, 4
+# A case that stays large gets this many runs; or if it was captured, one for each likely variant.
+LEAST_RUNS, LEAST_VARIANTS = 12, 400
 STRETCHES = (11, 23, 40, 75, 141, 264, 531)  # past each usual block, and a multiple of none above 8
 STRETCHES_TOGETHER = (6, 36, 70)
 MOST_WORK, GROWTH = 300_000, 5  # for one experiment, or this many times the smallest case's
@@ -65,7 +67,7 @@ def investigate(bench: Bench) -> tuple[Trial, list[Explanation], list[str]]:
     if bench.is_live:
         smallest = shrink(bench, smallest)
     found: list[Explanation] = []
-    with budget(max(STEPS_IN_ALL, 4 * LEAST_RUNS * steps(smallest.params))) as spent:
+    with budget(INQUIRIES * _allowance(bench)) as spent:
         found = circumstances or _explain(bench, smallest, probed)
     if history and not is_empty(smallest.params):
         found = [each for each in found if each.name in UNWRITTEN]
@@ -80,13 +82,18 @@ def _usefulness(trial: Trial) -> tuple:
     return is_empty(trial.params), trial.got is None, style, work(trial.params)
 
 
+def _allowance(bench: Bench) -> int:
+    lightest = min((trial.params for trial in bench.failures), key=work)
+    if bench.is_live:
+        return max(STEPS_PER_INQUIRY, LEAST_RUNS * steps(lightest))
+    return max(STEPS_PER_INQUIRY, LEAST_VARIANTS * steps(lightest, REFERENCE_MACS_PER_STEP))
+
+
 def _inquire(
     inquiry: Callable[..., Iterable[Found]], bench: Bench, *evidence: object
 ) -> list[Found]:
     """Its findings, or none if it runs out of budget or needs an answer that cannot be had."""
-    lightest = min(steps(trial.params) for trial in bench.failures)
-    allowed = max(STEPS_PER_INQUIRY, LEAST_RUNS * lightest)
-    with suppress(NotImplementedError, NoAnswer), budget(allowed):
+    with suppress(NotImplementedError, NoAnswer), budget(_allowance(bench)):
         return list(inquiry(bench, *evidence))
     return []
 
@@ -98,6 +105,7 @@ def _explain(bench: Bench, smallest: Trial, probed: Sequence[Trial]) -> list[Exp
     if smallest.kind in ("operand", "output", "hang"):
         return []
     probed = [trial for trial in probed if not is_empty(trial.params)]
+    probed = probed[:: -(-len(probed) // MOST_FAILURES) or 1]  # exported cases can fail in hundreds
     failures = _evidence(bench, smallest, probed)
     if found := _inquire(reproduce, bench, failures):
         return found

@@ -8,7 +8,7 @@ import numpy as np
 from convlab.conv import reference
 from convlab.conv.operations import TENSORS, Array, as_forward, forward_operands
 from convlab.conv.params import ConvParams
-from convlab.verifier import budget
+from convlab.verifier.cases import budget
 from convlab.verifier.cases.case import Case
 from convlab.verifier.cases.fusion import Fusion
 from convlab.verifier.cases.layers import NEUTRAL, spans, uses

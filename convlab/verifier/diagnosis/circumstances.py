@@ -11,12 +11,11 @@ from convlab.conv.operations import Array
 from convlab.verifier.cases.case import detached
 from convlab.verifier.cases.memory import in_buffer, read_as_dense
 from convlab.verifier.cases.precision import peak
-from convlab.verifier.diagnosis.experiments import is_cured, sample
+from convlab.verifier.diagnosis.experiments import is_cured, is_varied, sample
 from convlab.verifier.diagnosis.names import Explanation
 from convlab.verifier.kernels.bench import Bench
 from convlab.verifier.kernels.trials import UNFILLED, Trial, differs, judge
 
-VARIED = 3  # distinct values, in a result that cannot be a constant fill or a clamp's two bounds
 REORDERED = 1e-6  # of the largest value: how far a wrong sum may move when threads reorder it
 
 
@@ -71,12 +70,11 @@ def earlier_calls(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanati
         # Such a kernel is right the first time that it meets a shape.
         if case.params.weights_shape not in {params.weights_shape for params in bench.passes}:
             return
-        if len(np.unique(trial.got)) < VARIED or not judge(case.scaled(0, 0), trial.got).failed:  # type: ignore[arg-type]
+        if not is_varied(trial) or not judge(case.scaled(0, 0), trial.got).failed:
             return
-        for index, name in enumerate(case.named_operands):
+        for index, name in enumerate(list(case.named_operands)[:2]):
             blank = bench.ask(case.scaled(index, 0))
-            is_unread = blank and blank.got is not None and not _is_unlike(blank, trial)
-            if is_unread and (index < 2 or case.params in bench.passes):
+            if blank and blank.got is not None and not _is_unlike(blank, trial):
                 yield Explanation("stale-output", f"it keeps using an earlier call's {name}")
                 return
 

@@ -15,10 +15,10 @@ from convlab.conv.quantization import RANGES, Scales, by_channel
 from convlab.verifier.cases.case import Case
 from convlab.verifier.cases.layers import Size, terms, uses
 from convlab.verifier.cases.precision import peak
-from convlab.verifier.diagnosis.experiments import is_cured, is_provoked, sample
+from convlab.verifier.diagnosis.experiments import is_cured, is_provoked, is_varied, sample
 from convlab.verifier.diagnosis.names import Explanation
 from convlab.verifier.kernels.bench import Bench
-from convlab.verifier.kernels.trials import Trial, fails, judge, passes
+from convlab.verifier.kernels.trials import Trial, differs, fails, judge, passes
 
 MOST_CALM_TERMS = 24  # of up to 2 * 2 each, which with a bias and a zero point stay under 127
 SMALL_ZERO_POINTS = {"x": 3, "w": 5, "y": 8}  # all different, and even where it could tip a tie
@@ -104,11 +104,12 @@ def _calm(case: Case, with_zero_points: str = "", scaled: bool = False) -> Case:
     )
     # Halving sums that are even is exact. Eighths are not, and differ from channel to channel.
     multiplier = np.float32((3 + 2 * (channels % 3)) / 16 if scaled else 0 * channels + 0.5)
-    y_scale = 2 ** np.ceil(np.log2(q.y_scale))
+    x_scale, y_scale = 1 / 4 if scaled else 1.0, 2 ** np.ceil(np.log2(q.y_scale))
     w_scale, w_zero = (
-        a if np.ndim(a) else a.item() for a in (np.float32(multiplier * y_scale), np.int32(w_zero))
+        a if np.ndim(a) else a.item()
+        for a in (np.float32(multiplier * y_scale / x_scale), np.int32(w_zero))
     )
-    calm = Scales(1.0, zero["x"], w_scale, w_zero, float(y_scale), zero["y"])
+    calm = Scales(x_scale, zero["x"], w_scale, w_zero, float(y_scale), zero["y"])
     return replace(case, operands=(x, 2 * w, *(2 * each for each in bias)), q=calm)
 
 
@@ -160,15 +161,20 @@ def _is_wrong_only_when_activated(trial: Trial) -> bool:
 
 
 def wrong_where_activated(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
-    """Each wrong value is the sum itself: some path of the kernel skips the activation."""
+    """The sums are right, but some path skips the activation, or it clamps at other bounds."""
     if not bench.make.fusion.activation or any(trial.kind != "values" for trial in failures):
         return
+    is_skipped, is_misplaced = True, any(map(is_varied, failures))
     for trial in failures:
-        case = trial.case
-        bare = replace(case, fusion=replace(case.fusion, activation=None))
-        if (trial.wrong & judge(bare, trial.got).wrong).any():
+        assert trial.got is not None
+        bare = replace(trial.case, fusion=replace(trial.case.fusion, activation=None))
+        is_skipped &= not (trial.wrong & judge(bare, trial.got).wrong).any()
+        clamped = np.clip(bare.expected, trial.got.min(), trial.got.max())
+        is_misplaced &= not differs(trial.got, clamped, bare.tolerance).any()
+        if not (is_skipped or is_misplaced):
             return
-    yield Explanation("activation", "wherever it is wrong, the activation was left out")
+    how = "the activation was left out" if is_skipped else "it was clamped at another bound"
+    yield Explanation("activation", f"wherever a result is wrong, {how}")
 
 
 def wrong_filling(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from convlab.conv.operations import TENSORS, Array
 from convlab.conv.params import ConvParams
-from convlab.verifier import budget
+from convlab.verifier.cases import budget
 from convlab.verifier.cases.layers import is_empty, uses, work
 from convlab.verifier.diagnosis.loops import Loop, result_loops, summed_loops
 from convlab.verifier.diagnosis.names import Explanation
@@ -44,7 +44,7 @@ def tile_remainder(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanat
     singles = [(Blocking(loop, block),) for block in blocks for loop in loops]
     candidates = singles + (_several_blockings(loops) if len(failures) > 1 else [])
     for trial in failures:
-        candidates = _not_refuted(candidates, trial)
+        candidates = candidates and _not_refuted(candidates, trial)
     lengths = cache(lambda loop: np.array([loop.length(trial.params) for trial in failures]))
     for blockings in candidates:
         # Unless some whole block came out right, there is nothing to show that blocks exist.
@@ -55,8 +55,11 @@ def tile_remainder(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanat
             cuts = " and ".join(f"{block} {loop.label}" for loop, block in blockings)
             yield Explanation("tile-remainder", f"only what blocks of {cuts} leave over is wrong")
             return
-    for block, loop in product(blocks, summed_loops(operation)):
-        if _remainder_of_sum_is_wrong(bench, failures, Blocking(loop, block)):
+    summed = {loop: [loop.length(t.params) for t in failures] for loop in summed_loops(operation)}
+    for block, loop in product(blocks, summed):
+        if all(length % block for length in summed[loop]) and _remainder_of_sum_is_wrong(
+            bench, failures, Blocking(loop, block)
+        ):
             evidence = f"the sum is wrong in what blocks of {block} {loop.label} leave over"
             yield Explanation("tile-remainder", evidence)
             return
@@ -162,8 +165,6 @@ def _remainder_of_sum_is_wrong(bench: Bench, failures: Sequence[Trial], blocking
         first_block = loop.spread(trial.params, loop.places(trial.params) < block)
         return is_dropped(trial) or passes(bench.ask(trial.case.scaled(1, first_block)))
 
-    if not all(loop.length(trial.params) % block for trial in failures):
-        return False
     telling = [trial for trial in failures if loop.length(trial.params) > block]
     if not bench.is_live:
         # One capture cannot tell a lost ninth tap from what a block of eight leaves over.

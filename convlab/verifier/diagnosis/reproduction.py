@@ -10,7 +10,7 @@ import numpy as np
 
 from convlab.conv.operations import Array, as_forward, forward_operands, forward_result, shapes
 from convlab.conv.params import ConvParams
-from convlab.verifier import budget
+from convlab.verifier.cases import budget
 from convlab.verifier.cases.case import Case, NoAnswer
 from convlab.verifier.cases.fusion import Fusion
 from convlab.verifier.cases.layers import NEUTRAL, uses, work
@@ -50,7 +50,7 @@ class Suspect(NamedTuple):
             result = self.variant.recompute(case)
             yield from [result] if result is not None and result.shape == like.shape else []
             return
-        budget.spend(STEPS_PER_READING + like.size)
+        budget.spend(STEPS_PER_READING)
         params, operation, rewirings = self.readings(case.params, case.operation)
         inner = case
         if self.in_gradient:
@@ -75,7 +75,7 @@ class Suspect(NamedTuple):
         tolerance = case.tolerance if is_exact else peak(case.tolerance)
         with suppress(NotImplementedError, NoAnswer):
             wrongs = self.results(case, result)
-            return any(not differs(result, wrong, tolerance).any() for wrong in wrongs)
+            return any(_is_same(result, wrong, tolerance) for wrong in wrongs)
         return False
 
     def first_reading(self, params: ConvParams, operation: str) -> tuple[Rewiring | None, bool]:
@@ -106,6 +106,11 @@ class Suspect(NamedTuple):
             return False
         case = bench.make(params)
         return not self.gives(case, case.expected)
+
+
+def _is_same(one: Array, other: Array, tolerance: Array | float) -> bool:
+    is_different = differs(one, other, tolerance)
+    return bool(np.isnan(one[is_different]).all() and np.isnan(other[is_different]).all())
 
 
 def reproduce(bench: Bench, failures: Sequence[Trial]) -> list[Explanation]:

@@ -1,17 +1,22 @@
 """Wrong seams between the blocks of a field, told from where the result is wrong."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from convlab._support.wording import some
 from convlab.conv.operations import Array
+from convlab.conv.padding_modes import can_fill
 from convlab.verifier.cases.case import Case
-from convlab.verifier.cases.layers import NEUTRAL, keywords, spans, with_room
-from convlab.verifier.diagnosis.borders import is_wrong_only_at_border
+from convlab.verifier.cases.layers import NEUTRAL, keywords, spans, uses, with_room
+from convlab.verifier.cases.precision import peak
+from convlab.verifier.diagnosis.borders import WITNESSES, is_wrong_only_at_border
 from convlab.verifier.diagnosis.names import Explanation
+from convlab.verifier.diagnosis.variants.settings import SOME_AXES
 from convlab.verifier.kernels.bench import Bench
-from convlab.verifier.kernels.trials import Trial, fails
+from convlab.verifier.kernels.trials import Trial, differs, fails
 
 MOST_LINES = 8  # (failure, axis) pairs to look along, the longest first
 # A weight gradient's positions are found by bisection, with a run for each step.
@@ -19,6 +24,7 @@ MOST_BISECTED_LINES, LONGEST_BISECTED, MOST_BISECTED_ERRORS = 2, 600, 80
 MOST_WRONG = 0.7  # of the positions: beyond this they are no bands, but wrong nearly everywhere
 REGULAR = 0.7  # of the gaps between bands must be of the usual length
 GAP_LEEWAY = 20  # a gap may be off by one part in this many, besides one element
+TILE_OUTPUTS = (2, 3, 4, 6, 8, 16)  # of Winograd's usual tiles, and of plain blocks
 MOST_NAMED = 4
 
 
@@ -45,6 +51,46 @@ def halo_seam(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
             evidence = f"on a field of {trial.params.field}, axis {axis} is wrong only at {places}"
             yield Explanation("halo-seam", evidence)
             return
+
+
+def misstepped_tiles(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
+    """Tiles of the input do not overlap, so later outputs come from further on."""
+    is_plain = all(not uses(t.params, name) for t in failures for name in ("stride", "input_flip"))
+    if bench.make.operation != "forward" or bench.make.fusion.reference or not is_plain:
+        return
+    for outputs, axes in product(TILE_OUTPUTS, SOME_AXES.values()):
+        witnesses = 0
+        for trial in failures:
+            if (count := _misstepped(trial, outputs, axes)) is None:
+                break
+            witnesses += count
+        else:
+            if witnesses >= (WITNESSES if bench.is_live else 2):
+                evidence = f"tiles of {outputs} outputs step by the size of their input"
+                yield Explanation("halo-seam", evidence)
+                return
+
+
+def _misstepped(trial: Trial, outputs: int, axes: slice) -> int | None:
+    """How many wrong values that accounts for, or None if it mispredicts one within the input."""
+    case, params = trial.case, trial.params
+    if trial.got is None or trial.kind != "values":
+        return None
+    places = [np.arange(size) for size in params.output_field]
+    for axis in range(params.rank)[axes]:
+        places[axis] += places[axis] // outputs * (spans(params)[axis] - 1)
+    beyond = [max(at[-1] + 1 - size, 0) for at, size in zip(places, params.output_field)]
+    padding = [(low, high + more) for (low, high), more in zip(params.input_padding, beyond)]
+    longer = replace(case, params=params.replace(input_padding=padding))
+    if not can_fill(longer.params, case.fusion.padding_mode):
+        return 0
+    is_other = differs(trial.got, longer.expected[..., *np.ix_(*places)], peak(case.tolerance))
+    inside = np.ix_(*(at < size for at, size in zip(places, params.output_field)))
+    return (
+        None
+        if is_other[..., *inside].any()
+        else int((trial.wrong & ~is_other & (trial.got != 0)).sum())
+    )
 
 
 def _seams(bench: Bench, trial: Trial, axis: int) -> list[int]:

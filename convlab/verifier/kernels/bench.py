@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 from convlab.conv.padding_modes import can_fill
 from convlab.conv.params import ConvParams
-from convlab.verifier import budget
+from convlab.verifier.cases import budget
 from convlab.verifier.cases.case import Case, NoAnswer
 from convlab.verifier.cases.data import CaseMaker
 from convlab.verifier.cases.supports import Supports

@@ -7,14 +7,15 @@ from dataclasses import asdict
 from hashlib import sha256
 from math import prod
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
+from pydantic.alias_generators import to_camel
 
 from convlab._support.errors import ConvLabError, one_of, refusals_at
 from convlab._support.files import read_text, replace_file, require_version
-from convlab._support.validation import Count, Schema, validate
+from convlab._support.validation import Count, Model, Schema, validate
 from convlab.conv.operations import TENSORS, Array, shapes
 from convlab.conv.padding_modes import PADDING_MODES
 from convlab.conv.params import ConvParams, Shape
@@ -31,7 +32,6 @@ VERSION = 2
 SUFFIXES = {"npy": ".npy", "raw": ".bin"}
 FUNCTION = "function"  # stands for an activation that is the user's own code
 SKIP_MARKER = "skipped"
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class Storage(NamedTuple):
@@ -156,7 +156,7 @@ def described_fusion(fusion: Fusion) -> dict[str, Any]:
     keys = {
         "paddingMode": fusion.padding_mode != "zeros" and fusion.padding_mode,
         "activation": clamp.written if clamp else fusion.activation and FUNCTION,
-        "quantization": scheme and asdict(scheme),
+        "quantization": scheme and {to_camel(key): each for key, each in asdict(scheme).items()},
     }
     return {key: value for key, value in keys.items() if value}
 

@@ -1,5 +1,6 @@
 """Run a kernel on a case, and say what came of it."""
 
+import sysconfig
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from convlab.verifier.cases.layers import terms
 from convlab.verifier.cases.precision import Precision, peak, rms
 
 Kernel = Callable[..., Any]
+LIBRARIES = tuple(map(sysconfig.get_path, ("stdlib", "purelib")))
 TIGHT = 1e-3  # of the largest value: a tolerance below this hides nothing that matters
 USUAL_ROUNDOFFS = 4  # for each rounding, in an estimate; right sums measure well under 1
 UNFILLED = "it returned the right values, but did not leave them in out"
@@ -181,7 +183,9 @@ def _describe(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     ours = Path(__file__).parents[2]
     theirs = [frame for frame in frames if not Path(frame.filename).is_relative_to(ours)]
-    place = f" in {theirs[0].name}, line {theirs[0].lineno}" if theirs else ""
+    # The deepest line of the user's own, or else the first in a library.
+    theirs = [frame for frame in theirs if not frame.filename.startswith(LIBRARIES)] or theirs[:1]
+    place = f" in {theirs[-1].name}, line {theirs[-1].lineno}" if theirs else ""
     return f"raised {type(error).__name__}{place}: {error!s:.400}"
 
 

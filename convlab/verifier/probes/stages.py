@@ -247,7 +247,7 @@ class Probes:
 
 
 def _lightened(params: ConvParams, most: int) -> ConvParams:
-    return params.replace(**{name: min(getattr(params, name), most) for name in COUNTS})
+    return altered(params, **{name: min(getattr(params, name), most) for name in COUNTS}) or params
 
 
 def is_thin(params: ConvParams) -> bool:

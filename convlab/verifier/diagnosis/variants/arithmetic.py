@@ -133,6 +133,19 @@ def _requantization() -> Iterator[Variant]:
         yield variant(f"the result {text}", _requantized, limit=limit)
     for text, pick in WRONG_CHANNELS.items():
         yield variant(f"each channel's scale is {text}", _other_channels, name="w_scale", pick=pick)
+    for name, power in product(("x_scale", "w_scale", "y_scale"), (0, -1)):
+        text = f"{name} is {'inverted' if power else 'left out'}"
+        yield variant(text, _with_scale, name=name, power=power)
+
+
+def _with_scale(case: Case, name: str, power: int) -> Array | None:
+    if not case.fusion.requantizes:
+        return None
+    # Only the multiplier is wrong, so an activation's bounds stay where they are.
+    error = np.asarray(getattr(case.q, name), float) ** (
+        (power - 1) * (-1 if name == "y_scale" else 1)
+    )
+    return case.fusion.finish(case.sums, case.q._replace(w_scale=case.q.w_scale * error))
 
 
 def _paired(case: Case, channels_last: bool, centred: bool) -> Array | None:

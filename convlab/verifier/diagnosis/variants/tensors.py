@@ -266,7 +266,8 @@ def _truncated_part_shows(params: ConvParams) -> Iterator[Rewiring]:
     gaps = np.array(params.input_dilation, int).reshape(-1, 1)
     shown = np.minimum(settings[0], settings[1] // gaps)
     if shown.any():
-        truncation, padding = settings[0] - shown, settings[1] - shown * gaps
+        moved = settings[0] - shown, settings[1] - shown * gaps
+        truncation, padding = (tuple(map(tuple, pairs.tolist())) for pairs in moved)
         yield Rewiring(altered(params, input_truncation=truncation, input_padding=padding))
 
 

@@ -1,0 +1,185 @@
+"""Break right kernels mechanically, one small edit at a time, and score the verifier on them."""
+
+import ast
+import inspect
+import warnings
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from time import process_time
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+from right_kernels import KERNELS
+
+import convlab as cl
+
+# What a fault in a line of each role may fairly be called.
+FAIR_NAMES = {
+    "window": "padding-side pad-list-order axes-swapped kernel-flip transform-order "
+    "setting-ignored setting-shared output-size-rule loop-index",
+    "border": "padding-value border-overread axes-swapped",
+    "channels": "group-weight-layout loop-index",
+    "sum": "split-reduction sum-overwritten loop-index",
+    "block": "tile-remainder halo-seam split-reduction size-limit",
+    "transform": "halo-seam kernel-flip",
+    "bias": "bias-index",
+    "activation": "activation",
+    "zero": "zero-point",
+    "scale": "requantization",
+}
+OPERATORS: dict[type, list[type]] = {
+    **{ast.Add: [ast.Sub], ast.Sub: [ast.Add], ast.Mult: [ast.Add], ast.Div: [ast.Mult]},
+    **{ast.FloorDiv: [ast.Mod], ast.BitAnd: [ast.BitOr], ast.Lt: [ast.LtE], ast.GtE: [ast.Gt]},
+}
+# Names that a slip of the hand exchanges.
+TWINS = (
+    "i j|r c|top left|ins outs|row column|height width|x_zero w_zero y_zero|first start|a b|f h|"
+    "stride kernel_dilation|in_channels out_channels|x_scale y_scale|rint floor|min max"
+)
+WITNESSES = 60  # layers on which a mutant has to equal its kernel, to count as changing nothing
+Kernel = Callable[..., Any]
+
+
+class Mutant(NamedTuple):
+    original: Kernel
+    line: str  # as it is after the edit
+    roles: list[str]
+    tree: ast.Module
+
+    @property
+    def is_held_out(self) -> bool:
+        """A third of the mutants are for developing the verifier, and the rest for measuring it."""
+        return crc32(f"{self.original.__name__} {self.line}".encode()) % 3 > 0
+
+    def kernel(self) -> Kernel:
+        names = dict(self.original.__globals__)
+        exec(compile(ast.fix_missing_locations(self.tree), "mutant", "exec"), names)
+        return names[self.original.__name__]
+
+
+def mutants(original: Kernel) -> Iterator[Mutant]:
+    source = inspect.getsource(original)
+    lines, tree, seen = source.splitlines(), ast.parse(source), set()
+    for index, node in enumerate(ast.walk(tree)):
+        number = getattr(node, "lineno", 1)
+        if roles := lines[number - 1].partition("  # ")[2]:
+            for edited in _edits(node):
+                changed = _with_node(tree, index, edited)
+                if (line := _new_line(tree, changed)) not in seen:
+                    seen.add(line)
+                    yield Mutant(original, line, roles.split(", "), changed)
+
+
+def _edits(node: ast.AST) -> Iterator[ast.AST]:
+    """Another constant, operator, index or bound in place of this node."""
+    one, twins = ast.Constant(1), [group.split() for group in TWINS.split("|")]
+    match node:
+        case ast.Constant(value=int(value)):
+            yield from (ast.Constant(value + step) for step in (1, -1))
+        case ast.BinOp(left=left, op=op, right=right):
+            yield from (ast.BinOp(left, new(), right) for new in OPERATORS.get(type(op), []))
+            yield from (left, right)
+        case ast.Compare(left=left, ops=[test], comparators=others):
+            yield from (ast.Compare(left, [new()], others) for new in OPERATORS[type(test)])
+        case ast.AugAssign(target=target, value=value):
+            yield from (ast.Assign([target], value), ast.AugAssign(target, ast.Sub(), value))
+        case ast.Call(func=ast.Name(id="range") as name, args=[stop]):
+            yield ast.Call(name, [one, stop], [])
+            yield ast.Call(name, [ast.BinOp(stop, ast.Sub(), one)], [])
+        case ast.Name(id=word, ctx=ast.Load()):
+            others = [each for group in twins if word in group for each in group if each != word]
+            yield from (ast.Name(each, ast.Load()) for each in others)
+        case ast.Attribute(value=owner, attr=word):
+            others = [each for group in twins if word in group for each in group if each != word]
+            yield from (ast.Attribute(owner, each, ast.Load()) for each in others)
+
+
+def _with_node(tree: ast.Module, index: int, new: ast.AST) -> ast.Module:
+    tree = deepcopy(tree)
+    old = list(ast.walk(tree))[index]
+
+    class Replacing(ast.NodeTransformer):
+        def visit(self, node: ast.AST) -> ast.AST:
+            return deepcopy(new) if node is old else self.generic_visit(node)
+
+    return ast.fix_missing_locations(Replacing().visit(tree))
+
+
+def _new_line(before: ast.Module, after: ast.Module) -> str:
+    pairs = zip(ast.unparse(before).splitlines(), ast.unparse(after).splitlines())
+    return next(new.strip() for old, new in pairs if new != old)
+
+
+def verified(kernel: Kernel, original: Kernel, seed: int, **more: Any) -> tuple[cl.Verdict, float]:
+    """The verdict of `verify` with the original's promises, and its CPU seconds."""
+    options, supports = KERNELS[original]
+    start = process_time()
+    with warnings.catch_warnings(action="ignore"):
+        fits = cl.Supports(rank=2, **supports)
+        verdict = cl.verify(kernel, seed=seed, supports=fits, progress=False, **options | more)
+    return verdict, process_time() - start
+
+
+def scored(mutant: Mutant, seed: int) -> dict[str, Any]:
+    """Named rightly: some name given is fair for the edited line. Wrongly: none given is."""
+    verdict, seconds = verified(kernel := mutant.kernel(), mutant.original, seed)
+    fair = {name for role in mutant.roles for name in FAIR_NAMES[role].split()}
+    if verdict.ok:
+        outcome = "changes nothing" if is_equivalent(kernel, mutant.original) else "missed"
+    elif verdict.diagnoses:
+        outcome = "named rightly" if fair & set(verdict.diagnoses) else "named wrongly"
+    else:
+        outcome = "unnamed"
+    raises = bool(verdict.smallest and verdict.smallest.kind == "exception")
+    row = {"kernel": mutant.original.__name__, "line": mutant.line, "outcome": outcome}
+    return row | {"names": verdict.diagnoses, "raises": raises, "seconds": seconds}
+
+
+def right_run(seed: int, has_probes: bool) -> tuple[cl.Verdict, float]:
+    """The kernels take turns. Without the probes there is a random layer, and often views."""
+    kernel = list(KERNELS)[seed % len(KERNELS)]
+    if has_probes:
+        return verified(kernel, kernel, seed)
+    layer = _witness(np.random.default_rng(seed), *KERNELS[kernel])[0]
+    return verified(kernel, kernel, seed, layers=layer, probes=False, strided=seed % 2 == 0)
+
+
+def is_equivalent(kernel: Kernel, original: Kernel) -> bool:
+    """By layers and data of this file's own, so that the verifier does not mark its own work."""
+    random = np.random.default_rng(0)
+    for _ in range(WITNESSES):
+        arguments = _witness(random, *KERNELS[original])
+        right = original(*deepcopy(arguments))
+        try:
+            got = kernel(*arguments)
+        except Exception:
+            return False
+        if got.shape != right.shape or not np.allclose(got, right, rtol=1e-4, atol=1e-3):
+            return False
+    return True
+
+
+def _witness(random: np.random.Generator, options: dict, supports: dict) -> list[Any]:
+    def pair(feature: str) -> Any:
+        return random.integers(1, 4, 2) if feature in supports["only"] else 1
+
+    ins, outs, width = (random.choice([*range(1, 6), random.integers(30, 140)]) for _ in range(3))
+    groups = int(np.min(pair("groups")))
+    params = cl.ConvParams(
+        (random.integers(7, 10), 6 + width),
+        supports.get("kernel", random.integers(1, 4, 2)),
+        **{"in_channels": ins, "out_channels": outs, "batch": random.integers(1, 3)},
+        **{"groups": groups, "stride": pair("stride"), "kernel_dilation": pair("kernel_dilation")},
+        input_padding=random.integers(0, 3, (2, 2)).tolist(),
+    )
+    shapes = [params.input_shape, params.weights_shape, params.bias_shape]
+    if "quantization" not in options:
+        count = 2 + options.get("bias", False)
+        return [params, *(random.standard_normal(shape, np.float32) for shape in shapes[:count])]
+    ranges = (0, 256, np.uint8), (-128, 128, np.int8), (-9999, 9999, np.int32)
+    x_zero, y_zero = random.choice([0, 255, *random.integers(0, 256, 8)], 2).tolist()
+    q = SimpleNamespace(x_scale=0.02, x_zero_point=x_zero, y_scale=0.05, y_zero_point=y_zero)
+    q.w_scale, q.w_zero_point = random.uniform(1e-3, 1e-2, outs), random.integers(-9, 9, outs)
+    return [params, *(random.integers(a, b, s, kind) for s, (a, b, kind) in zip(shapes, ranges)), q]

@@ -1,0 +1,30 @@
+"""The mutation benchmark can tell a miss from a mutant that changes nothing."""
+
+import json
+from importlib import import_module
+
+import papermill
+import pytest
+
+from tests.chapters import NOTEBOOKS
+
+
+@pytest.fixture
+def mutation(monkeypatch):
+    monkeypatch.syspath_prepend(NOTEBOOKS / "benchmarks")
+    return import_module("mutation")
+
+
+def test_only_a_mutant_that_changes_nothing_is_left_out(mutation):
+    kernel = next(each for each in mutation.KERNELS if each.__name__ == "blocked")
+    by_line = {each.line: each.kernel() for each in mutation.mutants(kernel)}
+    assert mutation.is_equivalent(by_line["right = min(left + 65, width)"], kernel)
+    assert not mutation.is_equivalent(by_line["right = min(left + 63, width)"], kernel)
+
+
+def test_the_benchmark_writes_its_figures(tmp_path):
+    few = {"mutants": 1, "short_runs": 10, "full_runs": 0, "result_path": "result.json"}
+    notebook = NOTEBOOKS / "benchmarks" / "verifier.ipynb"
+    papermill.execute_notebook(notebook, None, few, cwd=tmp_path, progress_bar=False)
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert result["shares"]["caught"] == 1 and result["cases"] >= 50 and not result["alarms"]
