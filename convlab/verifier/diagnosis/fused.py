@@ -71,13 +71,8 @@ def _wrong_integers(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explana
     fusion = bench.make.fusion
     if not is_cured(bench, failures, _calm):
         return
-    for tensors in ("x", "w", "y", "xw") if fusion.requantizes else ("x", "w", "xw"):
-        if is_provoked(bench, failures, partial(_calm, with_zero_points=tensors)):
-            evidence = f"small sums are right until {' and '.join(tensors)} has a zero point"
-            yield Explanation("zero-point", evidence)
-            return
-    if fusion.requantizes and is_provoked(bench, failures, partial(_calm, scaled=True)):
-        yield Explanation("requantization", "small sums are right only if scaling them is exact")
+    if found := list(_provoked_on_small_sums(bench, failures)):
+        yield from found
     elif _saturates_in_pairs(bench, failures):
         evidence = "large products are right alone, and in sums if the weights have only 7 bits"
         yield Explanation("pair-saturation", evidence)
@@ -87,6 +82,17 @@ def _wrong_integers(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explana
         )
     elif fusion.activation and all(map(_is_wrong_only_when_activated, failures)):
         yield Explanation("activation", "only results that the activation changes are wrong")
+
+
+def _provoked_on_small_sums(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
+    requantizes = bench.make.fusion.requantizes
+    for tensors in ("x", "w", "y", "xw") if requantizes else ("x", "w", "xw"):
+        if is_provoked(bench, failures, partial(_calm, with_zero_points=tensors)):
+            evidence = f"small sums go wrong once there is a zero point for {' and '.join(tensors)}"
+            yield Explanation("zero-point", evidence)
+            break
+    if requantizes and is_provoked(bench, failures, partial(_calm, scaled=True)):
+        yield Explanation("requantization", "small sums are right only if scaling them is exact")
 
 
 def _calm(case: Case, with_zero_points: str = "", scaled: bool = False) -> Case:
