@@ -18,7 +18,9 @@ TINY = cl.Target.named("mk2", tiles=5)
 HANDLED = {
     name
     for name in (*OPERATORS, *SIGNATURES, *WRITTEN_OUT)
-    if "." not in name and (name not in OPERATORS or OPERATORS[name].kind != "constant")
+    if "." not in name
+    and name != "SequenceAt"
+    and (name not in OPERATORS or OPERATORS[name].kind != "constant")
 }
 FAIR_REFUSALS = (
     "has the type|is not a tensor|only its first output|training|tf_crop_and_resize"

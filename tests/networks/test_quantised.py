@@ -71,13 +71,15 @@ def test_integer_sums_are_exact_beyond_what_float_can_hold():
         ("GlobalAveragePool", 1, {"channels_last": 0}),
         ("AveragePool", 1, {"kernel_shape": [2, 2]}),
         ("Softmax", 1, {"axis": 1, "opset": 13}),
+        ("Softmax", 1, {"axis": 3, "opset": 11}),
     ],
 )
 def test_the_operators_between_quantised_layers(operator, operands, attributes, dtype):
     random = np.random.default_rng(1)
     feeds = {name: codes(random, dtype, 1, 4, 5, 5) for name in "ab"[:operands]}
     constants = {"as": np.float32(0.011), "bs": np.float32(0.007), "ys": np.float32(1 / 256)}
-    constants |= {"az": dtype(np.iinfo(dtype).min + 90), "bz": dtype(20), "yz": dtype(np.iinfo(dtype).min)}
+    lowest = np.iinfo(dtype).min
+    constants |= {"az": dtype(lowest + 90), "bz": dtype(20), "yz": dtype(lowest)}
     constants = {name: np.asarray(value) for name, value in constants.items()}
     inputs = [name + part for name in feeds for part in ("", "s", "z")]
     inputs = ["ys", "yz", *inputs] if operator == "Concat" else [*inputs, "ys", "yz"]

@@ -233,6 +233,16 @@ def test_shapes_and_decided_branches_are_folded():
         assert ran.outputs[0].tolist() == [sign] * length and len(ran.nodes) == 2
 
 
+@pytest.mark.parametrize("split", [(), (2,), ([1, 3, 1],)])
+def test_a_member_of_a_split_sequence(split):
+    inputs = ["x", *["split"] * len(split)]
+    cut = node("SplitToSequence", inputs, ["all"], axis=1, keepdims=len(split))
+    nodes, x = [cut, node("SequenceAt", ["all", "at"], ["y"])], whole_numbers(3, 5)
+    built = model(nodes, {"x": x.shape}, {"at": -2} | dict(zip(["split"], split)))
+    [wanted] = with_onnxruntime(built, {"x": x})
+    assert np.array_equal(cl.run_network(built, x, chip(4)).outputs[0], wanted)
+
+
 def test_weights_in_a_file_of_their_own(tmp_path, digits):
     path = tmp_path / "apart.onnx"
     onnx.save(onnx.load(DIGITS.model), path, save_as_external_data=True, location="weights")

@@ -129,7 +129,7 @@ class Watcher(torch.overrides.TorchFunctionMode):
     def _layer(self, function: str, given: dict[str, Any], result: torch.Tensor) -> Layer:
         first, second = (given[key] for key in ARGUMENTS[function]["addend" in given :][:2])
         first, second = (second, first) if function == "__rmatmul__" else (first, second)
-        name = self.owners.get(id(second)) or self.running[-1]
+        name = self.owners.get(id(_base(second))) or self.running[-1]
         self.uses[name] += 1
         name += f"#{self.uses[name]}" if self.uses[name] > 1 else ""
         dtype = nearest_type(_type(result), self.notes)  # under autocast, not that of the operands
@@ -162,12 +162,16 @@ def _convolution(name: str, given: dict[str, Any], dtype: str, transposed: bool)
 
 def _operand(tensor: torch.Tensor, factor: float = 1, is_weight: bool = False) -> Operand:
     """Values are copied only for weights: an activation's belong to this one example."""
-    base = tensor if tensor._base is None else tensor._base
     operand = Operand(tuple(tensor.shape), _type(tensor))
-    if tensor.is_meta or not (is_weight or isinstance(base, torch.nn.Parameter)):
+    if tensor.is_meta or not (is_weight or isinstance(_base(tensor), torch.nn.Parameter)):
         return operand
     wide = torch.promote_types(tensor.dtype, torch.float32)
     return operand._replace(values=factor * tensor.detach().to("cpu", wide).numpy())
+
+
+def _base(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor that this one is a view of."""
+    return tensor if tensor._base is None else tensor._base
 
 
 def _type(tensor: torch.Tensor) -> str:

@@ -93,7 +93,7 @@ def elementwise(bill: Bill, job: Assignment) -> list[Spread]:
     shape = job.shapes[0]
     whole = [each for each in job.operands if prod(each.layout.shape) == prod(shape)]
     result = reshaped(whole[0], shape) if whole else evenly(shape, bill.target.tiles)
-    fetch(bill, job.operands, result, job.each.node.op_type in BY_CHANNEL)
+    fetch(bill, "operands", job.operands, result, job.each.node.op_type in BY_CHANNEL)
     passes = job.each.operator.effort * max(len(job.operands) - 1, 1)
     bill.work("elementwise", result.counts * (passes + _coding_passes(job)), job.size)
     return [result]
@@ -182,7 +182,9 @@ def rearranged(spread: Spread, shape: Shape, arrange: Callable[[Array], Array]) 
     return spread._replace(layout=layout)
 
 
-def fetch(bill: Bill, operands: Sequence[Spread], result: Spread, by_channel: bool) -> None:
+def fetch(
+    bill: Bill, what: str, operands: Sequence[Spread], result: Spread, by_channel: bool = False
+) -> None:
     """Bring each element of the operands to every tile that needs it."""
     moved, shape = np.zeros((2, bill.target.tiles)), result.layout.shape
     for operand in operands:
@@ -201,7 +203,7 @@ def fetch(bill: Bill, operands: Sequence[Spread], result: Spread, by_channel: bo
             elements, readers = _meetings(_as_rows(result.layout.tiles, axes))
             amounts = _deliveries(bill, sources.ravel(), elements, readers)
         moved += np.multiply(amounts, operand.element_bytes)
-    bill.exchange("operands", *moved)
+    bill.exchange(what, *moved)
 
 
 def _reduce(bill: Bill, job: Assignment, effort: int) -> tuple[Array, traffic.Traffic]:
@@ -237,6 +239,8 @@ def _rows(job: Assignment) -> Array:
             axes = [] if given.get("noop_with_empty_axes") else every
     elif name.startswith(("Global", "Instance")):
         axes = every[2:]
+    elif name == "CumSum":
+        axes = np.ravel(job.inputs[1])
     elif name.startswith("Arg"):
         axes = [given.get("axis", 0)]
     elif each.operator.function in (arithmetic.softmax, arithmetic.log_softmax):

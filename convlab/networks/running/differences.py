@@ -43,16 +43,14 @@ def relative_error(got: Array, wanted: Array) -> float:
     """The largest difference, over the largest wanted value. Another shape is infinitely far."""
     if got.shape != wanted.shape:
         return np.inf
-    is_whole = got.dtype.kind in "iu"
-    got, wanted = got.astype(np.float64), wanted.astype(np.float64)
-    differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
-    if not differs.any():
-        return 0.0
-    # An attention mask's huge number would hide every other difference.
-    is_ordinary = np.abs(wanted) < 1e30
-    largest = np.abs(wanted).max(where=is_ordinary, initial=0)
-    if is_whole:  # an index or an exact sum is wrong if it is off by one, however large it is
-        largest = min(largest, 255)
     with np.errstate(all="ignore"):
-        errors = np.abs(got - wanted) / np.where(is_ordinary, largest, np.abs(wanted))
-    return float(np.nan_to_num(errors[differs], nan=np.inf, posinf=np.inf).max())
+        sizes, gaps = np.abs(wanted, dtype=float), np.abs(np.subtract(got, wanted, dtype=float))
+        # An attention mask's huge number would hide every other difference.
+        is_ordinary = sizes < 1e30
+        largest = sizes.max(where=is_ordinary, initial=0)
+        if got.dtype.kind in "iu":  # an index or an exact sum is wrong if it is off by one
+            largest = min(largest, 255)
+        errors = gaps / np.where(is_ordinary, largest, sizes)
+    differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
+    worst = errors.max(where=differs, initial=0)
+    return np.inf if np.isnan(worst) else float(worst)

@@ -4,8 +4,9 @@ import numpy as np
 
 from convlab.conv import reference
 from convlab.conv.operations import Array
+from convlab.networks.running.differences import relative_error
 from convlab.networks.running.graph import REAL_TYPES, Graph, Instruction, Values
-from convlab.networks.running.products import multiply, products
+from convlab.networks.running.products import Multiplication, multiply, products
 
 
 def is_real(dtype: np.dtype) -> bool:
@@ -30,22 +31,25 @@ def results_of(each: Instruction, inputs: list[Array | None], values: Values) ->
     return [each.unwrapped.coded(results[0], values)] if each.unwrapped.operands else results
 
 
-def without_tiles(graph: Graph, inputs: Values) -> Values:
-    """Every tensor in float64, with the reference for convolutions. Errors are measured from it."""
+def errors_from_float64(graph: Graph, inputs: Values, tensors: Values) -> dict[str, float]:
+    """Work the network out again with no tiles, and see how far each node's `tensors` are off."""
+    errors = {}
+
+    def convolve(product: Multiplication, x: Array, w: Array) -> Array:
+        return reference.forward(product.layer.params, x, w)
 
     def execute(each: Instruction, values: Values) -> list[Array]:
         if each.operator.kind == "product":
-            results = [
-                multiply(
-                    each, product, values, lambda p, x, w: reference.forward(p.layer.params, x, w)
-                )
-                for product in products(each, values, "float")
-            ]
+            layers = products(each, values, "float")
+            results = [multiply(each, layer, values, convolve) for layer in layers]
         else:
             results = results_of(each, inputs_of(each, values, np.float64), values)
-        return [
-            result.astype(np.float64 if is_real(dtype) else dtype, copy=False)
-            for result, dtype in zip(results, each.types.values())
-        ]
+        exact = {
+            name: result.astype(np.float64 if is_real(dtype) else dtype, copy=False)
+            for result, (name, dtype) in zip(results, each.types.items())
+        }
+        errors[each.name] = max(relative_error(tensors[name], exact[name]) for name in exact)
+        return list(exact.values())
 
-    return graph.walk(inputs, execute)
+    graph.walk(inputs, execute)
+    return errors

@@ -15,7 +15,7 @@ from onnx import helper
 
 from convlab._support.errors import ConvLabError, refusals_at
 from convlab._support.limits import require_memory
-from convlab._support.wording import some
+from convlab._support.wording import counted, some
 from convlab.conv.operations import Array
 from convlab.networks.reading.onnx import tensors as known
 from convlab.networks.reading.onnx.layers import read_attributes
@@ -28,6 +28,7 @@ WHOLE_TYPES = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "i
 NATIVE_TYPES = ("float32", "float16")
 REAL_TYPES = (*NATIVE_TYPES, "float64", "bfloat16")  # the last two must be given another
 LEGACY_ATTRIBUTES = ("broadcast", "consumed_inputs")  # of opsets before 7
+MOST_REFUSALS = 8
 ONNX_ERRORS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError)
 
 
@@ -87,7 +88,9 @@ class Graph:
         }
         self._folded, self._names = set(self.constants), Counter[str]()
         self._read = {*self.outputs, *_names_read(model.graph)}
+        self._readers = Counter[str]()
         self._refusals: list[str] = []
+        self._splits: dict[str, onnx.NodeProto] = {}
         self.code_bytes: dict[str, int] = {}  # weights that are stored quantised, and how narrowly
         for name, kind in (self.tensors.types | self.inputs).items():
             self.tensors.declare(name, kind.tensor_type.elem_type, None)
@@ -98,15 +101,23 @@ class Graph:
                 "data file beside it, under the name that it was saved with"
             )
         if self._refusals:
-            raise ConvLabError(some(self._refusals).replace("., ", ". "))
+            # Every kind of fault gets a turn before any is repeated.
+            kinds = {
+                (each.split()[0], each.rpartition(": ")[2]): each for each in self._refusals[::-1]
+            }
+            shown = sorted(kinds.values(), key=self._refusals.index)[:MOST_REFUSALS]
+            rest = len(self._refusals) - len(shown)
+            more = f" {counted(rest, 'more node')} cannot run either." if rest else ""
+            raise ConvLabError(f"{'. '.join(shown)}.{more} docs/running.md lists what is handled")
         if missing := [name for name in self.outputs if name not in self.tensors.types]:
             raise ConvLabError(f"no node makes the output {some(missing)}; export the model again")
 
     def walk(
         self, inputs: Values, execute: Callable[[Instruction, Values], Sequence[Array]]
     ) -> Values:
-        """Every tensor. Constants are folded here, and `execute` does the other nodes."""
+        """The outputs. Constants are folded here, and `execute` does the other nodes."""
         values, waiting = self.constants | inputs, self.instructions[::-1]
+        readers = self._readers + Counter(self.outputs)
         while waiting:
             each = waiting.pop()
             with _failures_at(each.written, each.name), np.errstate(all="ignore"):
@@ -116,7 +127,11 @@ class Graph:
                 self._require_room(each, values)
                 results = _fold(each, values) if each.is_folded else execute(each, values)
                 values.update(zip(each.types, results, strict=True))
-        return values
+            readers.subtract(each.written.input)
+            for name in each.written.input:
+                if not readers[name]:
+                    values.pop(name, None)
+        return {name: values[name] for name in self.outputs}
 
     def _require_room(self, each: Instruction, values: Values) -> None:
         """A few bytes of a file can ask for a tensor of any size."""
@@ -140,15 +155,20 @@ class Graph:
                 with _failures_at(node, name):
                     instructions += self._instructions(node, name)
             except ConvLabError as error:
-                self._refusals.append(f"{error}.")
+                self._refusals.append(str(error))
                 self.tensors.types |= dict.fromkeys(node.output, onnx.TypeProto())
         return instructions
 
     def _instructions(self, node: onnx.NodeProto, name: str) -> list[Instruction]:
+        if known.operator(node) == "SplitToSequence" and node.output[0] not in self.outputs:
+            self._splits[node.output[0]] = node
+            return []
+        if known.operator(node) == "SequenceAt":
+            node = self._cut_out(node)
         unwrapped, tensors = unwrap(node), self.tensors
         key, inputs = known.operator(unwrapped.plain), list(filter(None, node.input))
         if key not in (*OPERATORS, *WRITTEN_OUT, "If"):
-            raise ConvLabError("this operator is not handled; export the model without it")
+            raise ConvLabError("this operator is not handled")
         if missing := [source for source in inputs if source not in tensors.types]:
             raise ConvLabError(f"no earlier node makes {some(missing)}; export the model again")
         if not all(map(tensors.element_type, inputs)):
@@ -158,12 +178,13 @@ class Graph:
             return []  # it follows a node that was refused
         if key in WRITTEN_OUT:
             return self._checked(_written_out(node, name, tensors))
+        self._readers.update(node.input)
         self._names[name] += 1
         name += f"#{self._names[name]}" if self._names[name] > 1 else ""
         if key == "If":
             return [self._choice(node, name)]
         operator = OPERATORS[key]
-        if key in EARLIER and tensors.opsets[""] < EARLIER[key][0] and not unwrapped.operands:
+        if key in EARLIER and _opset(node, tensors) < EARLIER[key][0]:
             operator = operator._replace(function=EARLIER[key][1])
         each = Instruction(name, node, unwrapped, operator, known.attributes(unwrapped.plain))
         each.is_folded = key in ("Shape", "Size") or self._folded.issuperset(inputs)
@@ -178,11 +199,19 @@ class Graph:
                 self.code_bytes[node.output[0]] = self.dtype(inputs[0]).itemsize
         return [each]
 
+    def _cut_out(self, node: onnx.NodeProto) -> onnx.NodeProto:
+        """Tiles hold no sequences, so a member is cut straight from the tensor that was split."""
+        if node.input[0] not in self._splits:
+            raise ConvLabError("this operator is handled only straight after a SplitToSequence")
+        split = self._splits[node.input[0]]
+        inputs = [split.input[0], node.input[1], *split.input[1:]]
+        return helper.make_node(node.op_type, inputs, node.output, **known.attributes(split))
+
     def _choice(self, node: onnx.NodeProto, name: str) -> Instruction:
         if node.input[0] not in self._folded:
             raise ConvLabError("it depends on the data; only constants and shapes may decide an If")
         branches, folded = [], set(node.output)
-        for graph in map(known.attributes(node).get, ("else_branch", "then_branch")):
+        for graph in (known.attributes(node)[f"{side}_branch"] for side in ("else", "then")):
             nodes = [helper.make_node("Constant", [], [t.name], value=t) for t in graph.initializer]
             nodes += graph.node
             for inner, outer in zip(graph.output, node.output, strict=True):
@@ -223,7 +252,7 @@ class Graph:
         outputs = list(filter(None, node.output[:most]))
         if extra := self._read.intersection(node.output[len(node.output[:most]) :]) - {""}:
             raise ConvLabError(f"only its first output is handled, and not {some(sorted(extra))}")
-        if known.operator(node) == node.op_type:
+        if known.operator(node) == node.op_type != "SequenceAt":
             inferred = known.infer(node, tensors.types, {}, tensors.opsets)
             types = [inferred.get(name, onnx.TypeProto()).tensor_type.elem_type for name in outputs]
         else:
@@ -233,8 +262,10 @@ class Graph:
             each.types[name] = self.dtype(name)
         handled = (*WHOLE_TYPES, *REAL_TYPES) if each.is_folded else self.types
         checked = [*node.input, *outputs]
-        if each.operator.kind == "product" and not each.unwrapped.operands:
-            handled = handled[len(WHOLE_TYPES) :]
+        # Runtimes differ on how to round a blend of whole numbers.
+        is_blend = each.attributes.get("mode", "nearest") in ("linear", "cubic")
+        if is_blend or (each.operator.kind == "product" and not each.unwrapped.operands):
+            handled, checked = handled[len(WHOLE_TYPES) :], list(node.input[:1])
         elif each.unwrapped.operands:
             handled, checked = ("int8", "uint8"), each.node.input[:2]
         for name in filter(None, checked):
@@ -250,6 +281,11 @@ class Graph:
 def _fold(each: Instruction, values: Values) -> list[Array]:
     results = each.compute([values[name] if name else None for name in each.node.input])
     return [result.astype(dtype, copy=False) for result, dtype in zip(results, each.types.values())]
+
+
+def _opset(node: onnx.NodeProto, tensors: known.Tensors) -> int:
+    """onnxruntime's quantised operators note the opset of the one that they replaced."""
+    return known.attributes(node).get("opset") or tensors.opsets[""]
 
 
 def _takes(function: Callable[..., Any], key: str, value: Any) -> bool:

@@ -95,7 +95,7 @@ def _of_codes(
         operands.append(way(values[name] - zero_point))
         scales.append(scale)
     if not node.operands[0].scale:
-        return product.restore(_exact_sums(product, *operands, convolve))  # type: ignore[call-arg]
+        return product.restore(_exact_sums(product, operands[0], operands[1], convolve))
     sums = product.restore(convolve(product, *operands))
     if product.names[2]:
         sums += aligned_addend(each, values[product.names[2]], sums.ndim)

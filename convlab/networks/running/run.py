@@ -4,8 +4,8 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -38,11 +38,12 @@ class NetworkRun(Drawable):
     dtype: str | None  # None is the model's own types
     dead_tiles: tuple[int, ...]
     outputs: list[Array]
+    output_names: tuple[str, ...]
     nodes: tuple[NodeRun, ...]
     weight_bytes: Array  # on each tile
     notes: tuple[str, ...]
-    _other_names: set[str] = field(default_factory=set)  # of inputs and constants
-    _without_tiles: Callable[[], Mapping[str, Array]] = dict
+    _tensor_names: set[str]  # inputs and constants too
+    _errors_from_float64: Callable[[dict[str, Array]], dict[str, float]]
 
     def __getitem__(self, key: int | str) -> NodeRun:
         if not isinstance(key, str):
@@ -107,12 +108,12 @@ class NetworkRun(Drawable):
                 "compare with another run of a network, or with a dict of arrays by tensor name, "
                 f"not with a {type(other).__name__}"
             )
-        differences.require_overlap(self.nodes, tensors, self._other_names)
+        differences.require_overlap(self.nodes, tensors, self._tensor_names)
         return differences.node_errors(self.nodes, tensors)
 
     @cached_property
     def _exact_errors(self) -> dict[str, float]:
-        return dict(differences.node_errors(self.nodes, self._without_tiles()))
+        return self._errors_from_float64(self.tensors)
 
     def rows(self) -> list[dict[str, Any]]:
         room = self.target.bytes_per_tile
@@ -195,7 +196,7 @@ def run_network(
     """
     from tqdm.auto import tqdm
 
-    from convlab.networks.running.evaluation import without_tiles
+    from convlab.networks.running.evaluation import errors_from_float64
     from convlab.networks.running.runner import Runner
 
     target, dtype = as_target(target), None if dtype is None else tensor_type(dtype)
@@ -218,12 +219,21 @@ def run_network(
         values = graph.walk(stored, execute)
     if not runner.nodes:
         raise ConvLabError("this model only works out constants, so there is nothing to run")
-    nodes, weight_bytes = runner.finish(values), runner.ledger.weight_bytes()
+    nodes = runner.finish(values)
     outputs = [values[output].astype(np.float64) for output in graph.outputs]
     notes = tuple(dict.fromkeys([*runner.notes, *_doubts(nodes, outputs)]))
-    exact = partial(without_tiles, graph, given)
     run = NetworkRun(
-        name, target, dtype, dead, outputs, nodes, weight_bytes, notes, set(values), exact
+        name,
+        target,
+        dtype,
+        dead,
+        outputs,
+        tuple(graph.outputs),
+        nodes,
+        runner.ledger.weight_bytes(),
+        notes,
+        set(graph.tensors.types),
+        lambda tensors: errors_from_float64(graph, given, tensors),
     )
     if not run.fits:
         warnings.warn(f"{run.title}. {run.memory_summary()}", ConvLabWarning, stacklevel=2)
@@ -259,7 +269,7 @@ def _load(source: Any, inputs: Any, is_converted: bool) -> tuple[str, Any, Any]:
     from convlab.networks.running.graph import Graph
 
     torch = sys.modules.get("torch")  # whoever made a module has imported it
-    folder = Path()
+    folder, place = Path(), object()
     if isinstance(source, str | os.PathLike):
         source = place = Path(source).expanduser()
         name, folder = source.stem, source.parent

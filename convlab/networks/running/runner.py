@@ -134,7 +134,7 @@ class Runner:
         if addend:
             term = self.ledger.operand(addend, held[addend].shape, held[addend].itemsize)
             shape = aligned_addend(each, held[addend], result.ndim).shape
-            costs.fetch(bill, [costs.reshaped(term, shape)], sums, by_channel=False)
+            costs.fetch(bill, "bias", [costs.reshaped(term, shape)], sums)
         name, passes = ("scale sums", 3) if is_scaled else ("add bias", 1)
         bill.work(name, sums.counts * passes, sums.element_bytes)
         return self._silenced(result, sums), sums

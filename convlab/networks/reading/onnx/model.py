@@ -44,8 +44,9 @@ def damage_refused() -> Iterator[None]:
 
 def load(source: Path | onnx.ModelProto) -> onnx.ModelProto:
     """The model, within the limits, and with calls to its own functions written out."""
-    is_file = isinstance(source, Path)
-    model = onnx.load_model_from_string(read_bytes(source, LARGEST_MODEL)) if is_file else source
+    if isinstance(source, Path):
+        source = onnx.load_model_from_string(read_bytes(source, LARGEST_MODEL))
+    model = source
     if not model.graph.node or not (model.opset_import or model.ir_version in (1, 2)):
         raise ValueError("it has no nodes, or no operator set")
     if not model.opset_import:

@@ -90,11 +90,10 @@ def unwrap(node: onnx.NodeProto) -> Unwrapped:
     names = dict(zip(signature.split(), node.input))
     operands = [key for key in names if key.isdecimal() and names[key]]
     settings = attributes(node)
-    # What is left of these is unknown to the plain operator, which then refuses it.
-    if not settings.get("channels_last"):
+    if not settings.get("channels_last"):  # otherwise the plain operator is left to refuse it
         settings.pop("channels_last", None)
-    if settings.get("opset", 0) >= 13:
-        del settings["opset"]
+    if settings.pop("opset", None):
+        settings.setdefault("axis", -1)
     inputs = [names[key] for key in operands]
     *codings, result = (
         Coding(names.get(f"{key}s", ""), names.get(f"{key}z", "")) for key in (*operands, "y")

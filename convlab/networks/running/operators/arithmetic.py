@@ -49,7 +49,12 @@ def hard_swish(x: Array) -> Array:
 
 
 def dropout(
-    x: Array, ratio: Any = None, training_mode: Any = False, *, seed: int = 0, is_test: int = 1
+    x: Array,
+    ratio: Any = None,
+    training_mode: Any = False,
+    *,
+    seed: int = 0,
+    is_test: Literal[1] = 1,
 ) -> Array:
     if training_mode and ratio != 0:
         raise ValueError("it is in training mode, and so random")
@@ -180,6 +185,16 @@ def slice_(x: Array, starts: Any, ends: Any, axes: Any = None, steps: Any = None
     return x[tuple(index)]
 
 
+def piece(
+    x: Array, position: Array, split: Array | None = None, *, axis: int = 0, keepdims: int = 1
+) -> Array:
+    """SplitToSequence and then SequenceAt: how PyTorch writes `split`, `chunk` and `unbind`."""
+    if split is None:
+        return np.take(x, [int(position)] if keepdims else int(position), axis)
+    edges = np.cumsum(split)[:-1] if split.ndim else range(split, x.shape[axis], split)
+    return np.split(x, edges, axis)[int(position)]
+
+
 def pad(
     x: Array,
     pads: Any,
@@ -200,6 +215,6 @@ def pad(
 
 
 def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = indices
     return x[tuple(index)]

@@ -61,6 +61,7 @@ OPERATORS = {
     "LayerNormalization": Operator("normalisation", None, 4, EVERY, EVERY),
     "GroupNormalization": Operator("normalisation", arithmetic.group_norm, 4, EVERY),
     **_all("InstanceNormalization RMSNormalization", "normalisation", effort=4, data=EVERY),
+    "CumSum": Operator("normalisation"),
     "DynamicQuantizeLinear": Operator("normalisation", effort=2, outputs=EVERY),
     # Each result comes from a few neighbours.
     "MaxPool": Operator("window", windows.max_pool),
@@ -76,17 +77,18 @@ OPERATORS = {
     **_all("Transpose DepthToSpace SpaceToDepth", "shuffle"),
     "Slice": Operator("shuffle", arithmetic.slice_),
     "Split": Operator("shuffle", outputs=EVERY),
+    "SequenceAt": Operator("shuffle", arithmetic.piece),
     "Concat": Operator("shuffle", data=EVERY),
     # Copies that could pile up on a few tiles, and so are spread evenly.
     **_all("Gather GatherND Expand Tile Trilu", "gather"),
     "GatherElements": Operator("gather", arithmetic.gather_elements),
     "Pad": Operator("gather", arithmetic.pad),
     # These can only be worked out before the run, from constants and shapes.
-    **_all("Constant ConstantOfShape Range Shape Size NonZero CumSum ScatterND", "constant"),
+    **_all("Constant ConstantOfShape Range Shape Size NonZero ScatterND", "constant"),
 }
 
 # What an operator meant before an opset changed it.
-EARLIER = {
+EARLIER: dict[str, tuple[int, Callable[..., Any]]] = {
     "Softmax": (13, arithmetic.flattened(arithmetic.softmax)),
     "LogSoftmax": (13, arithmetic.flattened(arithmetic.log_softmax)),
     "Resize": (11, windows.upsample),

@@ -50,7 +50,7 @@ def average_pool(
     ceil_mode: Literal[0, 1] = 0,
     count_include_pad: Literal[0, 1] = 0,
 ) -> list[Taps]:
-    rank, windows = x.ndim - 2, []
+    rank, windows = x.ndim - 2, list[Taps]()
     pads = pads if pads and auto_pad in ("", "NOTSET") else [0] * 2 * rank
     axes = x.shape[2:], kernel_shape, strides or [1] * rank, dilations or [1] * rank
     for size, taps, stride, gap, lower, upper in zip(*axes, pads[:rank], pads[rank:], strict=True):
@@ -188,14 +188,14 @@ def _sizes_and_scales(
 
 def _places(size: Any, new_size: Any, scale: Any, mode: str) -> Array:
     """Where each output lies among the inputs."""
-    outputs = np.arange(new_size, dtype=np.float32)
+    outputs: Array = np.arange(new_size, dtype=np.float32)
     if new_size == 1 and mode in ("align_corners", "pytorch_half_pixel"):
         return outputs
     if mode == "align_corners":
         return outputs * (size - 1) / (new_size - 1)
     if mode == "asymmetric":
         return outputs / scale
-    centres = (outputs + 0.5) / scale
+    centres: Array = (outputs + 0.5) / scale
     if mode == "half_pixel_symmetric":
         centres += size / 2 * (1 - new_size / (scale * size))
     return centres if mode == "tf_half_pixel_for_nn" else centres - 0.5

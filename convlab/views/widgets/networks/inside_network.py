@@ -85,26 +85,27 @@ class InsideNetwork(Explorer[NodeRun]):
             title=f"Values, up to {largest:.3g}" if max(steps) == 1 else "Values, thinned out",
             **looks,
         )
+        # Only the tiles of this sheet get colours, so that they can be told apart.
+        used, colours = np.unique(tiles), np.full(chip.tiles, "muted", object)
+        colours[used] = series(np.arange(len(used)), len(used))
         owners = Grid(
             "owners",
             values.shape,
-            series(tiles),
+            colours[tiles],
             strength=0.55,
             text=tiles,
             title="The tile of each",
             **looks,
         )
-        for tile in np.unique(tiles):
+        for tile in used:
             shown = tiles == tile
             picture.link([*activations.where(shown), *owners.where(shown), *chip.cells([tile])])
         shares = chip.per_tile(node.output.layout.elements_per_tile())
         is_dead = np.isin(np.arange(chip.tiles), self.run.dead_tiles)
         tile_map = chip.grid(
             f"The whole tensor, on {counted(int(np.count_nonzero(shares)), 'tile')}",
-            np.where(
-                is_dead, "error", np.where(shares > 0, series(np.arange(chip.tiles)), "muted")
-            ),
-            np.where(is_dead, 1, shades(shares, 0.55)),
+            np.where(is_dead, "error", colours),
+            np.where(is_dead, 1, np.where(colours == "muted", shades(shares, 0.25), 0.55)),
             lambda tile: (
                 f"Tile {tile}{', which is dead,' * int(is_dead[tile])} has {shares[tile]:,} of its "
                 f"elements, and holds up to {node.tile_bytes[tile]:,} bytes in all."
@@ -130,6 +131,6 @@ def inside_network(run: NetworkRun | None = None, node: str | int = 0) -> Inside
     """
     if run is None:
         model, images, _ = digits()
-        run = run_network(model, images[:2], Target.named("mk2", tiles=16))
+        run = run_network(model, images[:2], Target.named("mk2", tiles=16), progress=False)
     require(NetworkRun, run, "convlab.run_network")
     return InsideNetwork(run, run.nodes.index(run[node]))

@@ -1,0 +1,51 @@
+"""The picture of a network's run, and the widget that looks inside it."""
+
+import numpy as np
+import pytest
+from onnx.helper import make_node
+
+import convlab as cl
+from convlab.views.panels.plans.node_charts import NodeCharts
+from convlab.views.pictures.networks.network_run import picture
+from tests.networks.onnx_models import model
+
+CHIP = cl.Target.named("mk2", tiles=4)
+
+
+def chain(length, x):
+    nodes = [make_node("Exp", [f"t{n}"], [f"t{n + 1}"]) for n in range(length)]
+    return cl.run_network(model(nodes, {"t0": x.shape}), x, CHIP, progress=False)
+
+
+@pytest.fixture(scope="module")
+def widget():
+    return cl.views.inside_network()
+
+
+def test_the_charts_show_the_runs_own_figures(widget):
+    for run in (widget.run, chain(200, np.ones(5, np.float32))):
+        charts = NodeCharts(run)
+        assert sum(np.ptp(patch.up) for patch in charts.time(99).patches) == run.cycles
+        assert max(patch.up[1] for patch in charts.memory(99).patches) == run.peak_bytes
+        assert picture(run).lay_out().width < 950
+
+
+def test_every_node_can_be_shown_and_a_click_picks_one(widget):
+    for number, node in enumerate(widget.run.nodes):
+        widget.set(node=number)
+        assert widget.value is node and not widget.problem
+        assert widget.picture.lay_out().height < 450
+    patches = widget.picture.parts[0].patches
+    skip = next(n for n, patch in enumerate(patches) if patch.note.startswith("skip"))
+    widget.select("time", range(1), range(skip, skip + 1))
+    widget.set(sample=1, channel=31)
+    values, owners, _ = widget.picture.parts[-1].parts
+    tensor = widget.run["skip"].output[1, 31]
+    assert np.array_equal(owners.parts[0].text, tensor.layout.tiles)
+    assert f"is {tensor.values[2, 3]:.4g}," in values.parts[0].notes[2, 3]
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), (97,), (2, 3, 400), (1, 2, 3, 40, 40)])
+def test_any_tensor_can_be_shown(shape):
+    run = chain(1, np.full(shape, 99, np.float32))
+    assert cl.views.inside_network(run).picture.lay_out().width < 950 and picture(run).lay_out()

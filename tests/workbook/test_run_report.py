@@ -1,0 +1,42 @@
+"""The report on a network's run, and the files that it reads."""
+
+import json
+
+import numpy as np
+import papermill
+import pytest
+
+import convlab as cl
+from convlab.workbook.run_inputs import accuracy, read_example
+from tests.workbook.test_report_notebooks import run
+
+MODEL, IMAGES, LABELS = cl.digits()
+
+
+def test_the_report_holds_the_runs_figures(tmp_path):
+    trace = tmp_path / "trace.json"
+    result, pictures = run("run", tmp_path, tiles=4, batch=3, dtype="half", trace_path=str(trace))
+    same = cl.run_network(MODEL, IMAGES[:3], cl.Target.named("mk2", tiles=4), dtype="half")
+    assert (result["cycles"], result["peak_bytes"]) == (same.cycles, same.peak_bytes)
+    assert result["ok"] and result["accuracy"] == pictures == 1 and 1e-5 < result["error"] < 1e-2
+    assert trace.exists() and len((tmp_path / "result.csv").read_text().splitlines()) == 13
+
+
+def test_a_difference_from_captured_tensors_fails_it(tmp_path):
+    np.savez(tmp_path / "x.npz", IMAGES[:2])
+    np.savez(tmp_path / "captured.npz", pool=np.ones((2, 32, 4, 4)))
+    files = {"inputs": str(tmp_path / "x.npz"), "captured": str(tmp_path / "captured.npz")}
+    with pytest.raises(papermill.PapermillExecutionError, match="pool differs"):
+        run("run", tmp_path, model=str(MODEL), tiles=2, **files)
+    assert json.loads((tmp_path / "result.json").read_text())["first_difference"] == "pool"
+
+
+def test_mistaken_files(tmp_path):
+    np.save(tmp_path / "x.npy", IMAGES[:2])
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-9])
+    for inputs, batch, words in (("cut.npy", None, "not a whole NumPy"), ("x.npy", 3, "only 2")):
+        with pytest.raises(cl.ConvLabError, match=words):
+            read_example(None, str(tmp_path / inputs), None, batch)
+    with pytest.raises(cl.ConvLabError, match="one class for each row"):
+        accuracy(np.eye(3), np.zeros((3, 1)))
+    assert accuracy(np.array([[np.nan, 0], [1, 0]]), [0, 0]) == 0.5
