@@ -6,6 +6,9 @@ from math import isfinite
 from typing import Any
 
 import ipywidgets as widgets
+from traitlets import TraitError
+
+from convlab._support.errors import ConvLabError
 
 
 def _look(label: str, width: str = "auto") -> dict[str, Any]:
@@ -23,18 +26,6 @@ def steps(label: str, value: Any, options: Iterable[Any]) -> widgets.SelectionSl
     """A slider over the given values only, such as powers of two."""
     stops = widgets.SelectionSlider(value=value, options=_listed(options), **_look(label, "300px"))
     return stops.add_class("cl-steps")
-
-
-def move_to_typed(stops: widgets.SelectionSlider, typed: str) -> None:
-    """To the stop that was typed beside it, or the nearest. ipywidgets ignores such typing."""
-    labels = [str(option[0] if isinstance(option, tuple) else option) for option in stops.options]
-    if typed.strip() in labels:
-        stops.index = labels.index(typed.strip())
-        return
-    with suppress(ValueError):  # the readout goes back to what it was
-        wanted, *numbers = (float(text.replace(",", "")) for text in (typed, *labels))
-        if isfinite(wanted):
-            stops.index = min(range(len(numbers)), key=lambda at: abs(numbers[at] - wanted))
 
 
 def span(label: str, value: tuple[int, int], lowest: int, highest: int) -> widgets.IntRangeSlider:
@@ -64,6 +55,54 @@ class Player(widgets.HBox):
         # Linked in the browser, so that a slow kernel's echo cannot drag the slider back.
         widgets.jslink((self.slider, "value"), (self.play, "value"))
         super().__init__([self.play, self.slider])
+
+
+def move(control: Any, name: str, setting: Any) -> None:
+    reach = f"give a value like {control.value!r}"
+    if hasattr(control, "min"):
+        reach = f"its slider runs from {control.min} to {control.max}"
+    elif hasattr(control, "options"):
+        reach = f"choose from {', '.join(map(repr, control._options_values))}"
+    with suppress(TraitError):
+        # A slider would stop at its end without a word.
+        if not isinstance(control, widgets.IntSlider) or setting in range(
+            control.min, control.max + 1
+        ):
+            control.value = setting
+            return
+    raise ConvLabError(f"{name} cannot be {setting!r}; {reach}")
+
+
+def move_to_typed(stops: widgets.SelectionSlider, typed: str) -> None:
+    """To the stop nearest to what was typed beside it. ipywidgets ignores such typing."""
+    with suppress(ValueError):  # the readout goes back to what it was
+        wanted, *numbers = (
+            float(text.replace(",", "")) for text in (typed, *stops._options_labels)
+        )
+        if isfinite(wanted):
+            stops.index = min(range(len(numbers)), key=lambda at: abs(numbers[at] - wanted))
+
+
+def position(control: Any) -> Any:
+    """A control's setting as the browser has it, where an option is known by its place."""
+    return getattr(control, "index", control.value)
+
+
+def value_at(control: Any, place: Any) -> Any:
+    return control._options_values[place] if hasattr(control, "options") else place
+
+
+def next_position(control: Any, before: Any) -> Any:
+    """Onwards if it has just moved, and otherwise towards its further end. None if unknown."""
+    now = position(control)
+    if isinstance(now, bool):
+        return not now
+    if not isinstance(now, int):
+        return None
+    is_choice = hasattr(control, "options")
+    low, high = (0, len(control.options) - 1) if is_choice else (control.min, control.max)
+    is_rising = now > before if now != before and low < now < high else high - now >= now - low
+    return now + getattr(control, "step", 1) * (1 if is_rising else -1) if low < high else None
 
 
 def _listed(options: Iterable[Any]) -> list[Any]:

@@ -1,19 +1,34 @@
 """The base of every widget: controls above a picture that follows them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, Generic, TypeVar
+from contextlib import contextmanager, suppress
+from copy import copy
+from time import monotonic
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import ipywidgets as widgets
-from traitlets import TraitError
 
 from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError, one_of
-from convlab.views.interaction.controls import Player, move_to_typed
+from convlab.views.interaction.controls import (
+    Player,
+    move,
+    move_to_typed,
+    next_position,
+    position,
+    value_at,
+)
 from convlab.views.render.canvas import Canvas
 from convlab.views.scene import Picture
 
 Value = TypeVar("Value")
+SLOWEST_GUESS = 0.15  # seconds; a wrong guess keeps the reader's real move waiting for so long
+
+
+class _Setting(NamedTuple):
+    """Stands in for a control, and cannot be changed."""
+
+    value: Any
 
 
 class Explorer(Drawable, Generic[Value]):
@@ -25,6 +40,7 @@ class Explorer(Drawable, Generic[Value]):
 
     value: Value
     picture: Picture
+    looks_ahead = True  # whether a move may be worked out before it is made
 
     def __init__(self, **controls: widgets.Widget) -> None:
         """Call this last in a subclass's `__init__`, because it draws the first picture."""
@@ -33,8 +49,10 @@ class Explorer(Drawable, Generic[Value]):
             for name, control in controls.items()
         }
         self._players = [name for name in controls if isinstance(controls[name], Player)]
-        self._holding = False
+        self._holding = self._is_guess = False
+        self._guess: tuple[list[Any], Self] | None = None
         self._update()  # the reader's own arguments are refused in the usual way
+        self._seconds, self._before = 0.0, self._settings()
         models = [control.model_id for control in self.controls.values()]
         self.canvas = Canvas(self.picture, controls=models, settings=self._settings())
         self.canvas.add_class("cl-stage")
@@ -71,7 +89,7 @@ class Explorer(Drawable, Generic[Value]):
         """Move controls, as the reader would, and repaint once."""
         with self.together():
             for name, setting in settings.items():
-                _move(self._control(name), name, setting)
+                move(self._control(name), name, setting)
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -86,14 +104,38 @@ class Explorer(Drawable, Generic[Value]):
     def refresh(self) -> None:
         if self._holding:
             return
-        problem = ""
-        try:
-            self._update()
-        except ConvLabError as error:
-            problem = f"These settings do not work: {error}."
+        problem, start, guess, self._guess = "", monotonic(), self._guess, None
+        if guess and guess[0] == self._settings():
+            vars(self).update(vars(guess[1]), controls=self.controls, _is_guess=False)
+        else:
+            try:
+                self._update()
+            except ConvLabError as error:
+                problem = f"These settings do not work: {error}."
+            self._seconds = monotonic() - start
         with self.canvas.hold_sync():
             self.canvas.show(self.picture, problem)
-            self.canvas.settings = self._settings()
+            self._before, self.canvas.settings = self.canvas.settings, self._settings()
+
+    def look_ahead(self, name: str) -> None:
+        """Send the picture for a control's likely next move, so that the browser can show it at
+        once. Most of a repaint's time is the trip to the kernel and back. A copy of the widget does
+        the work, and is believed only if the reader then makes that move."""
+        if not self.looks_ahead or self._seconds > SLOWEST_GUESS:
+            return
+        settings, at = self._settings(), list(self.controls).index(name)
+        settings[at] = next_position(self.controls[name], self._before[at])
+        if settings[at] is None or (self._guess and self._guess[0] == settings):
+            return
+        self._guess, start = None, monotonic()
+        twin = copy(self)
+        values = map(value_at, self.controls.values(), settings)
+        twin.controls, twin._is_guess = dict(zip(self.controls, map(_Setting, values))), True
+        with suppress(Exception):  # if the move is made, whatever went wrong is reported then
+            twin._update()
+            self._guess = settings, twin
+            self.canvas.send({"settings": settings, "scene": self.canvas.as_json(twin.picture)})
+        twin._seconds = self._seconds = monotonic() - start
 
     def frames(self) -> list[Picture]:
         """The picture at every step of the widget's `Player`, if it has one."""
@@ -111,8 +153,7 @@ class Explorer(Drawable, Generic[Value]):
         return self.controls[one_of("control", name, self.controls)]
 
     def _settings(self) -> list[Any]:
-        """As the browser has them, where a choice is known by its place among the options."""
-        return [getattr(control, "index", control.value) for control in self.controls.values()]
+        return [position(control) for control in self.controls.values()]
 
     def _update(self) -> None:
         self._holding = True  # `compute` and `draw` may adjust controls, such as a slider's end
@@ -123,6 +164,10 @@ class Explorer(Drawable, Generic[Value]):
             self._holding = False
 
     def _receive(self, _canvas: Canvas, message: dict[str, Any], _buffers: object) -> None:
+        if "ahead" in message:
+            self.look_ahead(message["ahead"])
+            return
+        self._guess = None  # a click may change more than the controls
         with self.together():
             if "typed" in message:
                 move_to_typed(self._control(message["control"]), message["typed"])
@@ -131,25 +176,3 @@ class Explorer(Drawable, Generic[Value]):
 
     def __repr__(self) -> str:
         return repr(self.picture)
-
-
-def _move(control: Any, name: str, setting: Any) -> None:
-    refusal = ConvLabError(f"{name} cannot be {setting!r}; {_reach(control)}")
-    # A slider would stop at its end without a word.
-    if isinstance(control, widgets.IntSlider) and setting not in range(
-        control.min, control.max + 1
-    ):
-        raise refusal
-    try:
-        control.value = setting
-    except TraitError:
-        raise refusal from None
-
-
-def _reach(control: Any) -> str:
-    if hasattr(control, "min"):
-        return f"its slider runs from {control.min} to {control.max}"
-    if hasattr(control, "options"):
-        values = (option[1] if isinstance(option, tuple) else option for option in control.options)
-        return f"choose from {', '.join(map(repr, values))}"
-    return f"give a value like {control.value!r}"

@@ -23,6 +23,8 @@ class Gradual(Explorer[Value]):
     def meanwhile(self, draw: Callable[[], Picture], at_once: bool = False) -> None:
         """Show an unfinished picture, which must say that it is one, if the reader has been waiting
         or, `at_once`, is about to."""
+        if self._is_guess:
+            raise TimeoutError("this move is too much work to do on a guess")
         if monotonic() >= self._due or (at_once and self._due < inf):
             self.canvas.show(draw())
             self._due = monotonic() + LATER_WAIT

@@ -5,8 +5,6 @@ const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], Arrow
 const KEYS = "Arrow keys move between cells, Page Up and Page Down between grids.";
 const SELECT_KEYS = " Enter selects, and Shift with an arrow extends the selection.";
 const SMALLEST_SCALE = 0.7; // a picture that would have to shrink further scrolls instead
-const PAGE_WIDTH = 920; // as in parts.py
-const NARROW = 640; // pixels, below which the kernel is asked to lay a picture out again
 
 const colour = (name) => `var(--cl-${name})`;
 
@@ -180,7 +178,7 @@ function drawLit(cell, isLit, isCursor) {
 }
 
 class View {
-  // `send` is told of each selection.
+  // `send` takes a message for the kernel.
   constructor(element, send = () => {}) {
     this.send = send;
     this.root = add(element, "div", { class: "convlab cl-canvas" });
@@ -202,6 +200,8 @@ class View {
   }
 
   draw(json) {
+    if (json === this.json) return;
+    this.json = json;
     const scene = (this.scene = JSON.parse(json));
     const before = [this.cursor, this.anchor];
     this.cells = [];
@@ -355,67 +355,8 @@ class View {
   }
 }
 
-// What ipywidgets' controls lack. These listen to the whole page, and so only once.
-function mendControls() {
-  // JupyterLab takes the arrow keys from a closed dropdown, unless it is told not to.
-  const readout = ".cl-steps .widget-readout";
-  document.addEventListener("focusin", ({ target }) => {
-    if (target.matches?.(".cl-explorer select")) target.dataset.lmSuppressShortcuts = true;
-    if (target.matches?.(readout)) target.beforeTyping = target.textContent;
-  });
-  // A stepped slider's number can be edited, to no effect. The kernel knows the nearest stop.
-  document.addEventListener("focusout", ({ target }) => {
-    if (!target.matches?.(readout) || target.textContent === target.beforeTyping) return;
-    const control = target.parentElement.className.match(/cl-control-(\S+)/)[1];
-    const { view } = target.closest(".cl-explorer").querySelector(".cl-canvas");
-    view.send({ control, typed: target.textContent });
-    target.textContent = target.beforeTyping;
-  });
-  document.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || !event.target.matches?.(readout)) return;
-    event.preventDefault();
-    event.stopPropagation();
-    event.target.parentElement.querySelector("[role=slider]").focus();
-  }, true);
-  return true;
-}
-globalThis.convlabMendedControls ??= mendControls();
-
-// However slow or busy the kernel is, the picture says so until it has caught up with the controls.
-async function watchControls(model, view) {
-  const manager = model.widget_manager;
-  const controls = await Promise.all(model.get("controls").map((id) => manager.get_model(id)));
-  const compare = () => {
-    const now = controls.map((control) => control.get(control.has("index") ? "index" : "value"));
-    view.root.classList.toggle("cl-waiting", `${now}` !== `${model.get("settings")}`);
-  };
-  for (const control of controls) control.on("change:index change:value", compare);
-  model.on("change:settings", compare);
-}
-
-function watchWidth(model, element) {
-  new ResizeObserver(([{ contentRect: { width } }]) => {
-    const room = width < NARROW ? Math.floor(width / 16) * 20 : PAGE_WIDTH; // drawn at 80%
-    if (!width || room === model.get("room")) return;
-    model.set("room", room);
-    model.save_changes();
-  }).observe(element);
-}
-
 // On a page with no kernel, each picture's scene waits in an element that canvas.py wrote.
 for (const data of document.querySelectorAll(".cl-embedded > script")) {
   new View(data.parentElement).draw(data.textContent);
   data.remove();
 }
-
-export default {
-  render({ model, el }) {
-    const view = new View(el, (selection) => model.send(selection));
-    model.on("change:scene", () => view.draw(model.get("scene")));
-    model.on("change:problem", () => view.explain(model.get("problem")));
-    view.draw(model.get("scene"));
-    view.explain(model.get("problem"));
-    watchControls(model, view);
-    watchWidth(model, el);
-  },
-};

@@ -29,7 +29,8 @@ class Canvas(AnyWidget):
     `settings` that were last answered. On a narrow screen it lowers `room`.
     """
 
-    _esm, _css = _SCRIPT, _STYLE
+    _esm = _SCRIPT + Path(__file__).with_name("live.js").read_text("utf-8")
+    _css = _STYLE
 
     # JSON text, because ipywidgets would search every element of a dict for binary buffers.
     scene = Unicode().tag(sync=True)
@@ -45,10 +46,13 @@ class Canvas(AnyWidget):
         self.observe(lambda _: self.show(self._picture, self.problem), "room")
 
     def show(self, picture: Picture, problem: str = "") -> None:
+        with self.hold_sync():
+            self._picture, self.scene, self.problem = picture, self.as_json(picture), problem
+
+    def as_json(self, picture: Picture) -> str:
         token = ROOM.set(self.room)
         try:
-            with self.hold_sync():
-                self._picture, self.scene, self.problem = picture, _as_json(picture), problem
+            return _as_json(picture)
         finally:
             ROOM.reset(token)
 

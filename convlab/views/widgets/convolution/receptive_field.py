@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from traitlets import dlink
 
 from convlab._support.errors import ConvLabError
 from convlab._support.wording import counted
@@ -32,20 +33,17 @@ class ReceptiveField(Explorer[range]):
             below = [reads @ reach > 0 for reach in self._reach[-1]]
             self._reach.append([*below, np.eye(size, dtype=bool)])
         last = self._sizes[-1]
-        super().__init__(
-            layer=slider("layer", len(layers), 0, len(layers)),
-            output=slider("output", last // 2, 0, last - 1),
-        )
+        layers_up = slider("layer", len(layers), 0, len(layers))
+        outputs = slider("output", last // 2, 0, last - 1)
+        dlink((layers_up, "value"), (outputs, "max"), lambda level: self._sizes[level] - 1)
+        super().__init__(layer=layers_up, output=outputs)
 
     def compute(self) -> range:
-        self.controls["output"].max = self._sizes[self["layer"]] - 1
         inputs = np.flatnonzero(self._reach[self["layer"]][0][self["output"]]).tolist()
         return range(inputs[0], inputs[-1] + 1) if inputs else range(0)
 
     def select(self, grid: str, rows: range, columns: range) -> None:
-        level = int(grid.removeprefix("level"))
-        self.controls["output"].max = self._sizes[level] - 1
-        self.set(layer=level, output=columns[0])
+        self.set(layer=int(grid.removeprefix("level")), output=columns[0])
 
     def draw(self, value: range) -> Picture:
         grids = [self._grid(level) for level in range(len(self._sizes))]

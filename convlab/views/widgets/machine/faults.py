@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from traitlets import dlink
 
 from convlab._support.errors import one_of
 from convlab.conv.operations import Array
@@ -31,17 +32,18 @@ class Faults(Explorer[Run]):
         self._sound = compare(quiet_run(plan, *operands))
         self._cuts = Cuts(plan, 350, SIZE)
         self._chip = self._cuts.chip
-        super().__init__(
-            fault=choice("fault", fault, FAULTS),
-            tile=slider("tile", tile, 0, plan.target.tiles - 1),
+        kinds, tiles = (
+            choice("fault", fault, FAULTS),
+            slider("tile", tile, 0, plan.target.tiles - 1),
         )
+        dlink((kinds, "value"), (tiles, "disabled"), lambda kind: kind != DEAD)
+        super().__init__(fault=kinds, tile=tiles)
 
     def select(self, grid: str, rows: range, columns: range) -> None:
         self.set(fault=DEAD, tile=self._chip.tile_at(rows[0], columns[0]))
 
     def compute(self) -> Run:
         fault = self["fault"]
-        self.controls["tile"].disabled = fault != DEAD
         run = quiet_run(
             self._plan,
             *self._operands,
