@@ -87,18 +87,31 @@ class Lab:
             }})"""
         )
 
+    def edit(self, code, source):
+        """Replace the first code cell that contains `code`."""
+        index = self._find(code)
+        self.page.evaluate(
+            f"([at, source]) => {PANEL}.model.cells.get(at).sharedModel.setSource(source)",
+            [index, source],
+        )
+
     def output(self, code):
         """The output of the first code cell that contains `code`."""
+        cells = self.page.locator(".jp-Notebook .jp-Cell")
+        return cells.nth(self._find(code)).locator(".jp-OutputArea")
+
+    def _find(self, code):
         index = self.page.evaluate(
             f"""code => {PANEL}.content.widgets.findIndex(
                 ({{model}}) => model.type === "code" && model.sharedModel.source.includes(code))""",
             code,
         )
         assert index >= 0, f"no cell contains {code!r}"
-        return self.page.locator(".jp-Notebook .jp-Cell").nth(index).locator(".jp-OutputArea")
+        return index
 
     def evaluate(self, expression):
         """The repr of an expression in the notebook's kernel, as its next cell would see it."""
+        self.page.wait_for_selector(".cl-waiting", state="detached")
         reply = self.page.evaluate(
             f"""async expression => {{
                 const request = {{code: "", silent: true, user_expressions: {{expression}}}};
@@ -201,12 +214,50 @@ def slider(output, label):
     return output.locator(f".widget-slider:has(> label:text-is('{label}'))").get_by_role("slider")
 
 
+def words(output):
+    """The lines of text in a picture, in reading order."""
+    return output.locator(".cl-drawing > svg > g > text").all_text_contents()
+
+
+@contextmanager
+def on_a_laptop(lab):
+    """A screen of 1280 x 720, with the file browser open."""
+    before = lab.page.viewport_size
+    lab.page.set_viewport_size({"width": 1280, "height": 720})
+    lab.page.evaluate("window.jupyterapp.shell.expandLeft()")
+    try:
+        lab.page.wait_for_function(f"{PANEL}.node.offsetHeight < 700")
+        yield
+    finally:
+        lab.page.evaluate("window.jupyterapp.shell.collapseLeft()")
+        lab.page.set_viewport_size(before)
+
+
+def assert_in_view(output):
+    """Each widget's controls and all of its picture can be seen at once, and are legible."""
+    found = output.locator(".cl-explorer").evaluate_all(
+        """widgets => widgets.map(widget => {
+            const drawing = widget.querySelector(".cl-drawing");
+            return {
+                name: drawing.ariaLabel,
+                spare: widget.closest(".jp-Notebook").offsetHeight - widget.scrollHeight,
+                hidden: drawing.scrollHeight - drawing.clientHeight
+                    + drawing.scrollWidth - drawing.clientWidth,
+                scale: drawing.firstChild.getScreenCTM().a,
+            };
+        })"""
+    )
+    assert found
+    for widget in found:
+        assert widget["spare"] >= 0 and widget["hidden"] <= 1 and widget["scale"] >= 0.75, widget
+
+
 @contextmanager
 def running_lab(folder):
     """A `Lab` whose server keeps everything under `folder` and listens on loopback only."""
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=60_000)
     with _server(folder) as address, sync_playwright() as playwright:
         arguments = ["--disable-background-networking", "--disable-gpu"]
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=arguments)

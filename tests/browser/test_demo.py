@@ -13,6 +13,12 @@ import pytest
 from tests.browser.lab import PATIENCE, caption, slider
 
 expect = pytest.importorskip("playwright.sync_api", reason="browser tests need Playwright").expect
+FITS_A_PHONE = """() => {
+    const drawing = document.querySelector(".cl-drawing");
+    const parts = [...document.querySelectorAll(".cl-drawing > svg, .cl-explorer .widget-slider")];
+    return drawing.firstChild.getScreenCTM().a >= 0.75
+        && parts.every(part => part.getBoundingClientRect().right <= innerWidth);
+}"""
 
 
 @pytest.fixture
@@ -36,7 +42,7 @@ def address(tmp_path):
         server.wait()
 
 
-def test_the_widgets_are_live_with_no_code_and_no_network(lab_session, address):
+def test_the_widgets_are_live_with_no_code_and_no_network_even_on_a_phone(lab_session, address):
     with lab_session.page.context.browser.new_page() as page:
         page.set_default_timeout(1000 * PATIENCE)
         outside = []
@@ -54,3 +60,10 @@ def test_the_widgets_are_live_with_no_code_and_no_network(lab_session, address):
         assert "Gallery" not in page.locator("body").inner_text()
         assert not page.request.get(f"{address}voila/files/solutions/01-convolution.py").ok
         assert not outside
+
+        page.set_viewport_size({"width": 390, "height": 844})
+        page.wait_for_function(FITS_A_PHONE)
+        menu, widget = (page.locator(name).bounding_box() for name in (".cl-menu", ".cl-explorer"))
+        assert widget["width"] > 320 and menu["y"] + menu["height"] <= widget["y"] < 260
+        slider(page, "groups").press("ArrowRight")
+        expect(caption(page)).to_contain_text("adds up 2 input channels")

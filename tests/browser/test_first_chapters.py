@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.browser.lab import caption, cell, expect_cells, lit, slider
+from tests.browser.lab import assert_in_view, caption, cell, expect_cells, lit, on_a_laptop, slider
 from tests.chapters import chapter_path
 
 expect = pytest.importorskip("playwright.sync_api", reason="browser tests need Playwright").expect
@@ -54,6 +54,8 @@ def test_convolution(lab):
 
 def test_transforms(lab):
     lab.run(chapter_path(2))
+    with on_a_laptop(lab):
+        assert_in_view(lab.page)
     stages = lab.output("input_flip=True")
     cell(stages, "input-given", 0, 1).hover()
     assert lit(stages, "input-pad") == {(0, 2)} and lit(stages, "input-flip") == {(0, 6)}

@@ -11,12 +11,12 @@ expect = pytest.importorskip("playwright.sync_api", reason="browser tests need P
 def run_cells(lab, chapter, *starts):
     """Only the chapter's cells that start so. nbval runs the rest, at less cost."""
     sources = [cell.source for cell in cells_of(chapter_path(chapter), "code")]
-    lab.open([sources[0], *(source for source in sources if source.startswith(starts))])
+    lab.open([*sources[:2], *(source for source in sources if source.startswith(starts))])
     lab.run()
 
 
 def test_methods_and_rewrites(lab):
-    run_cells(lab, 7, "layer = ", "small = ", "grey = ", "depthwise = ")
+    run_cells(lab, 7, "chip = ", "layer = ", "small = ", "channels = ", "depthwise = ")
     methods = lab.output("cl.views.methods")
     expect(caption(methods)).to_contain_text("AMP is fastest")
     for label, key in (("in per group", "Home"), ("out per group", "Home"), ("groups", "End")):
@@ -41,7 +41,7 @@ def test_methods_and_rewrites(lab):
 
 
 def test_the_planner(lab):
-    run_cells(lab, 8, "single = ", "layer = ", "large = ")
+    run_cells(lab, 8, "channels = ", "large = ")
     game = lab.output("game = ")
     slider(game, "batch ÷").press("ArrowRight")
     slider(game, "rows ÷").press("End")
