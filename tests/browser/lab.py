@@ -77,7 +77,8 @@ class Lab:
         self.command("notebook:run-all-cells")
         cells = self.page.evaluate(f"{PANEL}.context.model.toJSON().cells")
         outputs = [output for cell in cells for output in cell.get("outputs", [])]
-        assert not [output["evalue"] for output in outputs if output["output_type"] == "error"]
+        errors = ["\n".join(output["traceback"]) for output in outputs if "traceback" in output]
+        assert not errors, errors[0][-3000:]
         self.page.wait_for_function(
             f"""() => {PANEL}.content.widgets.every(cell => {{
                 const outputs = cell.model.outputs?.toJSON() ?? [];

@@ -38,13 +38,19 @@ WAIT = """patience => Promise.race([
 ])"""
 
 
-def measure(calls, presses):
-    """For each call of `cl.views`, a dict for each press. Its controls share the `presses`."""
+def measure(calls, presses, checkout=""):
+    """For each call of `cl.views`, a dict for each press. Its controls share the `presses`.
+
+    With a `checkout`, it is that copy of convlab that is timed, on the widgets that it has.
+    """
 
     def measure_all():
         with tempfile.TemporaryDirectory() as scratch, running_lab(Path(scratch)) as lab:
-            lab.run(["import convlab as cl"])
-            return {call: list(_measure_widget(lab, call, presses)) for call in calls}
+            path = [str(Path(checkout).resolve())] if checkout else []
+            lab.run([f"import sys\nsys.path[:0] = {path}\nimport convlab as cl"])
+            names = lab.evaluate("' '.join(cl.views.__all__)").strip("'").split()
+            known = (call for call in calls if call.partition("(")[0] in names)
+            return {call: list(_measure_widget(lab, call, presses)) for call in known}
 
     with ThreadPoolExecutor(1) as thread:  # Playwright cannot share a kernel's event loop
         return thread.submit(measure_all).result()
