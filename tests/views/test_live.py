@@ -81,10 +81,10 @@ def test_a_foreseen_move_changes_nothing_until_it_is_made_and_then_is_right(make
         for message in sent:
             for each in (widget, plain):
                 each.set(**{name: value_at(control, message["settings"][at])})
-            assert message["scene"] == widget.canvas.scene == plain.canvas.scene != before[2]
+            assert message["scene"] == widget.canvas.scene == plain.canvas.scene
             assert widget.canvas.settings == message["settings"]
             assert repr(widget.value) == repr(plain.value)
-            foreseen += 1
+            foreseen += message["scene"] != before[2]
     assert foreseen
 
 

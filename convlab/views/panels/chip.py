@@ -115,9 +115,10 @@ class Chip:
         return np.concatenate([values, spare]).reshape(self.rows, self.columns)
 
 
-def series(numbers: ArrayLike, count: int) -> Array:
+def series(numbers: ArrayLike, count: int = 0) -> Array:
     """A colour for each of `count` parts. Where they are too many, neighbours share one: colours
     that came round again would be confetti, and bands show the structure."""
+    count = count or int(np.max(numbers, initial=0)) + 1
     if count <= len(SERIES):
         return np.array(SERIES)[np.asarray(numbers)]
     return np.array(SPECTRUM)[np.asarray(numbers) * len(SPECTRUM) // count]

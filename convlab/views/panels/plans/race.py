@@ -20,6 +20,7 @@ class Lane(NamedTuple):
 def race(lanes: Sequence[Lane], yardstick: Plan, title: str = "Estimated cycles") -> Table:
     """A line runs down through the bars at the `yardstick`'s cycles, and ratios are to those."""
     full = min(max(lane.plan.cycles for lane in lanes if lane.plan), LONGEST * yardstick.cycles)
+    is_contest = sum(lane.plan.fits for lane in lanes if lane.plan) > 1
     rows: list[list[object]] = []
     for name, plan, remark, is_bold in lanes:
         if plan is None:
@@ -28,7 +29,8 @@ def race(lanes: Sequence[Lane], yardstick: Plan, title: str = "Estimated cycles"
         bar = Bar(by_phase(plan.phases), full, mark=yardstick.cycles)
         verdict = small(remark) if plan.fits else Text("does not fit", 13, "error")
         cycles = Text(f"{plan.cycles:,}", bold=is_bold)
-        rows.append([Text(name, bold=is_bold), bar, cycles, times(plan, yardstick), verdict])
+        ratio = times(plan, yardstick) * is_contest
+        rows.append([Text(name, bold=is_bold), bar, cycles, ratio, verdict])
     return Table((), rows, "<<>>", title=title, width=900, gap=16)
 
 
