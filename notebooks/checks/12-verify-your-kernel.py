@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from convlab import ConvParams, Quantization, Supports, Verdict, reference, verify
+import convlab as cl
 from convlab.exercises import Answer, Wrong, exercise
 
 Array = NDArray[Any]
@@ -20,7 +20,7 @@ LARGEST_PROBE = 2000  # outputs, so that a kernel made of Python loops is checke
 
 @exercise("12.1", "One test for three mistakes")
 def telling_layer(answer: Answer, random: Generator) -> str:
-    if not isinstance(answer, ConvParams) or answer.rank != 2:
+    if not isinstance(answer, cl.ConvParams) or answer.rank != 2:
         raise Wrong("Give a 2-D layer, such as cl.ConvParams(field=(4, 4), kernel=(3, 3)).")
     if not 0 < answer.macs <= MOST_MACS:
         raise Wrong(f"It takes {answer.macs:,} MACs; keep it from 1 to {MOST_MACS}.")
@@ -34,9 +34,9 @@ def telling_layer(answer: Answer, random: Generator) -> str:
         "Exchanged strides would pass. Make the two axes differ.": {"stride": answer.stride[::-1]},
     }
     x, w = (random.standard_normal(shape) for shape in (answer.input_shape, answer.weights_shape))
-    right = reference.forward(answer, x, w)
+    right = cl.reference.forward(answer, x, w)
     for hint, change in mistakes.items():
-        mistaken = reference.forward(answer.replace(**change), x, w)
+        mistaken = cl.reference.forward(answer.replace(**change), x, w)
         if mistaken.shape == right.shape and np.allclose(mistaken, right):
             raise Wrong(hint)
     return f"It catches all three, in {answer.macs} MACs."
@@ -53,27 +53,27 @@ def blocks(answer: Answer, random: Generator) -> str:
                     f"1 to {size} channels, and stop at {count} or before."
                 )
 
-    def kernel(params: ConvParams, x: Array, w: Array) -> Array:
+    def kernel(params: cl.ConvParams, x: Array, w: Array) -> Array:
         y = np.zeros(params.output_shape)
         for start, stop in answer(params.in_channels, size):
             part = params.replace(in_channels=stop - start)
-            y += reference.forward(part, x[:, start:stop], w[:, :, start:stop])
+            y += cl.reference.forward(part, x[:, start:stop], w[:, :, start:stop])
         return y
 
-    supports = Supports(
+    supports = cl.Supports(
         rank=1, only=["batch"], where=lambda params: params.in_channels <= 300 and _is_small(params)
     )
-    verdict = verify(kernel, seed=_seed(random), supports=supports, progress=False)
+    verdict = cl.verify(kernel, seed=_seed(random), supports=supports, progress=False)
     return _judged(verdict, f"With your blocks of {size}, the kernel")
 
 
 @exercise("12.3", "A kernel that passes")
 def my_kernel(answer: Answer, random: Generator) -> str:
-    plain = ConvParams((3, 4), (2, 2))
+    plain = cl.ConvParams((3, 4), (2, 2))
     kernel = _as_kernel(answer, plain, np.ones(plain.input_shape), np.ones(plain.weights_shape))
     features = ["batch", "groups", "stride", "input_padding", "uneven_padding", "kernel_dilation"]
-    supports = Supports(rank=2, only=features, where=_is_small)
-    verdict = verify(kernel, seed=_seed(random), supports=supports, progress=False)
+    supports = cl.Supports(rank=2, only=features, where=_is_small)
+    verdict = cl.verify(kernel, seed=_seed(random), supports=supports, progress=False)
     return _judged(verdict, "Your kernel")
 
 
@@ -82,11 +82,11 @@ def mended(answer: Answer, random: Generator) -> str:
     q = SimpleNamespace(x_scale=1.0, w_scale=1.0, y_scale=2.0)
     q.x_zero_point = q.w_zero_point = q.y_zero_point = 0
     x, w = np.ones((1, 1, 1), np.uint8), np.ones((1, 1, 1, 1), np.int8)
-    verdict = verify(
-        _as_kernel(answer, ConvParams(1, 1), x, w, np.ones(1, np.int32), q=q),
+    verdict = cl.verify(
+        _as_kernel(answer, cl.ConvParams(1, 1), x, w, np.ones(1, np.int32), q=q),
         seed=_seed(random),
-        supports=Supports(rank=1, only=["batch", "input_padding"], where=_is_small),
-        quantization=Quantization(input="uint8", weights="int8", output="uint8"),
+        supports=cl.Supports(rank=1, only=["batch", "input_padding"], where=_is_small),
+        quantization=cl.Quantization(input="uint8", weights="int8", output="uint8"),
         bias=True,
         activation="relu",
         progress=False,
@@ -94,7 +94,7 @@ def mended(answer: Answer, random: Generator) -> str:
     return _judged(verdict, "Your kernel")
 
 
-def _is_small(params: ConvParams) -> bool:
+def _is_small(params: cl.ConvParams) -> bool:
     return prod(params.output_shape) <= LARGEST_PROBE and params.macs < MOST_PROBED_MACS
 
 
@@ -116,7 +116,7 @@ def _seed(random: Generator) -> int:
     return int(random.integers(2**31))
 
 
-def _judged(verdict: Verdict, subject: str) -> str:
+def _judged(verdict: cl.Verdict, subject: str) -> str:
     if verdict.ok:
         return f"{subject} is right on {verdict.passed} layers that it had not seen."
     if not verdict.failed:
