@@ -32,7 +32,7 @@ def test_chapter_1_uses_the_readers_kernel_and_its_hints_name_the_mistake(lab):
     lab.run()
     expect(caption(lab.output("window = "))).to_have_text("y[1] = 1×1 + 1×(−2) + 5×1 = 4")
     assert lab.evaluate("y.tolist()") == "[0, 4, -4, 0, -3, 3]"
-    for answer, hint in ((in_a_corner, "diagonal"), (doubled, "bright")):
+    for answer, hint in ((in_a_corner, "but also down"), (doubled, "a weight of 2 multiplies")):
         expect(lab.output(str(answer))).to_contain_text(hint)
         expect(lab.output(str(answer))).not_to_contain_text("how many weights")
 

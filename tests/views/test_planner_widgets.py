@@ -123,7 +123,9 @@ def test_by_hand_starts_from_a_plan_and_explains_illegal_splits():
 
 
 def test_by_hand_hands_back_a_plan_on_a_whole_chip():
-    widget = cl.views.by_hand(LAYER.replace(field=(30, 30)), "mk2")
+    whole = dict.fromkeys(("batch_split", "in_channel_split", "out_channel_split"), 1)
+    whole |= {"field_split": (1, 1), "kernel_split": (1, 1), "disable_transformations": True}
+    widget = cl.views.by_hand(cl.plan(LAYER.replace(field=(30, 30)), method="AMP", **whole))
     widget.set(rows=14, columns=7)
     assert widget.value.tiles_used == 98
     assert grid_of(widget, "tiles", "colours").size < 128

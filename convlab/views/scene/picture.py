@@ -15,7 +15,8 @@ class Picture(Drawable):
     `description` stands in for the picture in plain text and for screen readers. `legend` maps
     words to a colour or a `Swatch`. `caption` is written underneath and the cells in `lit` are
     highlighted, until the pointer asks about something else. `invitation` says what to click or
-    point at, and follows the caption only while the picture is live.
+    point at, and follows the caption only while the picture is live. Each of `links` is a group of
+    cells that light up together.
     """
 
     def __init__(
@@ -26,12 +27,13 @@ class Picture(Drawable):
         caption: str = "",
         invitation: str = "",
         lit: Iterable[Cell] = (),
+        links: Iterable[Iterable[Cell]] = (),
     ) -> None:
         self.description, self.caption, self.invitation = description, caption, invitation
         self.parts = [part for part in parts if part is not None]
         self.legend = dict(legend or {})
         self.lit = list(lit)
-        self.links: list[tuple[list[Cell], list[Cell]]] = []
+        self.links: list[tuple[list[Cell], list[Cell]]] = [(list(cells), []) for cells in links]
 
     def link(self, cells: Iterable[Cell], to: Iterable[Cell] = ()) -> None:
         """Hovering any of `cells` lights them all or, if given, the cells `to` instead."""

@@ -13,7 +13,6 @@ from convlab.views.scene import (
     Column,
     Part,
     Patch,
-    Picture,
     Scale,
     Swatch,
     Table,
@@ -79,14 +78,13 @@ def schedule(
     )
 
 
-def link_convolutions(picture: Picture, *schedules: Chart) -> None:
+def links(*schedules: Chart) -> list[list]:
     """Pointing at any step of a convolution lights all of it, in every schedule."""
     members: dict[str, list] = {}
     for chart in schedules:
         for index, patch in enumerate(chart.patches):
             members.setdefault(patch.note.partition(":")[0], []).append(chart[index])
-    for cells in members.values():
-        picture.link(cells)
+    return list(members.values())
 
 
 def _starts(plan: MultiPlan) -> Iterator[tuple[int, steps.Step, int]]:

@@ -10,7 +10,7 @@ from convlab._support.errors import ConvLabError
 from convlab._support.validation import whole_number
 from convlab.conv.geometry import Axis, Line
 from convlab.conv.params import ConvParams
-from convlab.views.scene import Grid, Swatch
+from convlab.views.scene import Cell, Grid, Swatch
 
 ZERO = Swatch("muted", hollow=True)
 UNUSED = Swatch("muted", strength=0.08)
@@ -70,6 +70,12 @@ def element(place: Place) -> tuple[int, ...] | None:
     """The index of the element at `place`, or None for a zero."""
     indices = tuple(slot.index for slot in place if slot.index is not None)
     return indices if len(indices) == len(place) else None
+
+
+def cells_of(name: str, strips: Sequence[Strip]) -> dict[tuple[int, ...], Cell]:
+    """The cell of each real element, in the grid that `plane` makes."""
+    indices = enumerate(map(element, places(strips)))
+    return {index: (name, number) for number, index in indices if index is not None}
 
 
 def plane(

@@ -30,7 +30,7 @@ from convlab.views.panels.tensors.strips import (
     operand_strips,
     subscript,
 )
-from convlab.views.scene import Cell, Column, Frame, Grid, Part, Picture, Row, Text
+from convlab.views.scene import Cell, Column, Frame, Grid, Part, Row, Text
 
 MOST_CELLS, MOST_PRODUCTS, MOST_TERMS = 1500, 8000, 27
 Index = tuple[int, ...]
@@ -199,10 +199,10 @@ class Worked:
         self.sums = {place: self._products(place) for place, _ in self.result.elements()}
         self._write_notes()
 
-    def link(self, picture: Picture) -> None:
-        for products in self.sums.values():
-            for places in filter(self._term, products):
-                picture.link(self._cells(places))
+    def links(self) -> list[list[Cell]]:
+        """The two factors and the sum of each real product."""
+        every = (places for products in self.sums.values() for places in products)
+        return [self._cells(places) for places in every if self._term(places)]
 
     def focus(self, result: Index) -> tuple[list[Cell], str]:
         """Frame the window of one result. Return the cells to light, and its sum in words."""

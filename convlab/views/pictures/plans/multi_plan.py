@@ -14,7 +14,7 @@ CAPTIONS = {
 
 def picture(plan: MultiPlan) -> Picture:
     chart = multi_parts.schedule(plan, "Who has which tiles, and when")
-    result = Picture(
+    return Picture(
         f"A {plan.plan_type} plan for {counted(len(plan.plans), 'convolution')}",
         figures(
             multi_parts.time_taken(plan, "estimated"),
@@ -27,6 +27,5 @@ def picture(plan: MultiPlan) -> Picture:
         chart,
         legend=multi_parts.schedule_legend(plan),
         caption=CAPTIONS[plan.plan_type],
+        links=multi_parts.links(chart),
     )
-    multi_parts.link_convolutions(result, chart)
-    return result

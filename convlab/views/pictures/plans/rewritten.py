@@ -47,7 +47,7 @@ def picture(rewritten: Rewritten) -> Picture:
     stages = {"Before": plain, f"After {names}": rewritten}
     drawn, links = _elements(stages)
     most_copied = max(links, key=len, default=[])
-    result = Picture(
+    return Picture(
         repr(rewritten),
         *(drawn or [Text(f"Before and after {names}", 16, bold=True)]),
         before_and_after(_on_amp(plain), _on_amp(rewritten), plain, rewritten),
@@ -57,10 +57,8 @@ def picture(rewritten: Rewritten) -> Picture:
         else "The tensors are too large to draw element by element.",
         invitation="Hover on one to see where it goes." * bool(drawn),
         lit=most_copied if len(most_copied) > 2 else [],
+        links=links,
     )
-    for cells in links:
-        result.link(cells)
-    return result
 
 
 def _on_amp(rewritten: Rewritten) -> Plan:

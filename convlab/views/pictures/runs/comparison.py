@@ -25,7 +25,7 @@ def picture(comparison: Comparison) -> Picture:
             mistakes.image(mistakes.expected, SIZE, reference),
             mistakes.plane(SIZE, "Compared, value by value"),
         ]
-    result = Picture(
+    return Picture(
         repr(comparison),
         verdict(comparison),
         Row(*planes, gap=32),
@@ -33,7 +33,7 @@ def picture(comparison: Comparison) -> Picture:
         legend=LEGEND,
         caption=f"No plane has more wrong values than {mistakes.name}."
         * bool(comparison.wrong.any()),
+        links=(
+            [("wrong", n), ("expected", n)] for n in range(mistakes.got.size * mistakes.is_small)
+        ),
     )
-    for index in range(mistakes.got.size * mistakes.is_small):
-        result.link([("wrong", index), ("expected", index)])
-    return result

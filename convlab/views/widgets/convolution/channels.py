@@ -58,7 +58,7 @@ class Channels(Explorer[ConvParams]):
         matrix = Column(inputs, Row(kernels, outputs, gap=8), gap=8, title="Channels")
         cut = max(self["out_channels"], self["in_channels"]) > MOST
         remark = [small(f"Only the first {MOST} channels are drawn.")] if cut else []
-        picture = Picture(
+        return Picture(
             f"{self['in_channels']} channels feeding {self['out_channels']}, "
             f"in {counted(value.groups, 'group')}",
             Row(matrix, _table(value), gap=48),
@@ -70,10 +70,10 @@ class Channels(Explorer[ConvParams]):
                 "no connection": ZERO,
             },
             caption=f"Each output channel adds up {reads}. Every sample uses the same weights.",
+            links=(
+                [inputs[0, at[1]], kernels[at], outputs[at[0], 0]] for at in np.argwhere(joined)
+            ),
         )
-        for target, source in np.argwhere(joined):
-            picture.link([inputs[0, source], kernels[target, source], outputs[target, 0]])
-        return picture
 
 
 def _note(params: ConvParams, target: int, source: int) -> str:

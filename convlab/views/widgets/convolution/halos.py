@@ -69,7 +69,8 @@ class Halos(LayerExplorer):
         )
         outputs = rows("y", "Outputs that each tile computes", np.where(owned, "output", ""))
         total, distinct = int(copies.sum()), int(np.count_nonzero(copies))
-        picture = Picture(
+        each_tile = np.eye(len(tiles), dtype=bool)[:, :, None]
+        return Picture(
             f"The inputs that each of {counted(len(tiles), 'tile')} needs",
             outputs,
             inputs,
@@ -80,10 +81,8 @@ class Halos(LayerExplorer):
             },
             caption=f"The tiles read {counted(total, 'input')}, of which {distinct} are "
             f"different: the halos add {total / max(distinct, 1) - 1:.0%}.",
+            links=(inputs.where(row & fetched) + outputs.where(row & owned) for row in each_tile),
         )
-        for row in np.eye(len(tiles), dtype=bool)[:, :, None]:
-            picture.link(inputs.where(row & fetched) + outputs.where(row & owned))
-        return picture
 
 
 def halos(params: Subject = None, tiles: int | None = None, axis: int = 0) -> Halos:

@@ -30,16 +30,16 @@ class Passes(LayerExplorer):
     def draw(self, value: ConvParams) -> Picture:
         require_drawable(value)
         cell = max(_room_for_a_cell(value, HEIGHT), SMALLEST_CELL)
-        passes, columns, lit = [], [], []
+        links, columns, lit = [], [], []
         for operation in OPERATIONS:
             first, second = (small_numbers(value, tensor) for tensor in TENSORS[operation][:2])
             worked = Worked(value, operation, first, second, cell, prefix=f"{operation}-")
             order = list(worked.sums)
             cells, words = worked.focus(order[len(order) // 2]) if order else ([], "")
-            passes.append(worked)
+            links += worked.links()
             lit += cells
             columns.append(_column(operation, worked, words))
-        picture = Picture(
+        return Picture(
             f"The three passes of a kernel of {by(value.kernel)} on an input of {by(value.field)}",
             _lined_up(columns),
             small(self._remark) if self._remark else None,
@@ -51,10 +51,8 @@ class Passes(LayerExplorer):
             },
             caption=f"Each pass does the same {counted(value.macs, 'real product')}.",
             lit=lit,
+            links=links,
         )
-        for worked in passes:
-            worked.link(picture)
-        return picture
 
 
 def _room_for_a_cell(params: ConvParams, height: int) -> int:

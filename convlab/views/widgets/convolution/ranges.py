@@ -15,12 +15,13 @@ from convlab.views.panels.tensors.strips import (
     ZERO,
     Place,
     Strip,
+    axis_names,
+    cells_of,
     checked_axis,
     element,
     meetings,
     numbering,
     operand_strips,
-    places,
     plane,
     require_short,
     subscript,
@@ -51,17 +52,10 @@ class RangeFinder(Explorer[Ranges]):
             len(strip) <= WIDEST_PLANE for axis in self._strips for strip in axis
         )
         self._views = {"": [0, 1]} if is_plane else {str(axis or ""): [axis] for axis in axes}
-        labels = {1: ["outputs"], 2: ["rows", "columns"]}.get(params.rank) or [
-            f"axis {axis}" for axis in axes
-        ]
-        super().__init__(
-            **{
-                f"outputs_{axis}": span(label, (chosen[0], chosen[-1]), 0, size - 1)
-                for axis, (label, chosen, size) in enumerate(
-                    zip(labels, outputs, params.output_field)
-                )
-            }
-        )
+        labels = {1: ["outputs"], 2: axis_names(2)}.get(params.rank) or [f"axis {n}" for n in axes]
+        ends = [(chosen[0], chosen[-1]) for chosen in outputs]
+        lasts = [size - 1 for size in params.output_field]
+        super().__init__(**{f"outputs_{n}": span(labels[n], ends[n], 0, lasts[n]) for n in axes})
 
     def compute(self) -> Ranges:
         outputs = [range(first, last + 1) for first, last in map(self.__getitem__, self.controls)]
@@ -85,7 +79,7 @@ class RangeFinder(Explorer[Ranges]):
             links += self._links(grids, axes)
         x, w, y = (_slices(symbol, ranges) for symbol, ranges in zip("xwy", value))
         needs = f"{x} and {w}" if all(value.inputs) else "nothing: it reads only zeros"
-        picture = Picture(
+        return Picture(
             f"The inputs and taps that {y} needs",
             *parts,
             legend={
@@ -98,24 +92,18 @@ class RangeFinder(Explorer[Ranges]):
             },
             caption=f"{y} needs {needs}.",
             invitation="Drag over the output to select another part.",
+            links=links,
         )
-        for cells in links:
-            picture.link(cells)
-        return picture
 
     def _grid(self, which: int, suffix: str, axes: list[int], value: Ranges) -> Grid:
         symbol, (colour, title) = list(TENSORS.items())[which]
-        strips = [self._strips[axis][which] for axis in axes]
+        strips, outputs = [self._strips[axis][which] for axis in axes], value.outputs
         used = [
-            {
-                meeting[which]
-                for meeting in self._meetings[axis]
-                if meeting[2] in value.outputs[axis]
-            }
+            {meeting[which] for meeting in self._meetings[axis] if meeting[2] in outputs[axis]}
             for axis in axes
         ]
         if symbol == "y":
-            used = [set(value.outputs[axis]) for axis in axes]
+            used = [set(outputs[axis]) for axis in axes]
         elif not all(value.inputs):
             used = [set() for _ in axes]
 
@@ -156,13 +144,8 @@ class RangeFinder(Explorer[Ranges]):
         return self.params.output_range(axis, **{("inputs", "taps")[which]: index})
 
     def _links(self, grids: list[Grid], axes: list[int]) -> list[list[Cell]]:
-        cells = [
-            {
-                element(place): (grid.name, index)
-                for index, place in enumerate(places([self._strips[axis][which] for axis in axes]))
-            }
-            for which, grid in enumerate(grids)
-        ]
+        strips = zip(*(self._strips[axis] for axis in axes))
+        cells = [cells_of(grid.name, own) for grid, own in zip(grids, strips)]
         products = product(*(self._meetings[axis] for axis in axes))
         return [
             [found[index] for found, index in zip(cells, zip(*meeting))] for meeting in products

@@ -63,9 +63,8 @@ class SlidingWindow(Explorer[ConvParams]):
         if any(np.any(grid.hollow) for tensor in worked.tensors for grid in tensor.grids.values()):
             legend["inserted zero"] = ZERO
         description = f"A kernel of {by(value.kernel)} sliding over an input of {by(value.field)}"
-        picture = Picture(description, *parts, legend=legend, caption=caption, lit=lit)
-        worked.link(picture)
-        return picture
+        links = worked.links()
+        return Picture(description, *parts, legend=legend, caption=caption, lit=lit, links=links)
 
     def _worked(self) -> Worked:
         cell = max(_room_for_a_cell(self._params), SMALLEST_CELL)

@@ -18,9 +18,9 @@ from convlab.views.panels.tensors.strips import (
     ZERO,
     Place,
     by,
+    cells_of,
     checked_axis,
     element,
-    places,
     plane,
     strip,
     subscript,
@@ -118,7 +118,7 @@ class Transforms(Explorer[ConvParams]):
             "kernel": _change("kernel", by(value.kernel), taps),
             "output": f"The output goes from {windows} windows to {by(value.output_field)}.",
         }
-        picture = Picture(
+        return Picture(
             f"The stages of the {', '.join(self._tensors)} of {value}",
             *parts,
             legend={
@@ -127,10 +127,8 @@ class Transforms(Explorer[ConvParams]):
                 "inserted zero": ZERO,
             },
             caption=" ".join(sizes[tensor] for tensor in self._tensors),
+            links=same.values(),
         )
-        for cells in same.values():
-            picture.link(cells)
-        return picture
 
 
 def _change(tensor: str, before: str, after: str) -> str:
@@ -204,9 +202,8 @@ def _story(
         following = steps[min(count + 1, len(steps) - 1)]
         name = f"{tensor}-{step[0].name}" + (f"-{axes[0]}" if params.rank > 2 else "")
         grid = plane(name, drawn, cell=cell, **_looks(tensor, sizes, following))
-        for index, place in enumerate(places(drawn)):
-            if element(place) is not None:
-                same.setdefault((tensor, axes[0], element(place)), []).append((name, index))
+        for index, found in cells_of(name, drawn).items():
+            same.setdefault((tensor, axes[0], index), []).append(found)
         grids.append(grid)
     title = tensor.title() + (f", axis {axes[0]}" if params.rank > 2 else "")
     if len(axes) == 2:

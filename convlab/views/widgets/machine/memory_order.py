@@ -63,7 +63,7 @@ class ChannelGrouper(Explorer[Array]):
             cell=32,
         )
         padding = len(order) - self._x.size
-        picture = Picture(
+        return Picture(
             f"{counted(channels, 'channel')} in groupings of {self['grouping']}",
             figures(
                 figure(counted(len(loads), "load"), f"to fetch position {wanted}"),
@@ -74,10 +74,10 @@ class ChannelGrouper(Explorer[Array]):
             legend={f"one load of {LOAD} neighbours": Swatch("ink", 0), "padding": ZERO},
             caption=f"Memory holds {value.shape}: (groupings, positions, channels in each).",
             lit=[("memory", address) for address in addresses[:, wanted].tolist()],
+            links=(
+                [("tensor", n), ("memory", at)] for n, at in enumerate(addresses.ravel().tolist())
+            ),
         )
-        for element, address in enumerate(addresses.ravel().tolist()):
-            picture.link([("tensor", element), ("memory", address)])
-        return picture
 
     def _memory(self, order: Array, notes: list[str], loads: Array) -> Grid:
         lines = np.pad(order, (0, -len(order) % LINE), constant_values=-2).reshape(-1, LINE)

@@ -77,7 +77,7 @@ class LearnFilter(Gradual[TrainingStep]):
         step, losses = len(self.losses) - 1, self.losses
         is_sound, image = losses[-1] <= losses[0], self._image(self._filtered(self.weights))
         hidden, learned = self._grid("hidden", self._hidden), self._grid("learned", self.weights)
-        picture = Picture(
+        return Picture(
             "A filter that is being learned on simulated tiles",
             figures(
                 figure(amount(losses[-1], 2), "loss", "ink" if is_sound else "error"),
@@ -93,10 +93,8 @@ class LearnFilter(Gradual[TrainingStep]):
             ),
             caption=self._progress(is_sound),
             invitation="Press ▶ to train them." * (self["step"] == 0),
+            links=zip(hidden.where(True), learned.where(True)),
         )
-        for place in np.ndindex(self._hidden.shape):
-            picture.link([hidden[place[0], place[1]], learned[place[0], place[1]]])
-        return picture
 
     def _progress(self, is_sound: bool) -> str:
         if len(self.losses) <= self["step"]:

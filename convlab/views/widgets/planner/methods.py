@@ -57,13 +57,8 @@ class Methods(Explorer[Plan]):
         if not params.macs:
             raise ConvLabError("the kernel does not fit in the field; make the field larger")
         names = dict.fromkeys((*ORDER, *METHODS))
-        self._lanes = [
-            _lane(
-                name,
-                with_keywords(self._request, params, method=name, disable_transformations=True),
-            )
-            for name in names
-        ]
+        request = with_keywords(self._request, params, disable_transformations=True)
+        self._lanes = [_lane(name, with_keywords(request, method=name)) for name in names]
         self.plans = {lane.name: lane.plan for lane in self._lanes if lane.plan}
         return min(self.plans.values(), key=lambda plan: (not plan.fits, plan.cycles))
 

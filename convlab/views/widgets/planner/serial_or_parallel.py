@@ -69,16 +69,15 @@ class SerialOrParallel(Gradual[MultiPlan]):
             chart.across = chart.across._replace(label="")
         troubles = [f"There is no parallel plan: {self.parallel.fallback}."] * (len(charts) < 2)
         troubles += ["Even in series, they do not fit in memory."] * (not self.serial.fits)
-        picture = Picture(
+        return Picture(
             f"{len(self._layers)} convolutions in series and in parallel",
             *charts,
             *map(Banner, troubles),
             legend=multi_parts.schedule_legend(value),
             caption=self._verdict(value, longest),
             invitation="Point at a block to see what it is.",
+            links=multi_parts.links(*charts),
         )
-        multi_parts.link_convolutions(picture, *charts)
-        return picture
 
     def _verdict(self, faster: MultiPlan, longest: int) -> str:
         if self.parallel.fallback:

@@ -62,7 +62,7 @@ class ShareTiles(Explorer[MultiPlan]):
         chart = multi_parts.schedule(value, "", longest=longest, height=150, markers=markers)
         is_ahead = value.fits and all(value.cycles < cycles for cycles in rivals.values())
         slowest = max(range(len(value.plans)), key=lambda number: value.plans[number].cycles)
-        picture = Picture(
+        return Picture(
             f"{len(self._layers)} convolutions on shares of {self._target.tiles:,} tiles",
             figures(
                 multi_parts.time_taken(
@@ -75,9 +75,8 @@ class ShareTiles(Explorer[MultiPlan]):
             legend=multi_parts.schedule_legend(value),
             caption=f"{'You are ahead! ' * is_ahead}Conv {slowest} is the slowest. The sliders "
             f"leave {self.shares[self._largest]:,} tiles for conv {self._largest}, the largest.",
+            links=multi_parts.links(chart),
         )
-        multi_parts.link_convolutions(picture, chart)
-        return picture
 
 
 def share_tiles(layers: Layers = None, target: Target | str | None = None) -> ShareTiles:
