@@ -44,6 +44,12 @@ class Difference(Drawable):
 
     def summary(self) -> str:
         """The second plan against the first, in a phrase."""
+        if not self.second.fits:
+            return (
+                f"too big: it does not fit{'' if self.first.fits else ', and nor does the first'}"
+            )
+        if not self.first.fits:
+            return "the only one that fits: the first does not fit"
         gap = self.second.cycles - self.first.cycles
         if not gap:
             return "just as fast"
@@ -198,8 +204,11 @@ def _rival(plan: Plan, request: Request, choice: str, goal: Goal) -> Rival:
         rule = search.obstacles.reasons() or "the rewrite does not apply to this layer"
         return Rival(choice, None, None, f"impossible: {rule}")
     rival = Plan(found.scheme, found.partition)
-    if not rival.fits and rival.temp_bytes > plan.temp_bytes:
-        return Rival(choice, rival, "memory", f"does not fit: needs {rival.temp_bytes:,} bytes")
+    if not rival.fits:
+        lost_in = "memory" if rival.temp_bytes > plan.temp_bytes else None
+        return Rival(choice, rival, lost_in, f"does not fit: needs {rival.temp_bytes:,} bytes")
+    if not plan.fits:
+        return Rival(choice, rival, None, "fits, where this plan does not fit")
     gap = Difference(plan, rival)
     return Rival(
         choice, rival, gap.deciding_phase if rival.cycles > plan.cycles else None, gap.summary()

@@ -23,10 +23,9 @@ _BOUNDS = {
 def headline(plan: Plan) -> str:
     if plan.is_empty:
         return f"{plan.operation} has nothing to multiply, and gives zeros"
-    return (
+    return ("" if plan.fits else "does not fit: ") + (
         f"{plan.operation} by {plan.method} on {plan.tiles_used:,} of {plan.target.tiles:,} "
         f"{plan.target.name} tiles, an estimated {plan.cycles:,} cycles"
-        + ("" if plan.fits else "; does not fit")
     )
 
 

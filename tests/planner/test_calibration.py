@@ -55,8 +55,26 @@ def test_one_shape_is_too_few(table):
         cl.calibrate(table[:1] * 3, TRUE)
 
 
-def test_the_built_in_constants_stay_close_to_the_recorded_cycles():
-    recorded = read_measurements(cases_path("poplibs-cycles.jsonl"))
+def test_matrix_products_are_measured_as_training_or_with_a_scaled_add(tmp_path):
+    product = {"rows": 40, "inner": 64, "columns": 96, "dtype": "half", "cycles": 9}
+    rows = [product | each for each in ({}, {"training": False}, {"operation": "forward"})]
+    training, scaled, bare = read_measurements(rows, TRUE)
+    assert training.params == cl.matmul(40, 64, 96, dtype="half")
+    assert [plan.options["pass"][:3] for plan in training.plans(TRUE)] == ["FC_"] * 3
+    assert bare.predicted(TRUE) == cl.plan(bare.params, TRUE, pass_="NONE_MATMUL").cycles
+    assert bare.predicted(TRUE) < scaled.predicted(TRUE) < training.predicted(TRUE)
+    path = tmp_path / "products.csv"
+    path.write_text("name,M,N,K,dtype,training,cycles\nlayer1,40,96,64,half,FALSE,9\n")
+    assert [each[:5] for each in read_measurements([path, path], TRUE)] == [scaled[:5]] * 2
+    with pytest.raises(cl.ConvLabError, match="'colums'.*columns"):
+        read_measurements([{"rows": 4, "inner": 4, "colums": 4, "cycles": 9}])
+
+
+@pytest.mark.parametrize(
+    ("name", "median", "ninetieth", "worst"),
+    [("poplibs-cycles.jsonl", 0.03, 0.09, 0.25), ("poplibs-matmul-cycles.jsonl", 0.03, 0.10, 0.65)],
+)
+def test_the_built_in_constants_stay_close_to_the_recorded_cycles(name, median, ninetieth, worst):
+    recorded = read_measurements(cases_path(name))
     errors = [abs(each.predicted(each.target) / each.cycles - 1) for each in recorded]
-    assert np.median(errors) <= 0.06
-    assert np.percentile(errors, 90) <= 0.20
+    assert all(np.percentile(errors, [50, 90, 100]) <= [median, ninetieth, worst])

@@ -9,6 +9,7 @@ import convlab as cl
 LAYER = cl.convolution((14, 14), 3, in_channels=32, out_channels=32, padding=1, dtype="half")
 TARGET = cl.Target.named("mk2", tiles=16)
 VERSION_1 = Path(__file__).with_name("plan-version-1.json")
+RELEASED_PLANS = sorted(VERSION_1.with_name("released-plans").glob("*.json"))
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +51,16 @@ def test_a_difference_accounts_for_the_whole_gap(plan):
     assert cl.difference(plan, plan).deciding_phase is None
 
 
+@pytest.mark.filterwarnings("ignore:.*does not fit")
+def test_nothing_is_called_faster_or_slower_than_a_plan_that_does_not_fit(plan):
+    too_big = cl.plan(LAYER, TARGET.replace(bytes_per_tile=100))
+    assert repr(too_big).startswith("<Plan: does not fit")
+    pairs = [(plan, too_big), (too_big, plan), (too_big, too_big)]
+    words = [cl.difference(*pair).summary() for pair in pairs]
+    words += [rival.reason for rival in cl.rivals(too_big) if rival.plan]
+    assert all("does not fit" in each and "%" not in each for each in words)
+
+
 def test_the_frontier_trades_memory_for_cycles(plan):
     frontier = cl.frontier(plan, points=4)
     assert len(frontier) > 3
@@ -74,9 +85,13 @@ def test_a_saved_plan_loads_whole(params, operation, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*the estimate is now")
-def test_a_version_1_plan_still_loads_and_runs():
-    plan, saved = cl.load_plan(VERSION_1), json.loads(VERSION_1.read_text())
-    assert plan.constraints() == saved["constraints"]
+@pytest.mark.parametrize("path", [VERSION_1, *RELEASED_PLANS], ids=lambda path: path.stem)
+def test_a_version_1_plan_still_loads_and_runs(path):
+    plan, saved = cl.load_plan(path), json.loads(path.read_text())
+    now = plan.to_dict()
+    assert saved["target"].items() <= now["target"].items()
+    for key in saved.keys() - {"target", "estimates"}:
+        assert now[key] == saved[key]
     assert cl.compare(cl.simulate(plan, *cl.random_operands(plan.params, plan.operation))).is_exact
 
 

@@ -55,6 +55,14 @@ def test_constraints_as_poplibs_writes_them(written, meant):
     assert first.constraints() == second.constraints()
 
 
+def test_a_refusal_blames_only_the_split_that_is_wrong():
+    with pytest.raises(cl.ConvLabError, match="outChanSplit is 2 serial") as caught:
+        splits = {"in_channel_split": 1, "out_channel_split": 8, "out_serial_split": 2}
+        cl.plan(LAYER, CHIP.replace(tiles=64), method="AMP", swap_operands=False,
+                disable_transformations=True, **splits)  # fmt: skip
+    assert "inChanSplit" not in str(caught.value)
+
+
 def test_a_proportion_of_zero_is_no_limit_and_warns_only_whoever_passed_it(tmp_path):
     with pytest.warns(cl.ConvLabWarning, match='pass "least"') as caught:
         plan = cl.plan(LAYER, CHIP, available_memory_proportion=0)

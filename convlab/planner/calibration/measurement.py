@@ -25,15 +25,18 @@ class Measurement(NamedTuple):
         """What must be held out together: the same layer, however it is written or typed."""
         return self.params.replace(input_type="float", output_type="float").canonical()
 
+    @property
+    def is_matmul(self) -> bool:
+        return {*self.params.field, *self.params.kernel} == {1}
+
     def plans(self, target: Target) -> list[Plan]:
-        is_matmul = {*self.params.field, *self.params.kernel} == {1}
         passes: dict[str, str | None] = {
-            operation: f"FC_{name}" if is_matmul else name
+            operation: f"FC_{name}" if self.is_matmul else name
             for operation, name in TRAINING_PASSES.items()
         }
         if self.operation:
             is_unnamed = read_options(self.options).pass_ == "NONE"
-            passes = {self.operation: "NONE_MATMUL" if is_matmul and is_unnamed else None}
+            passes = {self.operation: "NONE_MATMUL" if self.is_matmul and is_unnamed else None}
         return [
             best_plan(make_request(self.params, target, self.options, operation, pass_=name))
             for operation, name in passes.items()

@@ -1,1 +1,1 @@
-"""Finding the cheapest choice while pricing few. Start at `search.py`."""
+"""Finding the best plan. Start at `search.py`, which skips whatever the bounds rule out."""

@@ -95,7 +95,7 @@ def of_form(request: Request, form: Form, methods: list[Method]) -> list[Floor]:
     macs = outputs * problem.in_channels * problem.taps / prod(span.period for span in spans)
     memory = MemoryFloor(request, form.efforts, sizes, BYTES["half"])
     floor = _floor(memory, problem.groups, BYTES["half"], inf, casts=False)
-    return [Floor(*floor[:-4], macs / method.peak_on(request, problem)) for method in methods]
+    return [floor._replace(compute_cycles=macs / way.peak_on(request, problem)) for way in methods]
 
 
 def of_scheme(scheme: Scheme) -> Floor:
@@ -116,7 +116,12 @@ def of_scheme(scheme: Scheme) -> Floor:
     each = METHODS[scheme.vertex.method].least_pass_cycles(scheme)
     compute = passes * (streaming(scheme, positions / prod(scheme.periods)) + each)
     most = (whole.out_groups, positions, whole.in_groups * prod(whole.taps[:-1]))
-    return Floor(*floor[:-4], float(compute), each, passes * each, most)
+    return floor._replace(
+        compute_cycles=float(compute),
+        pass_cycles=each,
+        loading_cycles=passes * each,
+        most_copies=most,
+    )
 
 
 def streaming(scheme: Scheme, positions: Amount) -> Amount:

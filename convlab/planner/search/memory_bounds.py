@@ -8,6 +8,7 @@ import numpy as np
 
 from convlab.planner.arithmetic import SLACK, Amount, product
 from convlab.planner.request.request import Request
+from convlab.planner.rewriting.problem import Span
 from convlab.planner.rewriting.rewrites import Effort, Efforts
 from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Scheme
@@ -65,7 +66,9 @@ class MemoryFloor(NamedTuple):
 
     def closely(self, scheme: Scheme, partition: Partition, tiles: Amount) -> tuple[Amount, Amount]:
         """Bytes at the fullest, and those that further serial steps could not save."""
-        whole, sizes, size = scheme.whole, self.sizes, self.request.input_bytes
+        whole, sizes, request = scheme.whole, self.sizes, self.request
+        size = request.input_bytes
+        halos = product(*map(_halo, scheme.spans, partition.field, partition.kernel))
         groups, batch = _waste(whole.groups, partition.groups), _waste(whole.batch, partition.batch)
         ins = _waste(whole.in_groups, partition.in_channels * partition.in_serial) * groups
         outs = _waste(whole.out_groups, partition.out_channels * partition.out_serial)
@@ -81,11 +84,15 @@ class MemoryFloor(NamedTuple):
                 share = grains * (slices * (self.grain * size))
                 copied = copied + share
                 arriving += [share] * (effort == Effort.MOVE)
-        before = copied + reduce(np.maximum, arriving)
-        blocks = self._blocks(partition, ins * batch, weights, product(groups, outs, field))
+        kept, sums = copied + reduce(np.maximum, arriving), product(groups, outs, field)
+        if self.efforts[2]:
+            running = sums * (sizes.outputs * min(self.partials_bytes, request.output_bytes))
+            result = request.result_elements if self.efforts[2] == Effort.MOVE else sizes.outputs
+            kept = np.maximum(kept, (running + result * request.output_bytes) / tiles)
+        blocks = self._blocks(partition, ins * batch * halos, weights, sums)
         if np.any(partition.in_serial > 1):  # the running sum
             blocks = blocks + sizes.outputs * self.partials_bytes
-        return np.maximum(before, copied + blocks / tiles), before
+        return np.maximum(kept, copied + blocks / tiles), kept
 
     def _blocks(self, splits: Partition, inputs: Amount, weights: Amount, sums: Amount) -> Amount:
         """What all tiles compute on in one serial step, given the waste in each tensor."""
@@ -97,6 +104,19 @@ class MemoryFloor(NamedTuple):
                 splits.depth, sums, sizes.outputs * self.partials_bytes, 1 / splits.out_serial
             )
         )
+
+
+def _halo(span: Span, field_split: Amount, kernel_split: Amount) -> Amount:
+    """How many times over the tiles read the input along one dim, at the least."""
+    if span.taps == 1 or (span.stride, span.tap_step, span.input_step) != (1, 1, 1):
+        return 1
+    outputs, taps = np.ceil(span.outputs / field_split), np.ceil(span.taps / kernel_split)
+    window = outputs + taps - 1
+    # The first window loses the lower padding. The second loses none, if it lies inside the input.
+    is_inside = (taps == span.taps) & (outputs >= span.padding)
+    is_inside = is_inside & (outputs + window <= span.padding + span.inputs)
+    read = np.minimum(window - span.padding * ~is_inside, span.inputs)
+    return np.maximum(read * field_split * kernel_split / span.inputs, 1)
 
 
 def _waste(size: int, parts: Amount) -> Amount:

@@ -82,7 +82,7 @@ class Search:
             if isinstance(candidate.choice, Scheme):
                 # Looking only at fast partitions is quick. The others wait their turn.
                 ceiling = candidate.least_cycles * candidate.hope
-                if candidate.least_overflow or self.most_cycles < ceiling:
+                if candidate.least_overflow or self.nothing_fits or self.most_cycles < ceiling:
                     ceiling = inf
                 Visit(self, candidate.choice, candidate, ceiling).run()
                 if ceiling < inf:
@@ -231,7 +231,9 @@ class Visit:
         amounts = (rows.tiles, estimate.cycles, overflow, *self.search.goal.scores(estimate))
         _, cycles, *keys = np.broadcast_arrays(*amounts)
         if keys[0].any():
-            kept = memory.total(estimate.buffers["before"])
+            kept = np.maximum(
+                *(memory.total(estimate.buffers[each]) for each in ("before", "after"))
+            )
             self._spill((keys[0] > 0) & (estimate.temp_bytes > kept), kept, cycles)
         leaders = np.arange(len(cycles))
         for key in keys:

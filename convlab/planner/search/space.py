@@ -126,7 +126,8 @@ class Space:
             return True
         for dim, choices in zip(self.dims, self.choices):
             if not len(choices.parallel):
-                if (dim.serial or 1) == 1 or dim.key == self.serial_key:
+                # Only the space in which the user meant this split to lie can say what is wrong.
+                if dim.rule or ((dim.serial or 1) > 1) == (dim.key == self.serial_key):
                     obstacles.note(*_why_no_split(dim, self.tiles, method))
                 return True
         least = [int(choices.parallel[0]) for choices in self.choices]
@@ -238,9 +239,7 @@ def _why_no_split(dim: Dimension, tiles: int, method: str) -> tuple[Hurdle, str,
     if parallel > tiles and is_useful(dim.size, parallel * serial):
         return Hurdle.TILES, "tiles", f"{asked}, but there are only {tiles} tiles"
     legal = useful_splits(dim.size, 4 * parallel * serial)
-    nearest = sorted(
-        sorted(legal.astype(int), key=lambda split: abs(split - parallel * serial))[:4]
-    )
+    nearest = sorted(sorted(map(int, legal), key=lambda split: abs(split - parallel * serial))[:4])
     reason = (
         f"{asked}, but after the rewrites there are {dim.size} {dim.unit} to split, and a split "
         f"must be the smallest that gives its chunk size, such as {', '.join(map(str, nearest))}"
