@@ -200,7 +200,10 @@ def conclude(
     smallest, explanations, clues = investigate(bench) if probed else (None, [], [])
     return Verdict(
         ok=is_ok,
-        make=make,
+        operation=make.operation,
+        precision=make.precision,
+        seed=make.seed,
+        maker=make,
         passed=len(cases) - len(probed),
         failed=len(probed),
         covered=covered(cases),

@@ -31,29 +31,25 @@ class Verdict(Drawable):
     """
 
     ok: bool
-    make: CaseMaker
+    operation: str
+    precision: Precision
+    seed: int
     passed: int
     failed: int
     covered: Mapping[str, int]
     largest: Mapping[str, int]
     skipped: Mapping[str, int]
-    left_out: tuple[str, ...] = ()
     first: Trial | None = None
     smallest: Trial | None = None
     explanations: tuple[Explanation, ...] = ()
     notes: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    maker: CaseMaker | None = None
 
     @property
-    def operation(self) -> str:
-        return self.make.operation
-
-    @property
-    def precision(self) -> Precision:
-        return self.make.precision
-
-    @property
-    def seed(self) -> int:
-        return self.make.seed
+    def make(self) -> CaseMaker:
+        """All that the kernel promised, and was asked with."""
+        return self.maker or CaseMaker(self.operation, self.precision, False, self.seed)
 
     @property
     def params(self) -> ConvParams | None:
@@ -73,9 +69,9 @@ class Verdict(Drawable):
     @property
     def headline(self) -> str:
         cases, make = counted(self.passed + self.failed, "case"), self.make
-        terms = [make.fusion.quantization or make.precision, make.fusion]
-        terms += ["views"] * make.strided + ["out="] * make.out
-        promise = "; ".join(filter(None, map(str, terms)))
+        promises: list[object] = [make.fusion.quantization or make.precision, make.fusion]
+        promises += ["views"] * make.strided + ["out="] * make.out
+        promise = "; ".join(filter(None, map(str, promises)))
         if self.ok:
             return f"PASSED: {self.operation} is right on {cases} ({promise})"
         if not self.failed:

@@ -74,7 +74,7 @@ def mutants(original: Kernel) -> Iterator[Mutant]:
 
 def _edits(node: ast.AST) -> Iterator[ast.AST]:
     """Another constant, operator, index or bound in place of this node."""
-    one, twins = ast.Constant(1), [group.split() for group in TWINS.split("|")]
+    one = ast.Constant(1)
     match node:
         case ast.Constant(value=int(value)):
             yield from (ast.Constant(value + step) for step in (1, -1))
@@ -89,11 +89,14 @@ def _edits(node: ast.AST) -> Iterator[ast.AST]:
             yield ast.Call(name, [one, stop], [])
             yield ast.Call(name, [ast.BinOp(stop, ast.Sub(), one)], [])
         case ast.Name(id=word, ctx=ast.Load()):
-            others = [each for group in twins if word in group for each in group if each != word]
-            yield from (ast.Name(each, ast.Load()) for each in others)
+            yield from (ast.Name(each, ast.Load()) for each in _twins(word))
         case ast.Attribute(value=owner, attr=word):
-            others = [each for group in twins if word in group for each in group if each != word]
-            yield from (ast.Attribute(owner, each, ast.Load()) for each in others)
+            yield from (ast.Attribute(owner, each, ast.Load()) for each in _twins(word))
+
+
+def _twins(word: str) -> list[str]:
+    groups = [group.split() for group in TWINS.split("|")]
+    return [each for group in groups if word in group for each in group if each != word]
 
 
 def _with_node(tree: ast.Module, index: int, new: ast.AST) -> ast.Module:
@@ -101,7 +104,7 @@ def _with_node(tree: ast.Module, index: int, new: ast.AST) -> ast.Module:
     old = list(ast.walk(tree))[index]
 
     class Replacing(ast.NodeTransformer):
-        def visit(self, node: ast.AST) -> ast.AST:
+        def visit(self, node: ast.AST) -> Any:
             return deepcopy(new) if node is old else self.generic_visit(node)
 
     return ast.fix_missing_locations(Replacing().visit(tree))
@@ -168,7 +171,7 @@ def _witness(random: np.random.Generator, options: dict, supports: dict) -> list
     ins, outs, width = (random.choice([*range(1, 6), random.integers(30, 140)]) for _ in range(3))
     groups = int(np.min(pair("groups")))
     params = cl.ConvParams(
-        (random.integers(7, 10), 6 + width),
+        (int(random.integers(7, 10)), 6 + width),
         supports.get("kernel", random.integers(1, 4, 2)),
         **{"in_channels": ins, "out_channels": outs, "batch": random.integers(1, 3)},
         **{"groups": groups, "stride": pair("stride"), "kernel_dilation": pair("kernel_dilation")},

@@ -4,6 +4,8 @@ The comment at the end of a line gives the line's roles, which decide what a fau
 be called. Lines without a comment are not changed.
 """
 
+# mypy: disable-error-code="assignment"
+
 from typing import Any
 
 import numpy as np

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -103,10 +104,13 @@ class Case:
         typed = [values.astype(storage(name)) for values, name in zip(self.stored, self.types)]
         keywords: dict[str, Any] = {}
         if self.fusion.quantization:
-            keywords["q"] = Scales(*(np.copy(each) if np.ndim(each) else each for each in self.q))
+            keywords["q"] = deepcopy(self.q)
         if self.out is not None:
             keywords["out"] = self.out.astype(storage(self.types[3]), order="C")
         return list(map(placed, typed, self.views or ["dense"] * 3)), keywords
+
+    def cleared(self) -> "Case":
+        return self if self.out is None else replace(self, out=np.zeros(self.out.shape))
 
     def with_operand(self, index: int, values: Array) -> "Case":
         return replace(self, operands=(*self.operands[:index], values, *self.operands[index + 1 :]))
@@ -119,8 +123,8 @@ class Case:
         reference = self.fusion.reference
         assert reference
         budget.spend(budget.steps(self.params))
-        has_out = self.out is not None and "out" in keywords_of(reference)
-        calm = replace(self, views=(), out=np.zeros(np.shape(self.out)) if has_out else None)
+        calm = replace(self.cleared(), views=())
+        calm = calm if "out" in keywords_of(reference) else replace(calm, out=None)
         operands, keywords = calm.arguments()
         try:
             result = np.asarray(detached(reference(self.params, *operands, **keywords)))

@@ -9,6 +9,7 @@ The kinds of data keep their names, and mean:
 """
 
 from dataclasses import replace
+from math import ceil, log2
 
 import numpy as np
 from numpy.random import Generator
@@ -89,13 +90,13 @@ def _centred(generator: Generator, shape: Shape, low: Array, high: Array) -> Arr
 def _with_scales(case: Case, generator: Generator, filters: Shape) -> Scales:
     fusion = case.fusion
     reach = (fusion.clamp.reach if fusion.clamp else 0) or 6
-    y_scale = 2 ** np.ceil(np.log2(reach / SPREAD))  # so that an activation's bounds are in range
-    x_scale = 2.0 ** -generator.integers(1, 7)
+    y_scale = 2.0 ** ceil(log2(reach / SPREAD))  # so that an activation's bounds are in range
+    x_scale = 2.0 ** -int(generator.integers(1, 7))
     most = 2 if generator.random() < 0.1 else 0.5  # real layers seldom have a multiplier above 1
     multiplier = min(2 ** np.floor(np.log2(SPREAD / (rms(case.sums) or 1))), most)
     untidy = generator.uniform(1, 1.5, 2) if case.style == "real" else (1, 1)
     factors = generator.choice(ROUND_FACTORS, filters)
-    w_scale = (multiplier * factors * y_scale / x_scale / untidy[1]).astype(np.float32)
+    w_scale = np.asarray(multiplier * factors * y_scale / x_scale / untidy[1], np.float32)
     x_scale, y_scale = (float(np.float32(scale * untidy[0])) for scale in (x_scale, y_scale))
     return case.q._replace(
         x_scale=x_scale, w_scale=w_scale if filters else float(w_scale), y_scale=y_scale

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from convlab.conv.operations import Array
-from convlab.verifier.cases.case import detached
+from convlab.verifier.cases.case import Case, detached
 from convlab.verifier.cases.memory import in_buffer, read_as_dense
 from convlab.verifier.cases.precision import peak
 from convlab.verifier.diagnosis.experiments import is_cured, is_varied, sample
@@ -30,7 +30,7 @@ def awkward_memory(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanat
         return
     if all(trial.message.startswith(UNFILLED) for trial in failures):
         yield Explanation("stale-output", "out is left holding its old values")
-    elif is_cured(bench, failures, lambda case: replace(case, out=np.zeros(np.shape(case.out)))):
+    elif is_cured(bench, failures, Case.cleared):
         yield Explanation("stale-output", "it is right when out holds zeros beforehand")
 
 

@@ -82,7 +82,7 @@ def integer_result(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanat
         return
     is_near = all(np.abs(t.got - t.expected).max() < 1 for t in failures)
     is_shown = bench.has_seen_a_sum or is_near
-    if is_shown and sum(np.count_nonzero(trial.got) for trial in failures) >= FEW_VALUES:  # type: ignore[arg-type]
+    if is_shown and sum(int(np.sum(trial.got != 0)) for trial in failures) >= FEW_VALUES:
         yield Explanation(
             "integer-result", "every result is a whole number, even where it should not be"
         )

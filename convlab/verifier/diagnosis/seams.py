@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -84,8 +85,9 @@ def _misstepped(trial: Trial, outputs: int, axes: slice) -> int | None:
     longer = replace(case, params=params.replace(input_padding=padding))
     if not can_fill(longer.params, case.fusion.padding_mode):
         return 0
-    is_other = differs(trial.got, longer.expected[..., *np.ix_(*places)], peak(case.tolerance))
-    inside = np.ix_(*(at < size for at, size in zip(places, params.output_field)))
+    moved: Any = np.ix_(*places)
+    is_other = differs(trial.got, longer.expected[..., *moved], peak(case.tolerance))
+    inside: Any = np.ix_(*(at < size for at, size in zip(places, params.output_field)))
     return (
         None
         if is_other[..., *inside].any()

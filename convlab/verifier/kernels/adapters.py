@@ -187,8 +187,8 @@ class _Onnx(Framework):
         """In the order of ConvInteger for raw sums, and otherwise of QLinearConv."""
         scheme = self.make.fusion.quantization
         assert scheme
-        types = np.float32, x.dtype, np.float32, w.dtype, np.float32, scheme.output
-        x_scale, x_zero, w_scale, w_zero, *of_y = map(np.asarray, q, types)
+        types: Any = np.float32, x.dtype, np.float32, w.dtype, np.float32, scheme.output
+        x_scale, x_zero, w_scale, w_zero, *of_y = (np.asarray(a, t) for a, t in zip(q, types))
         if scheme.is_raw:
             return [x, w, x_zero, w_zero, *bias]
         return [x, x_scale, x_zero, w, w_scale, w_zero, *of_y, *bias]

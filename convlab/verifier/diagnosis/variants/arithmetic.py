@@ -76,7 +76,8 @@ def _other_channels(case: Case, name: str, pick: Callable[[Array], Array]) -> Ar
     values = getattr(case.q, name)
     if not np.ndim(values):
         return None
-    return _with_q(case, case.q._replace(**{name: _from_other_channels(case, values, pick)}))
+    change: dict[str, Any] = {name: _from_other_channels(case, values, pick)}
+    return _with_q(case, case.q._replace(**change))
 
 
 def _zero_points() -> Iterator[Variant]:
@@ -184,7 +185,7 @@ def _in_16_bits(case: Case, wraps: bool) -> Array | None:
     )
 
 
-def _activated(case: Case, change: Callable[[Any, Case], Activation | None]) -> Array | None:
+def _activated(case: Case, change: Callable[[Clamp, Case], Any]) -> Array | None:
     if not case.fusion.activation:
         return None
     wrong = change(case.fusion.clamp or Clamp(-inf, inf), case)
@@ -221,7 +222,7 @@ def _on_partial_sums(case: Case, size: int, is_running: bool, bias_first: bool) 
 
 def _activation() -> Iterator[Variant]:
     variant = partial(_variant, "activation")
-    changes: dict[str, Callable[[Clamp, Case], Activation | None]] = {
+    changes: dict[str, Callable[[Clamp, Case], Clamp | None]] = {
         "is left out": lambda *_: None,
         "is ReLU": lambda *_: CLAMPS["relu"],
         "is ReLU6": lambda *_: CLAMPS["relu6"],
