@@ -52,7 +52,7 @@ class Bill:
         return Spread(Layout.lazy(tiles.shape, lambda: tiles, grouping), self.count(tiles))
 
     def count(self, tiles: Array) -> Array:
-        return traffic.count(tiles, self.target.tiles)
+        return np.bincount(tiles.ravel(order="K"), minlength=self.target.tiles)
 
     def exchange(self, what: str, sent: Array, received: Array, phase: str = "exchange") -> None:
         """Bytes. A tile keeps what it receives."""
@@ -71,9 +71,12 @@ class Bill:
 
     def include(self, trace: Trace, more: dict[str, Array]) -> None:
         """The steps of a simulated layer, during which the tiles hold some `more` buffers."""
+        more = {name: sizes for name, sizes in more.items() if sizes.any()}
         for event in trace.events:
-            sizes = per_tile(list(event.buffers.values()), self.target.tiles)
-            self.events.append(event._replace(buffers=dict(zip(event.buffers, sizes)) | more))
+            if more:  # the event's own sizes may stop at the last tile in use
+                sizes = per_tile(list(event.buffers.values()), self.target.tiles)
+                event = event._replace(buffers=dict(zip(event.buffers, sizes)) | more)
+            self.events.append(event)
 
     def record(self, step: Step, cycles: Any, sent: Any = 0, received: Any = 0) -> None:
         if cycles.any():
@@ -259,15 +262,20 @@ def _as_rows(tiles: Array, axes: Sequence[int]) -> Array:
 
 def _meetings(rows: Array) -> tuple[Array, Array]:
     """Each row with each tile that appears in it, once. Neighbours mostly share a tile."""
-    is_new = np.ones(rows.shape, bool)
-    np.not_equal(rows[:, 1:], rows[:, :-1], out=is_new[:, 1:])
-    starts = np.flatnonzero(is_new)
+    starts = np.flatnonzero(_is_new(rows))
     return _distinct(starts // rows.shape[1], rows.ravel()[starts])
+
+
+def _is_new(numbers: Array) -> Array:
+    """Where a number differs from the one before it in its row."""
+    is_new = np.ones(numbers.shape, bool)
+    np.not_equal(numbers[..., 1:], numbers[..., :-1], out=is_new[..., 1:])
+    return is_new
 
 
 def _distinct(elements: Array, tiles: Array) -> tuple[Array, Array]:
     pairs = np.sort(elements << 20 | tiles)
-    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+    pairs = pairs[_is_new(pairs)]
     return pairs >> 20, pairs & 2**20 - 1
 
 
@@ -275,7 +283,7 @@ def _deliveries(bill: Bill, sources: Array, elements: Array, readers: Array) -> 
     """An element is sent once, however many other tiles read it. `elements` are in order."""
     is_away = sources[elements] != readers
     wanted = elements[is_away]
-    sent = sources[wanted[np.diff(wanted, prepend=-1) != 0]]
+    sent = sources[wanted[_is_new(wanted)]]
     return traffic.Traffic(bill.count(sent), bill.count(readers[is_away]))
 
 

@@ -65,7 +65,10 @@ class Instruction:
         function = self.operator.function
         if function is None:
             feeds = {str(at): values for at, values in enumerate(inputs)}
-            results = self.evaluator.run(list(self.types), feeds)
+            wanted = [
+                f"result {at}" for at, name in enumerate(self.node.output) if name in self.types
+            ]
+            results = self.evaluator.run(wanted, feeds)
         elif self.operator.kind == "window":
             results = [windows.apply(function, *inputs, **self.attributes)]  # type: ignore[arg-type]
         else:
@@ -88,6 +91,7 @@ class Graph:
         }
         self._folded, self._names = set(self.constants), Counter[str]()
         self._read = {*self.outputs, *_names_read(model.graph)}
+        self._evaluators: dict[bytes, Any] = {}
         self._readers = Counter[str]()
         self._refusals: list[str] = []
         self._splits: dict[str, onnx.NodeProto] = {}
@@ -235,17 +239,19 @@ class Graph:
             read_attributes(node)
         elif function is not None:
             inspect.signature(function).bind(*node.input, **each.attributes)
+        elif node.op_type == "Constant" and "value" in each.attributes:  # which may be external
+            self.tensors.store(node.output[0], each.attributes["value"])
+            constant = self.tensors.values.get(node.output[0])
+            each.operator = each.operator._replace(function=lambda value: constant)
         else:
-            # Inputs go by position, since a node may read one tensor twice.
-            numbered = onnx.NodeProto()
-            numbered.CopyFrom(node)
-            numbered.input[:] = [name and str(at) for at, name in enumerate(node.input)]
-            if node.op_type == "Constant" and "value" in each.attributes:
-                self.tensors.store(node.output[0], each.attributes["value"])
-                constant = self.tensors.values.get(node.output[0])
-                each.operator = each.operator._replace(function=lambda value: constant)
-            else:
-                each.evaluator = known.evaluator(numbered, self.tensors.opsets)
+            # Tensors go by position: a node may read one twice, and like nodes share the work.
+            inputs = [name and str(at) for at, name in enumerate(node.input)]
+            outputs = [name and f"result {at}" for at, name in enumerate(node.output)]
+            numbered = helper.make_node(node.op_type, inputs, outputs)
+            numbered.attribute.extend(one for one in node.attribute if one.name[:2] != "__")
+            if (key := numbered.SerializeToString()) not in self._evaluators:
+                self._evaluators[key] = known.evaluator(numbered, self.tensors.opsets)
+            each.evaluator = self._evaluators[key]
 
     def _check_types(self, each: Instruction) -> None:
         node, tensors, most = each.written, self.tensors, each.operator.outputs
