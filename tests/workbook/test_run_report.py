@@ -31,6 +31,12 @@ def test_a_difference_from_captured_tensors_fails_it(tmp_path):
     assert json.loads((tmp_path / "result.json").read_text())["first_difference"] == "pool"
 
 
+def test_the_benchmark_writes_its_figures(tmp_path):
+    pytest.importorskip("onnxruntime")
+    result, _ = run("../benchmarks/networks", tmp_path, quick=True, repeats=1)
+    assert result["ok"] and result["speed"]["ratio"] and len(result["rows"]) == 3
+
+
 def test_mistaken_files(tmp_path):
     np.save(tmp_path / "x.npy", IMAGES[:2])
     (tmp_path / "cut.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-9])

@@ -80,7 +80,7 @@ class Graph:
     """A model whose every operator, attribute and type is known to be handled."""
 
     def __init__(self, model: onnx.ModelProto, folder: Path, is_converted: bool) -> None:
-        self.tensors = known.Tensors(model, folder)
+        self.tensors = known.TensorFacts(model, folder)
         self.types = (*WHOLE_TYPES, *(REAL_TYPES if is_converted else NATIVE_TYPES))
         self.outputs = [value.name for value in model.graph.output]
         self.constants = dict(self.tensors.values)
@@ -244,7 +244,7 @@ class Graph:
             constant = self.tensors.values.get(node.output[0])
             each.operator = each.operator._replace(function=lambda value: constant)
         else:
-            # Tensors go by position: a node may read one twice, and like nodes share the work.
+            # TensorFacts go by position: a node may read one twice, and like nodes share the work.
             inputs = [name and str(at) for at, name in enumerate(node.input)]
             outputs = [name and f"result {at}" for at, name in enumerate(node.output)]
             numbered = helper.make_node(node.op_type, inputs, outputs)
@@ -289,7 +289,7 @@ def _fold(each: Instruction, values: Values) -> list[Array]:
     return [result.astype(dtype, copy=False) for result, dtype in zip(results, each.types.values())]
 
 
-def _opset(node: onnx.NodeProto, tensors: known.Tensors) -> int:
+def _opset(node: onnx.NodeProto, tensors: known.TensorFacts) -> int:
     """onnxruntime's quantised operators note the opset of the one that they replaced."""
     return known.attributes(node).get("opset") or tensors.opsets[""]
 
@@ -309,7 +309,9 @@ def _names_read(graph: onnx.GraphProto) -> Iterator[str]:
             yield from (*_names_read(inner), *(value.name for value in inner.output))
 
 
-def _written_out(node: onnx.NodeProto, name: str, tensors: known.Tensors) -> list[onnx.NodeProto]:
+def _written_out(
+    node: onnx.NodeProto, name: str, tensors: known.TensorFacts
+) -> list[onnx.NodeProto]:
     """The nodes by which ONNX defines this one."""
     types = [tensors.types.get(source, onnx.TypeProto()) for source in node.input]
     schema: Any = onnx.defs.get_schema(node.op_type, tensors.opsets[""])

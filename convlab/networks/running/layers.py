@@ -16,8 +16,8 @@ from convlab.conv.params import Shape
 from convlab.networks.running.costs import Bill, Spread
 from convlab.networks.running.evaluation import is_real
 from convlab.networks.running.graph import Values
-from convlab.networks.running.ledger import Ledger
 from convlab.networks.running.products import Arrangement, Multiplication
+from convlab.networks.running.residents import Residents
 from convlab.planner.plan import Plan
 from convlab.simulator.fast import traffic
 from convlab.simulator.layouts import placement
@@ -30,11 +30,11 @@ class Simulated:
     """Call it with a layer's two operands to get their sums. Its steps go on the `bill`."""
 
     plan: Plan
-    ledger: Ledger
+    residents: Residents
     bill: Bill
     values: Values
     dead_tiles: Sequence[int]
-    result_bytes: Array  # what the ledger will hold of the sums, on each tile
+    result_bytes: Array  # of the sums, on each tile, if they become the result itself
 
     def __call__(self, product: Multiplication, first: Array, second: Array) -> Array:
         plan, bill, size = self.plan, self.bill, BYTES[self.plan.params.input_type]
@@ -52,7 +52,7 @@ class Simulated:
         # Whether a tile overflows is judged later, with all else that it holds.
         with warnings.catch_warnings(action="ignore", category=ConvLabWarning):
             run = simulate(plan, *operands, dead_tiles=self.dead_tiles, formats=formats)
-        # What the simulator holds and the ledger does not: cast operands, padding and raw sums.
+        # What the simulator holds beyond the residents: cast operands, padding and raw sums.
         bill.include(run.trace, {"working copies": np.maximum(run.trace.resident - counted, 0)})
         bill.plans.append(plan)
         return run.output.astype(np.float32)
@@ -60,11 +60,13 @@ class Simulated:
     def _operand(self, product: Multiplication, which: int, array: Array) -> tuple[Any, Spread]:
         name, arrange = product.names[which], product.arrangements[which]
         shape, size = self.values[name].shape, self.values[name].itemsize
-        if self.ledger.is_constant(name) and is_real(self.values[name].dtype):
+        if self.residents.is_constant(name) and is_real(self.values[name].dtype):
             size = BYTES[self.plan.params.input_type]  # weights are kept in the layer's own type
-        if not self.ledger.find(name, size) and array.size == prod(shape):
-            return array, self.ledger.place(name, _wanted(self.plan, which, shape, arrange), size)
-        spread = self.ledger.operand(name, shape, size)
+        if not self.residents.find(name, size) and array.size == prod(shape):
+            return array, self.residents.place(
+                name, _wanted(self.plan, which, shape, arrange), size
+            )
+        spread = self.residents.operand(name, shape, size)
         tiles = partial(arrange, spread.layout.tiles)
         return Tiled(array, Layout.lazy(array.shape, tiles, spread.layout.grouping)), spread
 

@@ -230,7 +230,7 @@ def run_network(
         outputs,
         tuple(graph.outputs),
         nodes,
-        runner.ledger.weight_bytes(),
+        runner.residents.weight_bytes(),
         notes,
         set(graph.tensors.types),
         lambda tensors: errors_from_float64(graph, given, tensors),

@@ -17,9 +17,9 @@ from convlab.networks.running import costs, layers
 from convlab.networks.running.costs import Assignment, Bill, Spread
 from convlab.networks.running.evaluation import inputs_of, is_real, results_of
 from convlab.networks.running.graph import Graph, Instruction, Values
-from convlab.networks.running.ledger import Ledger
 from convlab.networks.running.nodes import NodeRun
 from convlab.networks.running.products import Multiplication, aligned_addend, multiply, products
+from convlab.networks.running.residents import Residents
 from convlab.planner.plan import Plan
 from convlab.planner.planning import best_plan, make_request
 from convlab.planner.request.options import Options
@@ -45,7 +45,7 @@ class Runner:
     ) -> None:
         self.graph, self.target, self.options, self.dtype = graph, target, options, dtype
         self.dead_tiles, self.is_dead = dead_tiles, np.isin(np.arange(target.tiles), dead_tiles)
-        self.ledger = Ledger(graph, target.tiles)
+        self.residents = Residents(graph, target.tiles)
         self.nodes: list[NodeRun] = []
         self.notes: list[str] = []
         self._planned: dict[Any, tuple[Plan, Spread]] = {}  # networks repeat their layers
@@ -55,7 +55,7 @@ class Runner:
         return np.dtype(STORAGE[self.dtype]) if self.dtype and is_real(dtype) else dtype
 
     def execute(self, each: Instruction, values: Values) -> list[Array]:
-        bill, ledger, kind = Bill(self.target), self.ledger, each.operator.kind
+        bill, residents, kind = Bill(self.target), self.residents, each.operator.kind
         if kind == "product":
             dtype = self.dtype or type_name(self.graph.dtype(each.node.input[0]))
             found = products(each, values, dtype)
@@ -63,12 +63,12 @@ class Runner:
         else:
             results = self._other(each, values, bill)
         for name in sorted(set(each.written.input) - {"", *each.data_names}):
-            if not ledger.is_constant(name) or values[name].size > IN_THE_CODE:
-                ledger.operand(name, values[name].shape, values[name].itemsize)
+            if not residents.is_constant(name) or values[name].size > IN_THE_CODE:
+                residents.operand(name, values[name].shape, values[name].itemsize)
         tensors = {}
         for name, (result, spread) in zip(each.types, results):
             source = each.node.input[0] if kind == "view" else None
-            ledger.add(name, spread._replace(element_bytes=result.itemsize), source)
+            residents.add(name, spread._replace(element_bytes=result.itemsize), source)
             tensors[name] = Tiled(result, spread.layout)
             self._host_bytes += (
                 result.nbytes * (kind != "view") * (1 if kind == "elementwise" else 2)
@@ -77,26 +77,26 @@ class Runner:
         trace = Trace(tuple(bill.events), np.zeros(0))  # what is resident is known only at the end
         work = tuple(bill.plans), bill.element_operations
         self.nodes.append(NodeRun(each.name, operator(each.written), tensors, trace, *work))
-        ledger.now += 1
+        residents.now += 1
         return [result for result, _ in results]
 
     def finish(self, values: Values) -> tuple[NodeRun, ...]:
         """The nodes, each with all that was resident while it ran."""
         for name in self.graph.outputs:  # asking for them keeps them to the end
-            self.ledger.operand(name, values[name].shape, values[name].itemsize)
+            self.residents.operand(name, values[name].shape, values[name].itemsize)
         return tuple(
             replace(node, trace=Trace(node.trace.events, resident))
-            for node, resident in zip(self.nodes, self.ledger.resident())
+            for node, resident in zip(self.nodes, self.residents.resident())
         )
 
     def _other(self, each: Instruction, values: Values, bill: Bill) -> list[Result]:
-        names, kind, ledger = each.data_names, each.operator.kind, self.ledger
+        names, kind, residents = each.data_names, each.operator.kind, self.residents
         held = {name: self._as_stored(values[name]) for name in names}
-        placed = (ledger.activations[name][0] for name in names if name in ledger.activations)
+        placed = (residents.activations[name][0] for name in names if name in residents.activations)
         largest = max(placed, key=lambda spread: prod(spread.layout.shape), default=None)
         like = largest if kind == "elementwise" else None
         operands = [
-            ledger.operand(name, held[name].shape, held[name].itemsize, like) for name in names
+            residents.operand(name, held[name].shape, held[name].itemsize, like) for name in names
         ]
         if kind in ("reduction", "normalisation"):  # a dead tile adds nothing to its rows
             held[names[0]] = self._silenced(held[names[0]], operands[0])
@@ -123,7 +123,7 @@ class Runner:
         # Sums that are not yet in the result's type lie beside it.
         is_in_place = dtype == STORAGE[plan.params.output_type]
         simulated = layers.Simulated(
-            plan, self.ledger, bill, values, self.dead_tiles, sums.bytes * is_in_place
+            plan, self.residents, bill, values, self.dead_tiles, sums.bytes * is_in_place
         )
         result = multiply(each, product, known, simulated).astype(dtype, copy=False)
         sums = costs.rearranged(sums, result.shape, product.restore)
@@ -132,7 +132,7 @@ class Runner:
             return result, sums
         bill.buffers["sums"] = sums.bytes * (not is_in_place)
         if addend:
-            term = self.ledger.operand(addend, held[addend].shape, held[addend].itemsize)
+            term = self.residents.operand(addend, held[addend].shape, held[addend].itemsize)
             shape = aligned_addend(each, held[addend], result.ndim).shape
             costs.fetch(bill, "bias", [costs.reshaped(term, shape)], sums)
         name, passes = ("scale sums", 3) if is_scaled else ("add bias", 1)

@@ -12,7 +12,7 @@ from convlab._support.validation import is_list, whole_number
 from convlab.conv.params import Shape
 from convlab.networks.reading.onnx.layers import READERS
 from convlab.networks.reading.onnx.quantised import unwrap
-from convlab.networks.reading.onnx.tensors import Tensors, operator, sizes_of
+from convlab.networks.reading.onnx.tensors import TensorFacts, operator, sizes_of
 
 InputShape = Sequence[int] | Mapping[str, Sequence[int]]
 
@@ -23,7 +23,7 @@ class Inputs:
     def __init__(
         self,
         graph: onnx.GraphProto,
-        tensors: Tensors,
+        tensors: TensorFacts,
         batch: int | None,
         input_shape: InputShape | None,
     ) -> None:

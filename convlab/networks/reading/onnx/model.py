@@ -17,7 +17,7 @@ from convlab.networks.network import Layer, MultiConv, Network, require_layer_co
 from convlab.networks.reading.onnx.inputs import Inputs, InputShape
 from convlab.networks.reading.onnx.layers import READERS, Node, read_attributes
 from convlab.networks.reading.onnx.quantised import Unwrapped, result_type, unwrap
-from convlab.networks.reading.onnx.tensors import Tensors, attributes, operator, subgraphs
+from convlab.networks.reading.onnx.tensors import TensorFacts, attributes, operator, subgraphs
 from convlab.networks.reading.operators import Operand
 
 LARGEST_MODEL = 2**31  # protobuf's own limit; larger models keep their weights in other files
@@ -77,7 +77,7 @@ def _node_count(model: onnx.ModelProto) -> int:
 def _walk(
     path: Path, model: onnx.ModelProto, batch: int | None, input_shape: InputShape | None
 ) -> Network:
-    tensors = Tensors(model, path.parent)
+    tensors = TensorFacts(model, path.parent)
     inputs = Inputs(model.graph, tensors, batch, input_shape)
     layers: list[Layer] = []
     multi_convs, left_out = [], Counter[str]()
@@ -108,7 +108,7 @@ def _walk(
     return Network(path.stem, tuple(layers), tuple(notes), dict(left_out), tuple(multi_convs))
 
 
-def _running(graph: onnx.GraphProto, tensors: Tensors) -> Iterator[onnx.NodeProto]:
+def _running(graph: onnx.GraphProto, tensors: TensorFacts) -> Iterator[onnx.NodeProto]:
     """The nodes in order. An If that sizes or constants decide gives way to its branch."""
     for node in graph.node:
         if operator(node) != "If" or node.input[0] not in tensors.values:

@@ -11,7 +11,7 @@ import onnx
 
 from convlab._support.errors import ConvLabError
 from convlab.conv.operations import Array
-from convlab.networks.reading.onnx.tensors import Tensors, attributes, operator
+from convlab.networks.reading.onnx.tensors import TensorFacts, attributes, operator
 
 # For each operator: the plain one, and its inputs. A digit is the number of an operand, or of the
 # scale (s) or zero point (z) of that operand; y is the result.
@@ -102,7 +102,7 @@ def unwrap(node: onnx.NodeProto) -> Unwrapped:
     return Unwrapped(plain_node, tuple(codings), result)
 
 
-def result_type(node: Unwrapped, tensors: Tensors) -> int:
+def result_type(node: Unwrapped, tensors: TensorFacts) -> int:
     """The element type of a layer's result, or of any quantised operator's."""
     if node.result.scale or not node.operands:
         return tensors.element_type(node.result.zero_point or node.plain.input[0])

@@ -38,7 +38,7 @@ SMALL = 256  # elements; a constant that sets a shape is smaller than this
 MOST_ELEMENTS = 2**29  # loaded from external files or computed, in all
 
 
-class Tensors:
+class TensorFacts:
     """What is known about each tensor of a graph, by name."""
 
     def __init__(self, model: onnx.ModelProto, folder: Path) -> None:

@@ -21,7 +21,7 @@ class Allocation:
     last: int
 
 
-class Ledger:
+class Residents:
     """Weights stay for good. An activation stays until the last node that asks for it.
 
     Inputs and weights have no place until a node first reads them, so that they can be laid out
