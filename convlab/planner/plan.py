@@ -142,8 +142,8 @@ class Plan(Drawable):
     def share_of_peak(self) -> float:
         """Real multiply-accumulates, over what the whole target could do in as many cycles."""
         partials = (self.partials_type, self.request.partials_type)
-        peak = max(unit_peak(self.request, each) for each in partials)
-        peak = max(peak, METHODS["HMAC"].peak(self.request))
+        in_units = max(unit_peak(self.request, each) for each in partials)
+        peak = max(in_units, METHODS["HMAC"].peak(self.request))
         return self.params.macs / (self.cycles * self.target.tiles * peak) if self.cycles else 0.0
 
     @property

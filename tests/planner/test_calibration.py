@@ -64,7 +64,7 @@ def test_matrix_products_are_measured_as_training_or_with_a_scaled_add(tmp_path)
     assert bare.predicted(TRUE) == cl.plan(bare.params, TRUE, pass_="NONE_MATMUL").cycles
     assert bare.predicted(TRUE) < scaled.predicted(TRUE) < training.predicted(TRUE)
     path = tmp_path / "products.csv"
-    path.write_text("name,M,N,K,dtype,training,cycles\nlayer1,40,96,64,half,FALSE,9\n")
+    path.write_text("name,M,N,K,dtype,training,cycles\nlayer2,40,96,64,half,FALSE,9\n")
     assert [each[:5] for each in read_measurements([path, path], TRUE)] == [scaled[:5]] * 2
     with pytest.raises(cl.ConvLabError, match="'colums'.*columns"):
         read_measurements([{"rows": 4, "inner": 4, "colums": 4, "cycles": 9}])

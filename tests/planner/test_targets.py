@@ -6,6 +6,7 @@ import pytest
 import convlab as cl
 from convlab.planner.methods import METHODS
 from convlab.planner.request.options import TRAINING_PASSES
+from tests.planner.test_search import brute_force
 
 pytestmark = pytest.mark.filterwarnings("ignore::convlab.ConvLabWarning")
 UNITS = ("half_units", "mixed_units", "float_units", "quarter_units")
@@ -54,8 +55,9 @@ def test_more_is_never_slower(resource):
     random, gains = np.random.default_rng(list(RESOURCES).index(resource)), 0
     for _ in range(14):
         target, (layer, *question) = random_target(random), random_question(random)
-        if resource in UNITS[2:]:
-            layer = layer.replace(input_type=resource.removesuffix("_units"), output_type="float")
+        if resource in UNITS[1:]:
+            kind = resource.removesuffix("_units").replace("mixed", "half")
+            layer = layer.replace(input_type=kind, output_type="float")
         if resource == "memory":
             target = target.replace(bytes_per_tile=cl.plan(layer, target, *question).temp_bytes)
         plans = [cl.plan(layer, target, *question)]
@@ -66,6 +68,15 @@ def test_more_is_never_slower(resource):
             assert not less.fits or (more.fits and more.cycles <= less.cycles), (less, more.target)
         gains += plans[-1].cycles < plans[0].cycles
     assert gains  # so the resource is not simply ignored
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_search_is_exact_on_any_chip(seed):
+    random = np.random.default_rng(seed)
+    (layer, *question), target = random_question(random), random_target(random)
+    target = target.replace(tiles=target.tiles % 12 + 1, bytes_per_tile=target.bytes_per_tile // 8)
+    plan = cl.plan(layer.replace(in_channels=min(layer.in_channels, 4)), target, *question)
+    assert (plan.cycles, plan.temp_bytes) == brute_force(plan.request)
 
 
 def test_no_method_beats_the_peak():

@@ -38,7 +38,7 @@ class Floor(NamedTuple):
     loading_cycles: float = 0  # that, for all passes: every copy of the weights pays it again
     most_copies: Triple = (inf, inf, inf)
 
-    def cycles(self, tiles: int) -> float:
+    def cycles(self, tiles: float) -> float:
         """For any partition over this many tiles or fewer."""
         alone = self.compute_cycles + self.copy_cycles  # nothing has to move
         tiles = min(tiles, self.groups * prod(self.most_copies))
