@@ -24,8 +24,12 @@ def always_one_more_than_a_block_fails(cut_short, block):
     assert cut_short.diagnoses == ["tile-remainder"] and not cut_short.explanations[0].reproduced
 
 
-def always_half_sums_keep_one_promise_and_break_the_other(rounded):
-    assert rounded[0].ok and rounded[1].diagnoses == ["narrow-accumulator"]
+def always_half_sums_keep_their_own_promise(rounded):
+    assert rounded[0].ok
+
+
+def claim_a_long_half_sum_breaks_the_other(rounded):
+    assert rounded[1].diagnoses == ["narrow-accumulator"]
 
 
 def always_the_int8_kernel_fails_for_one_of_its_mistakes(shipped):
