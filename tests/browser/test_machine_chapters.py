@@ -15,7 +15,8 @@ def test_tour(lab):
     plan = lab.output("plan = cl.plan")
     expect_cells(plan, "tiles", 1472)
     cell(plan, "tiles", 1, 0).hover()
-    expect(caption(plan)).to_contain_text("Tile 46 works on")
+    across = plan.locator("[data-grid='tiles']").evaluate("group => group.grid.columns")
+    expect(caption(plan)).to_contain_text(f"Tile {across} works on")
 
     sizes = lab.output("sizes = ")
     sizes.get_by_role("slider").press("ArrowRight")

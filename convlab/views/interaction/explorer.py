@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
 from time import monotonic
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import ipywidgets as widgets
 
@@ -50,7 +50,7 @@ class Explorer(Drawable, Generic[Value]):
         }
         self._players = [name for name in controls if isinstance(controls[name], Player)]
         self._holding = self._is_guess = False
-        self._guess: tuple[list[Any], Self] | None = None
+        self._guess: tuple[list[Any], Explorer[Value]] | None = None
         self._update()  # the reader's own arguments are refused in the usual way
         self._seconds, self._before = 0.0, self._settings()
         models = [control.model_id for control in self.controls.values()]

@@ -33,8 +33,7 @@ def plan_of(subject: Subject) -> Plan:
         return planning.plan(params, target, field_split=(2, 2), in_channel_split=2, method="AMP")
     plan = without_data(subject)
     if isinstance(plan, ConvParams):
-        with quietly():
-            plan = planning.plan(plan)
+        plan = planning.plan(plan)
     if not isinstance(plan, Plan):
         raise ConvLabError(f"give parameters, a plan or a run, not a {type(subject).__name__}")
     if plan.is_empty:

@@ -36,7 +36,7 @@ class Canvas(AnyWidget):
     scene = Unicode().tag(sync=True)
     problem = Unicode().tag(sync=True)
     controls = List(Unicode()).tag(sync=True)
-    settings = List().tag(sync=True)
+    settings: List[Any] = List().tag(sync=True)
     room = Int(PAGE_WIDTH).tag(sync=True)
 
     def __init__(self, picture: Picture, **traits: Any) -> None:

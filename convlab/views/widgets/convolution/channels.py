@@ -71,7 +71,8 @@ class Channels(Explorer[ConvParams]):
             },
             caption=f"Each output channel adds up {reads}. Every sample uses the same weights.",
             links=(
-                [inputs[0, at[1]], kernels[at], outputs[at[0], 0]] for at in np.argwhere(joined)
+                [inputs[0, across], kernels[down, across], outputs[down, 0]]
+                for down, across in np.argwhere(joined)
             ),
         )
 

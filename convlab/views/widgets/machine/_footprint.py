@@ -1,6 +1,6 @@
 """One tile's part of each tensor: what it stores, what it fetches, and what it adds to."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -52,15 +52,8 @@ def _grid(symbol: str, colour: str, states: Array, used: Swatch, words: str) -> 
     looks = zip(*map(astuple, (ELSEWHERE, used, Swatch(colour, 0.75), MIXED)))
     colours, strength, hollow = (np.array(look)[plane] for look in looks)
     down, across = (min(SIZE / length, 24) for length in plane.shape)
-    style = {"strength": strength, "hollow": hollow, "title": title, "remark": words}
-    return Grid(
-        symbol,
-        plane.shape,
-        colours,
-        cell=min(down, 3 * across),
-        cell_width=min(across, 3 * down),
-        **style,
-    )
+    grid = Grid(symbol, plane.shape, colours, strength=strength, hollow=hollow, title=title)
+    return replace(grid, remark=words, cell=min(down, 3 * across), cell_width=min(across, 3 * down))
 
 
 def _plane(symbol: str, states: Array) -> tuple[str, Array]:
