@@ -124,10 +124,10 @@ def test_what_tile_700_fetches_is_not_drawn_as_stored(lab):
     rows = [set(colours[start : start + 28]) for start in range(0, len(colours), 28)]
     fetched = lab.evaluate(f"({reads} > {stores}).any(axis=1).tolist()")
     assert "True" in fetched and fetched == str(
-        [bool(row & {"exchange", "series7"}) for row in rows]
+        [bool(row & {"exchange", "series6"}) for row in rows]
     )
     stored = lab.evaluate(f"{stores}.any(axis=1).tolist()")
-    assert stored == str([bool(row & {"input", "series7"}) for row in rows])
+    assert stored == str([bool(row & {"input", "series6"}) for row in rows])
 
 
 def test_bars_that_exceed_a_count_by_hand_say_why(lab):

@@ -64,7 +64,7 @@ def test_a_cell_of_stored_and_fetched_weights_is_drawn_as_both():
     owner = int(cl.layouts.operand_layouts(plan)[1].tiles.flat[0])
     machine = cl.views.machine(plan, tile=owner)
     stored = np.sum(cl.layouts.operand_layouts(plan)[1].tiles == owner)
-    assert 0 < stored < 8 and grid_of(machine, "w", "colours").tolist() == [["series7"]]
+    assert 0 < stored < 8 and grid_of(machine, "w", "colours").tolist() == [["series6"]]
     assert "both" in words_of(machine)
 
 

@@ -15,7 +15,7 @@ from convlab.views.scene import Grid, Swatch
 MOST_ACROSS = 28
 SIZE = 124
 ELSEWHERE, LACKING = Swatch("rule", 0.15), Swatch("ink", hollow=True)
-FETCHED, MIXED = Swatch("exchange", 0.4), Swatch("series7", 0.8)
+FETCHED, MIXED = Swatch("exchange", 0.4), Swatch("series6", 0.8)
 USED, KEPT = np.int8(1), np.int8(2)  # as bits, so that a cell of several elements can be both
 
 
