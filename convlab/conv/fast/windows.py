@@ -87,7 +87,7 @@ class Window(NamedTuple):
         """The (tap, output) pairs that `runs` leaves out, because they meet padding."""
         taps, outputs = len(self.taps), len(self.outputs)
         by_tap = taps <= outputs
-        inside = dict(pair if by_tap else pair[::-1] for pair, _ in self.runs())
+        inside: dict = dict(pair if by_tap else pair[::-1] for pair, _ in self.runs())
         for line in range(min(taps, outputs)):
             run = inside.get(line, slice(0, 0))
             for start, stop in ((0, run.start), (run.stop, max(taps, outputs))):

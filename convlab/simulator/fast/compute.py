@@ -45,8 +45,7 @@ class Tiles:
         self.slots = [self._slots(dim) for dim in range(len(self.taps))]
         self.input_shape = (len(inputs), *inputs.shape[FIELD:])
         self.inputs = _as_rows(inputs, self.channels * tiling.in_channels.parts)
-        multiples = {2: self.channels, **dict(enumerate(self.taps, start=FIELD))}
-        self.weights = round_up(weights, multiples, 0)
+        self.weights = round_up(weights, dict(enumerate(self.taps, start=FIELD)), 0)
         self.output_shape = (len(inputs), *(cut.chunk * cut.parts for cut in tiling.field))
         self.output_slots, self.tap_slots = self._addresses()
         rounds_often = self.plan.partials_type == "half" and not isinstance(rounding, NoRounding)
@@ -62,10 +61,15 @@ class Tiles:
         groups, channels = weights.shape[:2]
         shape = (prod(splits.kernel), groups * splits.in_channels, channels, len(self.output_slots))
         sums = np.empty(shape, inputs.dtype)
+        # A short last chunk of channels is padded on its own, which saves copying all the weights.
+        whole = weights.shape[2] // self.channels * self.channels * (groups == 1)
+        pieces = [weights[:, :, :whole], round_up(weights[:, :, whole:], {2: self.channels}, 0)]
         for number, part in enumerate(np.ndindex(splits.kernel)):
-            self._multiply(
-                self._weight_blocks(weights, part), self._gather(inputs, part), sums[number]
-            )
+            blocks, edge = self._gather(inputs, part), whole // self.channels
+            for piece, sheets in zip(pieces, (slice(edge), slice(edge, None))):
+                if piece.size:
+                    matrices = self._weight_blocks(piece, part)
+                    self._multiply(matrices, blocks[sheets], sums[number, sheets])
         sums = sums.reshape(-1, groups, splits.in_channels, channels, *self.output_shape)
         sums = np.moveaxis(sums, (2, 4), (1, 2))
         real = (slice(None),) * FIELD + tuple(slice(cut.size) for cut in self.tiling.field)
