@@ -91,8 +91,8 @@ def test_no_bound_exceeds_the_cost(plan):
         assert max(rough.cycles(most), floor.cycles(most), cycles) <= plan.cycles + 1e-6
     assert floor.least_tiles(plan.cycles + 1e-6) <= tiles
     sizes = [each.memory.on_a_tile(tiles) for each in (rough, floor)]
-    sizes += [floor.memory.unsliced() / tiles, floor.memory.roughly(plan.partition, tiles)]
-    sizes += floor.memory.closely(scheme, plan.partition, tiles)
+    sizes += [floor.memory.unsliced() / tiles]
+    sizes += floor.memory.of_partition(scheme, plan.partition, tiles)
     assert max(sizes) <= plan.temp_bytes + 1e-6
 
 

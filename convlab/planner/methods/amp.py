@@ -7,7 +7,7 @@ import numpy as np
 from convlab.planner.arithmetic import Amount, ceil_divide, product
 from convlab.planner.methods.base import UNIT_MACS, Method, unit_peak
 from convlab.planner.request.request import Request
-from convlab.planner.rewriting.problem import Problem, is_padded
+from convlab.planner.rewriting.problem import Problem, is_padded, is_pointwise
 from convlab.planner.schedule.scheme import Grouping, Scheme, Vertex, Work
 
 WEIGHTS_PER_UNIT = {"float": 8, "half": 16, "quarter": 32}
@@ -32,7 +32,8 @@ class AMP(Method):
             for units, out_channels in _unit_choices(request, problem, kind, partials_type):
                 # Too few channels to fill a unit? Stack 2 or 4 rows of the kernel in it.
                 for rows in (1, 2, 4):
-                    yield _vertex(request, kind, partials_type, units, out_channels, rows)
+                    if rows > 1 or not _is_redundant(request, problem, units, out_channels):
+                        yield _vertex(request, kind, partials_type, units, out_channels, rows)
 
     def peak(self, request: Request) -> float:
         return max(unit_peak(request, partials_type) for partials_type in ("half", "float"))
@@ -93,6 +94,14 @@ def _unit_choices(
     if kind == "half":
         choices.append((min(units, 8), 16))  # two runs of eight units, on each row in turn
     return choices
+
+
+def _is_redundant(request: Request, problem: Problem, units: int, out_channels: int) -> bool:
+    """Two runs in a pass only save changing rows, and an unstacked pointwise pass has one row."""
+    is_asked_for = request.options.plan_constraints.partial_chans_per_group
+    is_even = (units, out_channels) == (8, 16) and problem.out_channels % 16 == 0
+    has_single_runs = request.params.input_type != "quarter"
+    return is_even and has_single_runs and not is_asked_for and all(map(is_pointwise, problem.axes))
 
 
 def _vertex(

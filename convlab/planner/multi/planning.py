@@ -18,6 +18,8 @@ from convlab.planner.plan import Plan
 from convlab.planner.planning import best_plan, make_request, with_warnings
 from convlab.planner.request.options import GivenOptions, read_options, warn_of_zero_memory
 from convlab.planner.request.request import Request
+from convlab.planner.rewriting.rewrites import SwapOperands
+from convlab.planner.schedule.scheme import Form
 from convlab.planner.schedule.steps import Step
 from convlab.planner.search.search import Goal, Search
 from convlab.planner.target import Target
@@ -134,6 +136,9 @@ class Hiding(Goal):
         steps = estimate.step_cycles.items()
         added = sum(np.maximum(cycles - self.longest.get(step, 0), 0) for step, cycles in steps)
         return added, estimate.temp_bytes if self.is_last else estimate.tiles, estimate.cycles
+
+    def outcome(self, form: Form) -> tuple:
+        return form.outcome(), form.has(SwapOperands)  # which tells the operands' steps apart
 
     def most_cycles(self, best: tuple[float, ...]) -> float:
         return sum(self.longest.values()) + best[0]

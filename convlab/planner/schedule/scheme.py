@@ -81,8 +81,9 @@ class Form(NamedTuple):
         return any(isinstance(rewrite, kinds) for rewrite in self.rewrites)
 
     def outcome(self) -> tuple:
-        """All that costs and rules depend on."""
-        return self.problem, self.efforts, self.has(SwapOperands), self.has(*EXPANSIONS)
+        """All that its cycles and bytes depend on, with any method that can run it."""
+        *counts, axes = self.problem
+        return *counts, *map(Span.of, axes), self.efforts, self.has(*EXPANSIONS)
 
 
 class Work(NamedTuple):

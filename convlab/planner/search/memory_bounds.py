@@ -58,14 +58,10 @@ class MemoryFloor(NamedTuple):
         uncut = min(2 * sums, inputs + running) / tiles + weights
         return max(copied + max([*moved, uncut]), (running + returning) / tiles)
 
-    def roughly(self, partition: Partition, tiles: Amount) -> Amount:
-        """For a partition on at most `tiles`, as if every dimension divided evenly."""
-        copied = sum(count for count, effort in zip(self.sizes[:2], self.efforts) if effort)
-        blocks = self._blocks(partition, 1, 1, 1)
-        return (blocks + copied * self.request.input_bytes) / tiles
-
-    def closely(self, scheme: Scheme, partition: Partition, tiles: Amount) -> tuple[Amount, Amount]:
-        """Bytes at the fullest, and those that further serial steps could not save."""
+    def of_partition(
+        self, scheme: Scheme, partition: Partition, tiles: Amount
+    ) -> tuple[Amount, Amount]:
+        """On at most `tiles`: bytes at the fullest, and those that serial steps cannot save."""
         whole, sizes, request = scheme.whole, self.sizes, self.request
         size = request.input_bytes
         halos = product(*map(_halo, scheme.spans, partition.field, partition.kernel))

@@ -40,6 +40,10 @@ class Goal:
     def admits(self, form: Form, method: Method) -> bool:
         return True
 
+    def outcome(self, form: Form) -> tuple:
+        """Forms that agree in this get the same scores, so only the first is tried."""
+        return form.outcome()
+
     def most_cycles(self, best: tuple[float, ...]) -> float:
         """A plan that is slower than this cannot beat the scores `best`."""
         return best[0]
@@ -67,6 +71,7 @@ class Search:
         self.request, self.tiles, self.goal = request, tiles, goal
         self.obstacles = Obstacles()
         self.best: Found | None = None
+        self.has_overflowed = False  # until some plan has, bounding memory is not worth the time
         # A winner has no more bytes than these, and fewer unless it has no more cycles.
         self.most_bytes = self.tying_cycles = self.most_cycles = inf
 
@@ -97,14 +102,16 @@ class Search:
         return self.best
 
     def _starting_points(self) -> Iterator[Candidate]:
-        seen, methods = set(), candidates.methods(self.request)
+        seen: dict[tuple, list[Method]] = {}
+        methods = candidates.methods(self.request)
         for form_number, form in enumerate(candidates.forms(self.request, self.obstacles)):
-            admitted = [method for method in methods if self.goal.admits(form, method)]
             # Different rewrites often lead to the same convolution, at the same cost.
-            if not admitted or form.outcome() in seen:
-                continue
-            seen.add(form.outcome())
+            tried = seen.setdefault(self.goal.outcome(form), [])
+            admitted = [way for way in methods if way not in tried and self.goal.admits(form, way)]
             usable = [method for method in admitted if self._can_run(method, form)]
+            if not usable:
+                continue
+            tried += usable
             for number, floor in enumerate(bounds.of_form(self.request, form, usable)):
                 yield self._candidate((form_number, number), floor, (form, usable[number]))
 
@@ -193,10 +200,9 @@ class Visit:
         """The numbers of the rows that can win, and floors under all rows' bytes and cycles."""
         cycles = bounds.cycles_of_partition(self.scheme, self.floor, splits, tiles, compute)
         cycles = cycles * (rows.tiles > 1)  # the bound does not allow for moving nothing at all
-        if self._is_short_of_memory:
-            size, kept = self.floor.memory.closely(self.scheme, splits, tiles)
-        else:
-            size, kept = self.floor.memory.roughly(splits, tiles), 0
+        if not (self.search.has_overflowed or self.candidate.least_overflow):
+            return np.flatnonzero(cycles <= self.most_cycles), np.zeros(len(cycles)), cycles
+        size, kept = self.floor.memory.of_partition(self.scheme, splits, tiles)
         can_win = self._can_win(size, cycles)
         self._spill(~can_win, kept, cycles)
         return np.flatnonzero(can_win), size, cycles
@@ -220,7 +226,7 @@ class Visit:
             left = left[np.argsort((size if self._is_short_of_memory else cycles)[left])]
             while len(left):
                 self._price(space, rows.take(left[:batch]))
-                left, batch = left[batch:], BATCH
+                left, batch = left[batch:], min(4 * batch, BATCH)
                 can_win = self._can_win(size[left], cycles[left])
                 self._spill(~can_win, 0, cycles[left])
                 left = left[can_win]
@@ -231,6 +237,7 @@ class Visit:
         amounts = (rows.tiles, estimate.cycles, overflow, *self.search.goal.scores(estimate))
         _, cycles, *keys = np.broadcast_arrays(*amounts)
         if keys[0].any():
+            self.search.has_overflowed = True
             kept = np.maximum(
                 *(memory.total(estimate.buffers[each]) for each in ("before", "after"))
             )

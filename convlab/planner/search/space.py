@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from convlab.conv.operations import Array
-from convlab.planner.arithmetic import Amount, product
+from convlab.planner.arithmetic import Amount
 from convlab.planner.methods import METHODS
 from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Scheme
@@ -57,8 +57,7 @@ class Rows(NamedTuple):
 
     def take(self, index: Array | slice | int) -> "Rows":
         picks = [pick if isinstance(pick, int) else pick[index] for pick in self.picks]
-        columns = self[1:]
-        return Rows(picks, *(column[index] for column in columns))
+        return Rows(picks, self.tiles[index], self.passes[index], self.positions[index])
 
 
 def dimensions(scheme: Scheme) -> list[Dimension]:
@@ -181,14 +180,15 @@ class Space:
         room = self.tiles // prod(self.choices[n].parallel[0] for n in later)
         step = max(MOST_ROWS // len(choices.parallel), 1)
         for start in range(0, len(rows.tiles), step):
-            some = rows.take(slice(start, start + step))
+            some = rows.take(slice(start, start + step)) if step < len(rows.tiles) else rows
             if rows.picks and (self.serial_key or len(some.tiles) * len(choices.work) > FEW_ROWS):
                 some = sieve.hopeful(self, some)
             tiles = some.tiles[:, None] * choices.parallel
             work = (some.passes * some.positions)[:, None] * choices.work
             is_light = work * np.maximum(tiles * later_work, 1) <= sieve.most_work()
             old, new = np.nonzero((tiles <= room) & is_light)
-            is_wide = self._most_tiles(tiles[old, new], later) >= sieve.least_tiles()
+            most = self._most_tiles(tiles[old, new], later) if later else tiles[old, new]
+            is_wide = most >= sieve.least_tiles()
             old, new = old[is_wide], new[is_wide]
             if len(new):
                 yield from self._extend(self._grown(some.take(old), new), sieve)
@@ -196,13 +196,13 @@ class Space:
     def _grown(self, rows: Rows, pick: Array | int) -> Rows:
         """The rows with one more dimension split."""
         number = self.order[len(rows.picks)]
-        parallel, _, work = (column[pick] for column in self.choices[number])
+        parallel, work = self.choices[number].parallel[pick], self.choices[number].work[pick]
         passes, positions = rows.passes, rows.positions
         if self.dims[number].repeats_passes:
-            passes = product(passes, work)
+            passes = passes * work
         else:
-            positions = product(positions, work)
-        return Rows([*rows.picks, pick], product(rows.tiles, parallel), passes, positions)
+            positions = positions * work
+        return Rows([*rows.picks, pick], rows.tiles * parallel, passes, positions)
 
 
 @lru_cache(maxsize=4096)
