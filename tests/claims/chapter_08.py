@@ -11,6 +11,13 @@ def always_nothing_beats_the_planner(faster, tried):
     assert tried and not faster
 
 
+def always_no_speed_is_compared_with_a_plan_that_does_not_fit(best, game, busy, rough):
+    for other in (game.value, busy, rough):
+        if not (best.fits and other.fits):
+            summary = cl.difference(best, other).summary()
+            assert "does not fit" in summary and "%" not in summary
+
+
 def always_the_best_plan_runs_rightly(run):
     assert cl.compare(run).ok
 
