@@ -18,7 +18,8 @@ def test_the_report_holds_the_runs_figures(tmp_path):
     result, pictures = run("run", tmp_path, tiles=4, batch=3, dtype="half", trace_path=str(trace))
     same = cl.run_network(MODEL, IMAGES[:3], cl.Target.named("mk2", tiles=4), dtype="half")
     assert (result["cycles"], result["peak_bytes"]) == (same.cycles, same.peak_bytes)
-    assert result["ok"] and result["accuracy"] == pictures == 1 and 1e-5 < result["error"] < 1e-2
+    assert result["ok"] and result["accuracy"] == pictures == 1
+    assert 1e-5 < result["output_error"] < 1e-2
     assert trace.exists() and len((tmp_path / "result.csv").read_text().splitlines()) == 13
 
 
