@@ -24,6 +24,7 @@ def first_wrong(answer: Answer, random: Generator) -> None:
         (1000, {"stem": 0.5, "pool": 90}, 0.01, "The tolerance is a share of the largest value."),
         (0.001, {"stem": 0.0005}, 0.01, "The tolerance is a share of the largest value."),
         (-1, {"stem": 0.001}, 0.01, "Their largest value may be negative; take its size."),
+        (1, {"block": 3}, 0.9, "Measure against their largest value, not yours."),
         (1, {"stem": 0.05, "head": 1}, 0.1, "Use the tolerance that you are given."),
         (
             1,
@@ -69,7 +70,7 @@ def most_alive(answer: Answer, random: Generator) -> None:
     for nodes, largest in shapes:
         sizes = {name: 10 * int(random.integers(1, 20)) for name in ["x", *dict(nodes)]}
         cases.append((nodes, sizes | {largest: 100 * int(random.integers(10, 20))}))
-    mistakes = {
+    mistakes: dict[str, Any] = {
         "Free a tensor after the last node that reads it.": lambda _, sizes: sum(sizes.values()),
         "Several tensors are alive at once.": lambda _, sizes: max(sizes.values()),
         "A skip keeps its tensor alive through nodes that do not read it.": lambda nodes, sizes: (
@@ -83,7 +84,7 @@ def most_alive(answer: Answer, random: Generator) -> None:
 
 @exercise("13.3", "Fold a batch normalisation")
 def folded(answer: Answer, random: Generator) -> None:
-    for outs, ins, size in ((3, 3, 1), (4, 2, 1), (2, 5, 1e-5)):
+    for outs, ins, size in ((3, 3, 1e-5), (4, 2, 1), (2, 5, 1)):
         w = random.standard_normal((outs, ins, 3, 3))
         bias, mean, scale, shift = random.standard_normal((4, outs))
         variance = size * random.uniform(2, 5, outs)
@@ -111,13 +112,14 @@ def dead_tile(answer: Answer, random: Generator) -> None:
     model, images, _ = cl.digits()
     chip = cl.Target.named("mk2", tiles=12)
     sound = cl.run_network(model, images[:3], chip, progress=False)
-    for tile in random.choice(np.unique(sound["conv1"].output.layout.tiles), 3, replace=False):
+    for tile in random.choice(np.unique(sound["conv3"].output.layout.tiles), 4, replace=False):
         faulty = cl.run_network(model, images[:3], chip, dead_tiles=[tile], progress=False)
-        got = answer(sound, faulty.tensors)
+        got = answer(sound, dict(list(faulty.tensors.items())[4:]))
         if np.ndim(got) or isinstance(got, str):
             raise Wrong(f"Return one tile's number, not {got!r:.40}.")
         if got != tile:
             raise Wrong(
-                f"You blamed tile {got}, but it was tile {tile}. Later nodes spread the damage; "
-                "look at the first that differs, for the tile whose whole share is zero."
+                f"You blamed tile {got}, but it was tile {tile}. "
+                "Sound tiles give wrong values too, if their operands are wrong. "
+                "Look for the tile whose whole share is zero."
             )

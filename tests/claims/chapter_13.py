@@ -30,6 +30,11 @@ def always_quarter_is_off_by_some_percent_and_changes_few_answers(formats, teste
     assert sum(answers != formats["float"][1]) <= 0.03 * tested
 
 
+def claim_the_layers_take_most_of_the_time_and_an_early_one_most_memory(run, in_layers):
+    assert 0.5 < in_layers / run.cycles < 0.98
+    assert run.fullest.name in ("conv1", "conv2", "conv3")
+
+
 def claim_every_digit_is_read(run, test_labels, pictures):
     assert np.array_equal(run.outputs[0].argmax(1), test_labels[:pictures])
 

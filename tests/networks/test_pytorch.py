@@ -125,7 +125,7 @@ def test_a_module_runs_on_tiles_and_is_left_as_it_was(exporter, monkeypatch):
     x, mask = torch.randn(1, 3, 12, 12), torch.randn(4, 4)
     run = cl.run_network(module, {"x": x.double().numpy(), "mask": mask}, chip)
     assert module.training and module.body[1].num_batches_tracked == 0
-    assert "body.0" in run.nodes[0].name
+    assert run.nodes[0].name.endswith("body.0/Conv")
     for got, wanted in zip(run.outputs, module.eval()(mask, x), strict=True):
         np.testing.assert_allclose(got, wanted.detach(), rtol=1e-4, atol=1e-5)
     with pytest.raises(cl.ConvLabError, match="fails on these inputs"):

@@ -82,7 +82,11 @@ def _path(node: onnx.NodeProto) -> str:
     """The name of the submodule that made this node, such as layer1.0.conv1."""
     notes = {entry.key: entry.value for entry in node.metadata_props}
     scopes = ast.literal_eval(notes.get("pkg.torch.onnx.name_scopes", "[]"))
-    path = "".join(scopes[-2:-1]).removeprefix("module").removeprefix(".")
+    path = "".join(scopes[-2:-1])
+    if scopes and node.op_type.startswith("Conv") and node.input[1].endswith(".weight"):
+        # A convolution that has absorbed a batch normalisation has taken on its scope too.
+        path = node.input[1].removesuffix(".weight")
+    path = path.removeprefix("module").removeprefix(".")
     return f"{path}/{node.op_type}" if path else node.name.removeprefix("/module")
 
 

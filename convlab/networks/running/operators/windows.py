@@ -177,7 +177,7 @@ def _sizes_and_scales(
 ) -> tuple[Array, Array]:
     """All is in float32, as in the runtimes, since it decides which way ties fall."""
     if sizes is None or not sizes.size:
-        factors = np.asarray(scales, np.float32)
+        factors: Array = np.asarray(scales, np.float32)
         return np.floor(before * factors), factors
     factors = sizes.astype(np.float32) / before
     if policy == "stretch":
