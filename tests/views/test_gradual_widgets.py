@@ -41,6 +41,11 @@ def test_an_unfinished_picture_says_so_and_leaves_no_trace(make, settings, words
     assert frames_after(make(), float("inf"), monkeypatch, **settings) == [last]
 
 
+def test_a_move_that_needs_new_plans_says_so_before_it_plans(monkeypatch):
+    first, *_ = frames_after(cl.views.learn_filter([[1, -1]], 1), 60, monkeypatch, dtype="half")
+    assert "Planning the three passes…" in first
+
+
 def test_the_chosen_layer_is_planned_first(monkeypatch):
     network = cl.views.bottlenecks(NETWORK, TARGET)
     _, first, *_ = frames_after(network, 0, monkeypatch, layer=0, training=True)

@@ -5,7 +5,8 @@ from math import inf
 from time import monotonic
 
 from convlab.views.interaction.explorer import Explorer, Value
-from convlab.views.scene import Picture
+from convlab.views.scene import Column, Picture, Text
+from convlab.views.scene.picture import MARGIN
 
 FIRST_WAIT = 0.015  # seconds; what is quicker than this, such as a cached result, does not flicker
 LATER_WAIT = 0.25
@@ -28,3 +29,8 @@ class Gradual(Explorer[Value]):
         if monotonic() >= self._due or (at_once and self._due < inf):
             self.canvas.show(draw())
             self._due = monotonic() + LATER_WAIT
+
+    def blank(self, words: str) -> Picture:
+        """For when nothing is ready. It is as high as the last picture, so the page keeps still."""
+        height = self.picture.lay_out().height - 2 * MARGIN
+        return Picture(words, Column(Text(words, bold=True), height=height))

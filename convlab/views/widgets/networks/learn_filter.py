@@ -51,6 +51,8 @@ class LearnFilter(Gradual[TrainingStep]):
         x = self._inputs[self["data"]][None, None]
         params = ConvParams(x.shape[2:], self._hidden.shape, input_type=self["dtype"])
         wanted = reference.forward(params, x, self._hidden.reshape(params.weights_shape))
+        if self["dtype"] not in (dtype for *_, dtype in self._histories):
+            self.meanwhile(lambda: self.blank("Planning the three passes…"), at_once=True)
         history = self._histories.setdefault((self["data"], self["rate"], self["dtype"]), [])
         with np.errstate(over="ignore", invalid="ignore"):  # too high a rate is there to be tried
             while len(history) <= self["step"]:

@@ -30,7 +30,7 @@ class SerialOrParallel(Gradual[MultiPlan]):
         )
 
     def compute(self) -> MultiPlan:
-        self.serial = self._plan(self._nothing_yet, plan_type="serial")
+        self.serial = self._plan(lambda: self.blank("Serial: planning…"), plan_type="serial")
         options = {name: self[name] for name in ("cycle_back_off", "per_conv_reserved_tiles")}
         self.parallel = self._plan(self._serial_alone, **options)
         return min(self.serial, self.parallel, key=lambda plan: (not plan.fits, plan.cycles))
@@ -43,10 +43,6 @@ class SerialOrParallel(Gradual[MultiPlan]):
             with quietly():
                 self._plans[key] = plan_multi(layers, self._target.replace(tiles=tiles), **options)
         return self._plans[key]
-
-    def _nothing_yet(self) -> Picture:
-        words = Text("Serial: planning…", bold=True)
-        return Picture("Planning", Column(words, height=self.picture.lay_out().height - 16))
 
     def _serial_alone(self) -> Picture:
         chart = _schedule("Serial", self.serial, self.serial.cycles)
