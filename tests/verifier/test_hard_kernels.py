@@ -208,3 +208,13 @@ def test_tensors_and_their_types_are_taken_as_they_are():
     assert cl.diagnose(params, x, w[None], y, precision=x.dtype).ok
     assert not cl.diagnose(params, x, w[None], y + 1, precision=x.dtype).ok
     assert cl.Precision(np.float16) == cl.Precision("half")
+
+
+def test_a_fault_that_spares_square_fields_is_no_remainder():
+    def kernel(params, x, w):
+        y = forward(params, x, w)
+        y[:, :, y.shape[3] :] = 0
+        return y
+
+    verdict = verify(kernel, supports=cl.Supports(rank=2, only="batch"))
+    assert verdict.failed and verdict.diagnoses == []

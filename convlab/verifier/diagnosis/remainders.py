@@ -188,9 +188,11 @@ def _is_periodic(
 
     def run(more: int, keep_remainder: bool) -> Trial | None:
         params: ConvParams | None = start.params
-        for loop, block in blockings:
+        for index, (loop, block) in enumerate(blockings):
             count, left = divmod(loop.size.of(start.params), block)
-            size = (max(count, 1) + more) * block + left * keep_remainder
+            # Each loop has a turn at being the longest, or any fault that spares squares would fit.
+            lead = 2 * (len(blockings) > 1 and index == more % len(blockings))
+            size = (max(count, 1) + more + lead) * block + left * keep_remainder
             params = params and loop.size.set(params, size)
         is_affordable = params and work(params) <= max(MOST_WORK, GROWTH * work(start.params))
         return bench.recall(params, start.case.style) if is_affordable else None

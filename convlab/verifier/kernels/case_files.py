@@ -85,7 +85,7 @@ def read_json(path: Path, schema: type[Model]) -> Model:
             f"{path}: {error}, and give a folder that export_cases wrote to the end"
         ) from None
     with refusals_at(path):
-        require_version("file", validate(_Versioned, text, "its version").version, VERSION)
+        require_version("file", validate(_Versioned, text, "cannot read it").version, VERSION)
     return validate(schema, text, str(path))
 
 
