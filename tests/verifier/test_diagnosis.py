@@ -45,7 +45,7 @@ def test_a_kernel_that_is_wrong_only_above_256_channels_is_caught():
 
 def test_every_name_has_a_wrong_kernel():
     others = {"size-limit", *beginners.NAMES.values()}  # which test_shipped.py has tests for
-    assert {row[0] for row in kernels.WRONG + shipped.WRONG} - {None} == set(ADVICE) - others
+    assert {row[0] for row in kernels.WRONG + shipped.WRONG} - {None} | others == set(ADVICE)
 
 
 def test_a_tie_is_reported_as_one():

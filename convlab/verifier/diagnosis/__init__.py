@@ -41,7 +41,8 @@ PLACE_STAGES = (
     (small_size_limit,),
 )
 # Each inquiry has a budget of its own, so that none starves the rest; all together have a few.
-STEPS_PER_INQUIRY, INQUIRIES = 25_000_000, 4
+STEPS_PER_INQUIRY, INQUIRIES = 25_000_000, 6
+SHARES: dict[Callable, int] = {reproduce_in_part: 3}  # it holds every variant against several cases
 # A case that stays large gets this many runs; or if it was captured, one for each likely variant.
 LEAST_RUNS, LEAST_VARIANTS = 12, 400
 STRETCHES = (11, 23, 40, 75, 141, 264, 531)  # past each usual block, and a multiple of none above 8
@@ -93,7 +94,10 @@ def _inquire(
     inquiry: Callable[..., Iterable[Found]], bench: Bench, *evidence: object
 ) -> list[Found]:
     """Its findings, or none if it runs out of budget or needs an answer that cannot be had."""
-    with suppress(NotImplementedError, NoAnswer), budget(_allowance(bench)):
+    with (
+        suppress(NotImplementedError, NoAnswer),
+        budget(_allowance(bench) * SHARES.get(inquiry, 1)),
+    ):
         return list(inquiry(bench, *evidence))
     return []
 
