@@ -42,7 +42,8 @@ PLACE_STAGES = (
 )
 # Each inquiry has a budget of its own, so that none starves the rest; all together have a few.
 STEPS_PER_INQUIRY, INQUIRIES = 25_000_000, 6
-SHARES: dict[Callable, int] = {reproduce_in_part: 3}  # it holds every variant against several cases
+# These hold every variant against several cases.
+SHARES: dict[Callable, int] = {reproduce: 3, reproduce_in_part: 3}
 # A case that stays large gets this many runs; or if it was captured, one for each likely variant.
 LEAST_RUNS, LEAST_VARIANTS = 12, 400
 STRETCHES = (11, 23, 40, 75, 141, 264, 531)  # past each usual block, and a multiple of none above 8
