@@ -145,10 +145,11 @@ def _difference(got: Any, wanted: Any) -> str:
             return f"has shape {theirs.shape}, but should have shape {ours.shape}"
         if ours.ndim > 1 or ours.size > 8:
             place = np.argwhere(~_close(theirs, ours))[0].tolist()
-            return f"has {theirs[*place]:g} at {place}, where {ours[*place]:g} belongs"
+            return f"has {theirs[*place]:.8g} at {place}, where {ours[*place]:.8g} belongs"
     return f"gave {_brief(got)}, but should give {_brief(wanted)}"
 
 
 def _brief(value: Any) -> str:
-    text = repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
+    with np.printoptions(legacy="1.25"):  # 0.5, and not np.float64(0.5), inside a list too
+        text = repr(value.tolist() if isinstance(value, np.ndarray) else value)
     return text if len(text) <= 120 else f"{text[:117]}..."

@@ -69,6 +69,9 @@ def batch_for_ridge(answer: Answer, random: Generator) -> None:
         "Write the intensity of a batch: its MACs, over the bytes of weights, inputs and outputs."
     )
     expect_on_all(answer, _batch, cases, "batch_for_ridge", hint, mistakes)
+    # Powers of two land on the ridge with no rounding error.
+    hint = "A batch that is exactly on the ridge is enough: round up only a fraction."
+    expect_on_all(answer, _batch, [(512, 512, 64)], "batch_for_ridge", hint)
     hint = "Each item brings bytes of its own, so intensity has a ceiling. Is the ridge above it?"
     expect_on_all(answer, _batch, [case(20, 90, 100), case(100, 200, 600)], "batch_for_ridge", hint)
 

@@ -91,8 +91,8 @@ def _try_signal(answer: Answer, x: list[int], g: list[int]) -> None:
     expect(got, y, f"For {len(x)} inputs, your result", hint, mistakes)
     if len(calls) != ceil(len(y) / 2):
         raise Wrong(
-            f"The values are right, but {len(y)} outputs take {ceil(len(y) / 2)} calls of block, "
-            f"and you made {len(calls)}. Use both outputs of each call."
+            f"The values are right, but for {len(y)} outputs the least number of calls of block is "
+            f"{ceil(len(y) / 2)}, and you made {len(calls)}. Use both outputs of each call."
         )
 
 

@@ -88,6 +88,9 @@ def folded_bias(answer: Answer, random: Generator) -> None:
         "Each input still holds the zero point, which meets every weight in a row.": folding(0),
         "An int32 bias is a whole number: round it.": folding(rounded=None),
         "Round the bias to the nearest; a cast only cuts it off.": folding(rounded=np.trunc),
+        "Round before you cast to int32, which only cuts the fraction off.": (
+            lambda *case: np.trunc(folding(rounded=None)(*case))
+        ),
         "Each output channel meets only its own row of weights.": folding(axis=None),
     }
     hint = "Put the bias in the sum's unit. Then expand Σ (x − x_zero_point) × w."
@@ -120,6 +123,6 @@ def _try_range(high: Answer, values: np.ndarray, bits: int, case: str) -> None:
     if excess > 0.05:
         fault = "is too wide, so its steps are coarse" if high > best else "clips too much"
         raise Wrong(
-            f"{case}, your error is {excess:.0%} above the least: the range {fault}. "
+            f"{case}, your error is {excess:.1%} above the least: the range {fault}. "
             "Try a hundred values of high, and measure each."
         )

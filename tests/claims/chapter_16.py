@@ -29,7 +29,10 @@ def always_the_fft_wraps_round(photo, moved):
 
 def claim_winograd_wins_by_less_than_its_count_and_loses_with_few_channels(race):
     plain, small, large = totals(race())
-    assert 1 < plain / small < 2.25 and 1 < plain / large < 3
+    assert 1 < plain / large <= plain / small < 2
+    first, second, third = race().values()
+    assert third["multiplying"] > 0.95 * second["multiplying"]
+    assert min(second["exchange"], third["exchange"]) > 2 * first["exchange"]
     plain, *fast = totals(race(8, 8))
     assert plain / min(fast) < 1.1
     whole = totals(race(tiles=1472))

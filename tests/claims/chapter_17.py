@@ -45,5 +45,6 @@ def claim_int8_is_closest_and_accuracy_hardly_shows_it(table):
 def claim_how_few_bits_it_bears(accuracy):
     (exact, *four), (_, *three), (_, *two) = (accuracy(bits).values() for bits in (4, 3, 2))
     assert exact - 4 < four[0] < four[1] < four[2] < exact
-    assert three[0] < exact - 10 and three[2] - three[0] > 3 * (four[2] - four[0])
+    assert three[0] < exact - 10 and 5 < three[1] - three[0] < 7
+    assert abs(three[2] - three[1]) < 1
     assert max(two) < 30

@@ -31,6 +31,7 @@ WRONG = [
     ("14.2", lambda ins, outs, ridge: 2 * ridge, "grow with the batch"),
     ("14.2", batch(size=1), "two bytes"),
     ("14.2", batch(floor), "Round up"),
+    ("14.2", batch(lambda exact: int(exact) + 1), "exactly on the ridge"),
     ("14.2", batch(), "ceiling"),
     ("14.3", each_by_itself(lambda plan: plan[0]), "fastest"),
     ("14.3", each_by_itself(lambda plan: plan[1]), "all layers together"),

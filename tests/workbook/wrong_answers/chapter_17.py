@@ -25,6 +25,7 @@ WRONG = [
     ("17.3", lambda b, w, scales, x, z: np.rint(b / x / scales), "still holds"),
     ("17.3", lambda b, w, scales, x, z: np.rint(b / x / scales) + z * w.sum(1), "take it off"),
     ("17.3", lambda b, w, scales, x, z: np.rint(b / x / scales) - z * w.sum(), "own row"),
+    ("17.3", lambda b, w, scales, x, z: (b / x / scales - z * w.sum(1)).astype(int), "before you"),
     ("17.4", lambda values, bits: values.max(), "too wide"),
     ("17.4", lambda values, bits: np.percentile(values, 80), "clips too much"),
     ("17.4", lambda values, bits: (0, values.max()), "one number"),

@@ -47,8 +47,9 @@ class Nest:
         order = _loops(self.output)
         windows.sort(key=lambda index: order.index(self._having("batch", index)[0]))
         axes = [self._axis(index) for index in windows]
+        geometry: dict[str, Any] = {key: [axis[key] for axis in axes] for key in axes[0]}
         return convolution(
-            **{key: [axis[key] for axis in axes] for key in axes[0]},
+            **geometry,
             batch=batch,
             groups=groups,
             in_channels=groups * ins,

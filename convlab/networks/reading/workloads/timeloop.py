@@ -131,7 +131,7 @@ def _nest(shape: _Shape, values: Mapping[str, int]) -> Nest:
         steps = {each.name: values[each.name] for each in shape.coefficients}
         return [
             {
-                loop: steps[one_of("coefficient", *step, steps)] if step else 1
+                loop: steps[one_of("coefficient", step[0], steps)] if step else 1
                 for loop, *step in terms
             }
             for terms in space.projection
@@ -150,4 +150,5 @@ def _nest(shape: _Shape, values: Mapping[str, int]) -> Nest:
             "matrix product reads 2 and writes 1; check read_write, or leave the layer out"
         )
     sizes = {name: values[name] for name in shape.dimensions}
-    return Nest(sizes, *map(indices, [*sorted(operands, key=is_like_weights), *results]))
+    inputs, weights = sorted(operands, key=is_like_weights)
+    return Nest(sizes, indices(inputs), indices(weights), indices(results[0]))

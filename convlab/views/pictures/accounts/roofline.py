@@ -53,7 +53,7 @@ def picture(whole: Roofline) -> Picture:
     lines += [_dots(members, colours[name]) for name, members in clusters.items()]
     marker = (ridge, f"ridge at {figures_of(ridge)}")
     chart = Chart("roofline", across, up, 560, 230, lines=lines, markers=[marker])
-    remarks = ["A dotted roof is for layers with other number formats."] * (len(peaks) > 1)
+    remarks = ["A dotted roof is for other formats of operands or partials."] * (len(peaks) > 1)
     if (others := len(whole.layers) - len(dots)) > 0:
         remarks.append(
             f"With no MACs, and so no dot: {counted(others, 'node')}, at unfitted cycles."

@@ -145,7 +145,7 @@ def _left(leaves: Array) -> Column:
         small("the latest" if start else "the first at the top"),
         grid,
         gap=4,
-        title="Sums that have left",
+        title="Finished sums",
     )
 
 
