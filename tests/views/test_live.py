@@ -89,14 +89,14 @@ def test_a_foreseen_move_changes_nothing_until_it_is_made_and_then_is_right(make
 
 
 def test_a_wrong_or_outdated_guess_is_dropped(foresee):
-    photo = cl.views.photo_filter([[1, 2]])
+    photo = cl.views.photo_filter("outline")
     assert foresee(photo, "stride")
     photo.set(stride=3)
     assert photo.value.stride == (3, 3)
-    assert foresee(photo, "stride")
+    photo.set(kernel="copy")
+    assert "your own" in foresee(photo, "kernel")[0]["scene"]  # which is still all zeros
     click(photo, "w", 0, 0)
-    photo.set(stride=4)
-    assert photo.w.ravel().tolist() == [2, 2]
+    assert photo["kernel"] == "your own" and photo.w.sum() == 2
 
 
 def test_nothing_slow_illegal_or_the_readers_own_is_done_on_a_guess(foresee):
