@@ -11,8 +11,6 @@ from convlab._support.errors import ConvLabError, one_of
 from convlab._support.validation import is_list
 from convlab.conv.operations import Array
 
-Activation = Callable[[Array], Array]
-
 
 class Clamp(NamedTuple):
     """The activations that kernels usually fuse: values are held between two bounds."""
@@ -35,6 +33,7 @@ class Clamp(NamedTuple):
         return names.get(self) or tuple(None if abs(bound) == inf else bound for bound in self)
 
 
+Activation = Clamp | Callable[[Array], Array]
 CLAMPS = {"relu": Clamp(0, inf), "relu6": Clamp(0, 6)}
 
 
