@@ -5,6 +5,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 from types import ModuleType
+from typing import Any
 
 from convlab._support.shipped import notebooks_folder
 
@@ -17,6 +18,8 @@ MODULES = {
     "convlab.verifier.loading": "convlab.verifier.kernels.loading",
 }
 BESIDE_NOTEBOOKS = {"convlab.workbook.timing": "benchmarks/timing.py"}
+# These may also be the names of files inside a package, which must be found instead.
+MODULE_NAMES = ("digits", "layouts", "multi", "reference", "rewrites")
 
 
 class _Forwarder:
@@ -36,3 +39,11 @@ class _Forwarder:
 
 def forward_released_paths() -> None:
     sys.meta_path.append(_Forwarder())  # type: ignore[arg-type]
+
+
+def public_name(name: str) -> Any:
+    """For the packages that once offered public names too, as in `convlab.verifier.verify`."""
+    package = import_module("convlab")
+    if name not in package.__all__ or name in MODULE_NAMES:
+        raise AttributeError(name)
+    return getattr(package, name)

@@ -133,6 +133,7 @@ def test_every_inner_path_that_a_released_notebook_imports_is_there():
                     found |= {(node.module, each.name) for each in node.names}
     found |= {("convlab.conv.plain", "forward"), ("convlab.workbook.refresh", "main")}
     found |= {("convlab.saving", "_load_jupyter_server_extension")}
+    found |= {("convlab.verifier", "verify"), ("convlab.networks", "read_network")}
     assert len(found) > 15
     assert [pair for pair in found if not hasattr(import_module(pair[0]), pair[1])] == []
 
