@@ -199,11 +199,10 @@ class _Rewriting(Goal):
 def _rival(plan: Plan, request: Request, choice: str, goal: Goal) -> Rival:
     search = Search(request, request.target.tiles, goal)
     try:
-        found = search.run()
+        rival = search.run().plan
     except ConvLabError:
         rule = search.obstacles.reasons() or "the rewrite does not apply to this layer"
         return Rival(choice, None, None, f"impossible: {rule}")
-    rival = Plan(found.scheme, found.partition)
     if not rival.fits:
         lost_in = "memory" if rival.temp_bytes > plan.temp_bytes else None
         return Rival(choice, rival, lost_in, f"does not fit: needs {rival.temp_bytes:,} bytes")

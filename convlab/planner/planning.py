@@ -89,8 +89,7 @@ def _search(request: Request, _ignored_options: tuple[str, ...]) -> Plan:
         return Plan(
             Scheme(request, Form((), request.problem, FREE), idle), Partition(1, 1, (), (), 1, 1)
         )
-    found = Search(request, request.target.tiles, Goal()).run()
-    return Plan(found.scheme, found.partition)
+    return Search(request, request.target.tiles, Goal()).run().plan
 
 
 def _check(request: Request) -> None:

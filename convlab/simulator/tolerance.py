@@ -15,7 +15,6 @@ from convlab.conv import reference
 from convlab.conv.formats import BYTES, FORMATS
 from convlab.conv.operations import Array
 from convlab.planner.plan import Plan
-from convlab.planner.schedule import reduction
 from convlab.planner.schedule.partition import largest_work
 from convlab.simulator.fast.engine import Engine
 from convlab.simulator.fast.rounding import NoRounding
@@ -80,9 +79,7 @@ def _roundings(plan: Plan) -> dict[str, float]:
     if plan.partials_type == "half":
         halves += work.in_groups * prod(scheme.tap_steps(work)) + 2 * (splits.in_serial - 1)
     if scheme.travel_type == "half":
-        halves += len(
-            reduction.stages(splits.depth, plan.request.options.enable_multi_stage_reduce)
-        )
+        halves += len(scheme.stages(splits.depth))
     return {"float": terms + splits.depth + splits.in_serial, "half": halves}
 
 

@@ -14,13 +14,13 @@ from convlab._support.limits import require_memory
 from convlab.conv.formats import BYTES
 from convlab.conv.operations import TENSORS, shapes
 from convlab.planner.plan import Plan
-from convlab.planner.schedule import reduction, steps
+from convlab.planner.schedule import steps
 from convlab.planner.schedule.steps import Step
 from convlab.simulator.fast.program import Program
 from convlab.simulator.layouts.tiling import Tiling
 from convlab.simulator.trace import Trace
 
-TENSOR_NAMES = ("input", "weights", "output")
+TENSOR_NAMES = TENSORS["forward"]
 HOLD_THEIR_WEIGHTS = ("AMP", "SLIC")  # other methods read a weight again for every product
 HOST_BYTES_FOR_AN_OWNER = 32  # of this computer's memory, to work out which tile has what
 
@@ -121,8 +121,7 @@ def step_counts(plan: Plan) -> dict[Step, Counts]:
     for which, role in enumerate(scheme.roles):
         _, copy = scheme.rearranging_steps(which)
         counts[copy] = _touching(operands[role], 2 * request.input_bytes)
-    stages = reduction.stages(splits.depth, request.options.enable_multi_stage_reduce)
-    for number, stage in enumerate(stages):
+    for number, stage in enumerate(scheme.stages(splits.depth)):
         before, after = (sums * int(copies) for copies in stage)
         counts[steps.reducing(number)[1]] = Counts(
             additions=Counter({vertex.partials_type: before - after}),

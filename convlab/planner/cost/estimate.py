@@ -14,7 +14,7 @@ from convlab.planner.arithmetic import Amount, ceil_divide, product
 from convlab.planner.cost import memory, prices
 from convlab.planner.rewriting.rewrites import Effort
 from convlab.planner.rewriting.rewritten import INPUT
-from convlab.planner.schedule import reduction, steps
+from convlab.planner.schedule import steps
 from convlab.planner.schedule.partition import Partition, largest_work
 from convlab.planner.schedule.scheme import Scheme
 from convlab.planner.schedule.steps import Step
@@ -123,8 +123,7 @@ class Estimate:
         depth, size = self.partition.depth, BYTES[self.scheme.travel_type]
         block = piece = self.scheme.partials_block(self.work)
         incoming = 0
-        stages = reduction.stages(depth, self.request.options.enable_multi_stage_reduce)
-        for number, stage in enumerate(stages):
+        for number, stage in enumerate(self.scheme.stages(depth)):
             send, add = steps.reducing(number)
             fan_in, held, piece = stage.fan_in, piece, stage.piece(block, depth)
             summed = fan_in * piece

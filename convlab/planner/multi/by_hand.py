@@ -30,8 +30,7 @@ def plan_on_shares(
     if len(plans) > 1 and not plans[largest].is_empty:
         others = plans[:largest] + plans[largest + 1 :]
         goal = Hiding(longest_steps(others), is_last=True)
-        found = Search(plans[largest].request, shares[largest], goal).run()
-        plans[largest] = Plan(found.scheme, found.partition)
+        plans[largest] = Search(plans[largest].request, shares[largest], goal).run().plan
     return MultiPlan(tuple(plans), tuple(accumulate(shares[:-1], initial=0)), "parallel")
 
 
@@ -41,5 +40,4 @@ def plan_within(layer: ConvParams, target: Target, tiles: int) -> Plan:
     request = make_request(layer, target, None, "forward", in_serial_split=1, out_serial_split=1)
     if request.problem.is_empty:
         return best_plan(request)
-    found = Search(request, tiles, Goal()).run()
-    return Plan(found.scheme, found.partition)
+    return Search(request, tiles, Goal()).run().plan

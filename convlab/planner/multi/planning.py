@@ -179,7 +179,7 @@ def _parallel(requests: list[Request], settings: MultiOptions) -> MultiPlan:
 
 def _fitting(request: Request, tiles: int, goal: Goal) -> Plan:
     found = Search(request, tiles, goal).run()
-    plan = Plan(found.scheme, found.partition)
+    plan = found.plan
     if found.overflow and not plan.fits:
         raise ConvLabError(f"a convolution does not fit in memory on the {tiles} tiles left for it")
     return plan

@@ -18,6 +18,7 @@ from convlab.planner.rewriting.rewrites import (
     SwapOperands,
 )
 from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
+from convlab.planner.schedule import reduction
 from convlab.planner.schedule.steps import Step, rearranging
 
 
@@ -179,6 +180,10 @@ class Scheme:
     @property
     def casts_result(self) -> bool:
         return self.vertex.partials_type != self.request.params.output_type
+
+    def stages(self, depth: Amount) -> list[reduction.Stage]:
+        """Those that add up the partial sums of `depth` tiles."""
+        return reduction.stages(depth, self.request.options.enable_multi_stage_reduce)
 
     def positions(self, work: Work) -> list[Amount]:
         """Along each dim, the outputs that one pass computes."""

@@ -8,7 +8,6 @@ import numpy as np
 from convlab.conv.operations import Array
 from convlab.conv.special_values import with_special_values
 from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
-from convlab.planner.schedule import reduction
 from convlab.simulator.fast import traffic
 from convlab.simulator.fast.compute import Tiles
 from convlab.simulator.fast.rounding import Rounding
@@ -53,8 +52,8 @@ class Engine:
 
     def _reduce(self, copies: list[Array], step: int) -> Array:
         """Add up the copies in float32, stage by stage. What travels is rounded first."""
-        scheme, multi_stage = self.plan.scheme, self.plan.request.options.enable_multi_stage_reduce
-        stages = reduction.stages(len(copies), multi_stage) if self.reduces else []
+        scheme = self.plan.scheme
+        stages = scheme.stages(len(copies)) if self.reduces else []
         self._silence(copies, step, 0)
         for done, stage in enumerate(stages):
             if done or self.plan.partials_type != scheme.travel_type:

@@ -87,7 +87,7 @@ def additions(tiling: Tiling, block: Array) -> Iterator[Addition]:
     """Follow each tile's `block` of partial sums through the stages of a reduction."""
     slot, depth = tiling.slot, tiling.plan.partition.depth
     copy, held = slot, Extent(np.zeros_like(block), block)
-    for stage in reduction.stages(depth, tiling.plan.request.options.enable_multi_stage_reduce):
+    for stage in tiling.scheme.stages(depth):
         edges, after = sum_edges(stage), int(stage.copies_after)
         new_copy, helper = np.divmod(slot, stage.helpers(depth).astype(int))
         piece = stage.piece(block, depth).astype(int) * (new_copy < after)
