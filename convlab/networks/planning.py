@@ -278,7 +278,7 @@ def plan_network(
     target, training = as_target(target), flag("training", training)
     given = read_options(options, **keywords)
     warn_of_zero_memory(given)
-    shared = given.model_dump(by_alias=True, exclude_unset=True)
+    shared = given.as_given()
 
     def planned(layer: Layer) -> LayerPlan:
         try:

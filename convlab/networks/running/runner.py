@@ -143,9 +143,7 @@ class Runner:
         """The layer's plan, and where it leaves its sums. Its own options come on top."""
         key = layer.params, *layer.options.items()
         if key not in self._planned:
-            options: Any = self.options
-            if layer.options:
-                options = options.model_dump(by_alias=True, exclude_unset=True) | layer.options
+            options = self.options.as_given() | dict(layer.options)
             plan = best_plan(make_request(layer.params, self.target, options, "forward"))
             self._planned[key] = plan, layers.result_of(plan)
         return self._planned[key]

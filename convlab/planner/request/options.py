@@ -81,10 +81,14 @@ class Options(_SharedOptions):
 
     __hash__ = _SharedOptions.__hash__
 
+    def as_given(self) -> dict[str, Any]:
+        """The keys that were given, even those that equal their defaults."""
+        return self.model_dump(by_alias=True, exclude_unset=True)
+
     def without_effect(self) -> list[str]:
         """Which of the keys given are accepted but change nothing here."""
-        given = self.model_dump(by_alias=True, exclude_unset=True)
-        return [key for key in NO_EFFECT if _is_present(given, _NESTED.get(key, (key,)))]
+        given = self.as_given()
+        return [key for key in NO_EFFECT if _is_present(given, key)]
 
 
 class MatmulOptions(_SharedOptions):
@@ -103,17 +107,6 @@ class MatmulOptions(_SharedOptions):
         return given | {"pass": "NONE_MATMUL" if name == "NONE" else f"FC_{name}"}
 
 
-_NESTED = {
-    key: tuple(key.split("."))
-    for key in (
-        "planConstraints.method.convUnitChainsRequired",
-        "planConstraints.method.useLimitedVersion",
-        "planConstraints.1.partition",
-        "planConstraints.1.transform.swapOperands",
-        "planConstraints.1.transform.outChanFlattenDims",
-        "planConstraints.1.transform.combineConvGroupsFactor",
-    )
-}
 NO_EFFECT = (
     "enableFastReduce",
     "remapOutputTensor",
@@ -124,7 +117,12 @@ NO_EFFECT = (
     "gatherConvOutput",
     "enableConvDithering",
     "insertTransformsCycleCountProgs",
-    *_NESTED,
+    "planConstraints.method.convUnitChainsRequired",
+    "planConstraints.method.useLimitedVersion",
+    "planConstraints.1.partition",
+    "planConstraints.1.transform.swapOperands",
+    "planConstraints.1.transform.outChanFlattenDims",
+    "planConstraints.1.transform.combineConvGroupsFactor",
 )
 
 # Keywords that stand for one constraint each, and where it goes.
@@ -155,11 +153,10 @@ def read_options(options: GivenOptions | Options, **keywords: Any) -> Options:
         options = validate(Options, options or {}, "options")
     if not keywords:
         return options
-    given = options.model_dump(by_alias=True, exclude_unset=True)
+    given = options.as_given()
     for keyword, value in keywords.items():
-        if one_of("option", keyword, [*Options.model_fields, *CONSTRAINT_KEYWORDS]) in (
-            CONSTRAINT_KEYWORDS
-        ):
+        one_of("option", keyword, [*Options.model_fields, *CONSTRAINT_KEYWORDS])
+        if keyword in CONSTRAINT_KEYWORDS:
             path = ["planConstraints", *CONSTRAINT_KEYWORDS[keyword].split(".")]
         else:
             path = [str(Options.model_fields[keyword].alias)]
@@ -186,5 +183,10 @@ def with_value(tree: Any, path: list[str], value: Any) -> Any:
     return {**tree, path[0]: with_value(tree.get(path[0]), path[1:], value)}
 
 
-def _is_present(tree: Any, path: tuple[str, ...]) -> bool:
-    return not path or (bool(tree) and path[0] in tree and _is_present(tree[path[0]], path[1:]))
+def _is_present(tree: Any, key: str) -> bool:
+    """Only constraints are nested. In any other key, a dot is part of the name."""
+    for part in key.split(".") if key.startswith("planConstraints.") else [key]:
+        if not tree or part not in tree:
+            return False
+        tree = tree[part]
+    return True
