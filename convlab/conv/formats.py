@@ -30,6 +30,10 @@ def tensor_type(dtype: object) -> str:
     return one_of("type", type_name(dtype), TENSOR_TYPES)
 
 
+def usual_output_type(input_type: str) -> str:
+    return "half" if input_type == "quarter" else input_type  # no sum fits in eight bits
+
+
 @dataclass(frozen=True)
 class Format:
     """A binary floating-point format. A value is a code of the format times 2 ** `scale`."""

@@ -10,7 +10,7 @@ from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError, one_of
 from convlab._support.validation import flag, is_list, whole_number
 from convlab.conv import poplibs_json
-from convlab.conv.formats import TENSOR_TYPES, Format, quarter_formats
+from convlab.conv.formats import TENSOR_TYPES, Format, quarter_formats, usual_output_type
 from convlab.conv.geometry import Axis
 from convlab.conv.transforms import AxisSettings, Pair, Transform
 
@@ -79,7 +79,7 @@ class ConvParams(Drawable):
         formats: Sequence[Format | str] | None = None,
     ) -> None:
         given = dict(locals())
-        given["output_type"] = output_type or _usual_output_type(input_type)
+        given["output_type"] = output_type or usual_output_type(input_type)
         rank = rank_of(field)
         for name in FIELD_NAMES:
             object.__setattr__(self, name, _read(name, given[name], rank))
@@ -199,7 +199,7 @@ class ConvParams(Drawable):
 
     def __repr__(self) -> str:
         defaults = ConvParams((1,) * self.rank, 1)._keywords()
-        defaults["output_type"] = _usual_output_type(self.input_type)
+        defaults["output_type"] = usual_output_type(self.input_type)
         shown = [
             f"{name}={value!r}"
             for name, value in self._keywords().items()
@@ -243,10 +243,6 @@ def per_side(name: str, value: Any, rank: int, minimum: int = 0) -> tuple[Pair, 
 
 def positive(name: str, value: Any) -> int:
     return whole_number(name, value, minimum=1)
-
-
-def _usual_output_type(input_type: str) -> str:
-    return "half" if input_type == "quarter" else input_type  # no sum fits in eight bits
 
 
 def _unusual_formats(given: Any, input_type: str) -> tuple[Format, ...] | None:

@@ -91,6 +91,15 @@ def as_target(target: Target | str | Mapping[str, Any]) -> Target:
     return target if isinstance(target, Target) else Target.named(target)
 
 
+def tile_number(name: str, given: object, target: Target) -> int:
+    number = whole_number(name, given)
+    if number >= target.tiles:
+        raise ConvLabError(
+            f"there is no tile {number}; this target's are numbered 0 to {target.tiles - 1}"
+        )
+    return number
+
+
 def _checked(name: str, value: Any, is_whole: bool) -> float:
     may_be_zero = name.endswith(("_units", "_cycles", "_element"))
     if is_whole:

@@ -11,6 +11,7 @@ from convlab._support.validation import flag, whole_number
 from convlab.conv.frameworks import matmul
 from convlab.conv.operations import OPERATIONS
 from convlab.networks.reading import lists
+from convlab.networks.reading.sources import LISTS
 from convlab.networks.reading.tables import rows as table_rows
 from convlab.networks.reading.tables import table as tables
 from convlab.planner.calibration.cross_validation import Calibration, cross_validate
@@ -45,7 +46,7 @@ def read_measurements(table: Table, target: Target | str = "mk2") -> list[Measur
         return _from_entries(parts, as_target(target))
     path = Path(table)
     with refusals_at(path.name):
-        if path.suffix.lower() in (".json", ".jsonl", ".yaml", ".yml"):
+        if path.suffix.lower() in LISTS:
             return _from_entries(read_document(path), as_target(target))
         return _from_entries([_entry(row) for row in tables.read_rows(path)[0]], as_target(target))
 

@@ -11,7 +11,7 @@ from typing import Any
 from convlab._support.errors import ConvLabError, one_of, refusals_at, suggestion
 from convlab._support.files import write_file
 from convlab._support.validation import whole_number
-from convlab.conv.formats import tensor_type
+from convlab.conv.formats import tensor_type, usual_output_type
 from convlab.conv.params import ConvParams
 from convlab.networks.network import Layer, Network, require_layer_count
 from convlab.networks.reading import builtin, lists
@@ -47,8 +47,7 @@ def read_network(
         with refusals_at(source):
             network = _read_path(Path(source).expanduser(), batch, input_shape)
     if dtype is not None:
-        output_type = "half" if dtype == "quarter" else dtype
-        network = network.with_params(input_type=dtype, output_type=output_type)
+        network = network.with_params(input_type=dtype, output_type=usual_output_type(dtype))
     if not network.left_out:
         return network
     counts = sorted(network.left_out.items(), key=lambda pair: (-pair[1], pair[0]))

@@ -12,6 +12,7 @@ import numpy as np
 
 from convlab.conv.operations import Array
 from convlab.conv.params import Shape
+from convlab.conv.quantization import by_channel
 from convlab.networks.running.graph import Instruction
 from convlab.networks.running.operators import arithmetic
 from convlab.networks.running.operators.table import BY_CHANNEL
@@ -186,7 +187,7 @@ def rearranged(spread: Spread, shape: Shape, arrange: Callable[[Array], Array]) 
 
 
 def fetch(
-    bill: Bill, what: str, operands: Sequence[Spread], result: Spread, by_channel: bool = False
+    bill: Bill, what: str, operands: Sequence[Spread], result: Spread, per_channel: bool = False
 ) -> None:
     """Bring each element of the operands to every tile that needs it."""
     moved, shape = np.zeros((2, bill.target.tiles)), result.layout.shape
@@ -194,10 +195,8 @@ def fetch(
         if operand.layout is result.layout or not operand.element_bytes or not prod(shape):
             continue
         sources = operand.layout.tiles
-        if by_channel and sources.ndim == 1:
-            sources = arithmetic.by_channel(
-                np.repeat(sources, shape[1] // len(sources)), len(shape)
-            )
+        if per_channel and sources.ndim == 1:
+            sources = by_channel(np.repeat(sources, shape[1] // len(sources)), len(shape))
         sources = sources.reshape((1,) * (len(shape) - sources.ndim) + sources.shape)
         if sources.shape == shape:
             amounts = traffic.rearrangement(sources, result.layout.tiles, bill.target.tiles)

@@ -10,14 +10,15 @@ import numpy as np
 import onnx
 
 from convlab._support.errors import ConvLabError
+from convlab.conv.formats import usual_output_type
 from convlab.conv.operations import Array
 from convlab.conv.params import Shape
+from convlab.conv.quantization import by_channel
 from convlab.networks.network import Layer
 from convlab.networks.reading.onnx.layers import READERS, Node, read_attributes
 from convlab.networks.reading.onnx.tensors import operator
 from convlab.networks.reading.operators import Operand, product_shape
 from convlab.networks.running.graph import Instruction, Values
-from convlab.networks.running.operators.arithmetic import by_channel
 
 Arrangement = Callable[[Array], Array]  # serves for values, and for the numbers of their tiles
 EXACT_SUMS = 2**24  # float partials hold every whole number up to this
@@ -39,9 +40,7 @@ def products(each: Instruction, values: Values, dtype: str) -> list[Multiplicati
     node = each.node
     shapes = tuple(values[name].shape if name else None for name in node.input)
     # There are no integer units. Half holds every code, and float partials their sums.
-    types = (
-        ("half", "float") if each.unwrapped.operands else (dtype, dtype.replace("quarter", "half"))
-    )
+    types = ("half", "float") if each.unwrapped.operands else (dtype, usual_output_type(dtype))
     attributes, found = tuple(attribute.SerializeToString() for attribute in node.attribute), []
     for number, layer in enumerate(_layers(operator(node), attributes, shapes, types)):
         names, params = (*node.input[3 * number : 3 * number + 3], "")[:3], layer.params

@@ -14,7 +14,7 @@ import numpy as np
 
 from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError, ConvLabWarning, one_of, refusals_at
-from convlab._support.validation import flag, whole_number
+from convlab._support.validation import flag
 from convlab._support.wording import counted, readable_bytes
 from convlab.conv.formats import tensor_type
 from convlab.conv.operations import Array
@@ -22,7 +22,7 @@ from convlab.networks.running import differences
 from convlab.networks.running.inputs import by_name, converted, require_shapes
 from convlab.networks.running.nodes import NodeRun
 from convlab.planner.request.options import GivenOptions, read_options, warn_of_zero_memory
-from convlab.planner.target import Target, as_target
+from convlab.planner.target import Target, as_target, tile_number
 from convlab.simulator import chrome_trace
 from convlab.simulator.refusals import listed
 
@@ -200,7 +200,8 @@ def run_network(
     from convlab.networks.running.runner import Runner
 
     target, dtype = as_target(target), None if dtype is None else tensor_type(dtype)
-    dead = tuple(sorted({_tile(number, target) for number in listed(dead_tiles)}))
+    numbers = {tile_number("a dead tile's number", tile, target) for tile in listed(dead_tiles)}
+    dead = tuple(sorted(numbers))
     settings, is_quiet = read_options(options, **keywords), not flag("progress", progress)
     warn_of_zero_memory(settings)
     name, graph, inputs = _load(source, inputs, is_converted=dtype is not None)
@@ -250,15 +251,6 @@ def _doubts(nodes: Iterable[NodeRun], outputs: list[Array]) -> Iterator[str]:
     if not all(np.isfinite(output).all() for output in outputs):
         broken = (node.name for node in nodes if not np.isfinite(node.output.values).all())
         yield f"Some outputs are not finite; such values first appear at {next(broken, '')!r}."
-
-
-def _tile(given: object, target: Target) -> int:
-    number = whole_number("a dead tile's number", given)
-    if number >= target.tiles:
-        raise ConvLabError(
-            f"there is no tile {number}; this target's are numbered 0 to {target.tiles - 1}"
-        )
-    return number
 
 
 def _load(source: Any, inputs: Any, is_converted: bool) -> tuple[str, Any, Any]:

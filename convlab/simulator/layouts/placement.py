@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
 from convlab._support.limits import require_memory
-from convlab._support.validation import whole_number
 from convlab.conv.operations import Array, shapes
 from convlab.conv.params import Shape
 from convlab.planner.plan import Plan
 from convlab.planner.rewriting.rewrites import Effort
 from convlab.planner.rewriting.rewritten import INPUT
+from convlab.planner.target import tile_number
 from convlab.simulator.layouts import ownership
 from convlab.simulator.layouts.layout import Layout, linear_tiles
 from convlab.simulator.layouts.tiling import Extent, Tiling
@@ -80,12 +79,7 @@ def footprint(plan: Plan, tile: int) -> Footprint:
 
 
 def check_tile(plan: Plan, tile: object) -> int:
-    number = whole_number("a tile's number", tile)
-    if number >= plan.target.tiles:
-        raise ConvLabError(
-            f"there is no tile {number}; this target's are numbered 0 to {plan.target.tiles - 1}"
-        )
-    return number
+    return tile_number("a tile's number", tile, plan.target)
 
 
 def _operand_layout(plan: Plan, which: int) -> Layout:

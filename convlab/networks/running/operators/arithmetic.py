@@ -12,6 +12,7 @@ import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
 from convlab.conv.operations import Array
+from convlab.conv.quantization import by_channel
 
 _GRID = np.linspace(0, 6, 6 * 1024 + 1)  # beyond 6, erf is 1 to the last bit
 _ERF = np.array([math.erf(point) for point in _GRID])
@@ -78,10 +79,6 @@ def flattened(function: Callable[..., Array]) -> Callable[..., Array]:
         return function(x, axis=tuple(range(range(x.ndim)[axis], x.ndim)))
 
     return over_the_rest
-
-
-def by_channel(values: Array, rank: int) -> Array:
-    return values.reshape(-1, *[1] * (rank - 2))
 
 
 def batch_norm(
