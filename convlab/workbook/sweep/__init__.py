@@ -1,5 +1,5 @@
 """Run a report notebook over a grid of parameters.
 
-`grid` turns a sweep file into jobs, `running` runs one, `pools` runs many, `store` keeps what
-they made, and `summary` gathers it into a table, a plot and an index.
+Start at `command`. `grid` reads a sweep file, `jobs` packs each point of it, `running` runs one,
+`pools` runs many, `store` keeps what they made, and `summary` makes a table, a plot and an index.
 """
