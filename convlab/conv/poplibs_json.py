@@ -22,7 +22,7 @@ def _quarter_format(word: object) -> str:
 
 
 QuarterFormat = Annotated[str, BeforeValidator(_quarter_format)]
-Scale = Annotated[int, Field(le=31), BeforeValidator(lambda value: whole_number("", value, -32))]
+Exponent = Annotated[int, Field(le=31), BeforeValidator(lambda value: whole_number("", value, -32))]
 
 
 class _Ends(Schema):
@@ -57,9 +57,9 @@ class _Parameters(Schema):
     fp8_format_fwd: QuarterFormat = "F143"
     fp8_format_weights: QuarterFormat = "F143"
     fp8_format_bwd: QuarterFormat = "F143"
-    fp8_scale_fwd: Scale = 0
-    fp8_scale_weights: Scale = 0
-    fp8_scale_bwd: Scale = 0
+    fp8_scale_fwd: Exponent = 0
+    fp8_scale_weights: Exponent = 0
+    fp8_scale_bwd: Exponent = 0
 
 
 _COUNTS = {

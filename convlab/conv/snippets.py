@@ -24,8 +24,8 @@ def snippet(params: ConvParams, framework: str) -> str:
             f"this layer has {params.rank} axes and {params.macs} products, but {framework} needs "
             "1 to 3 axes and at least one product; only PopLibs can express it"
         )
-    writer = {"pytorch": _PyTorch, "jax": _Jax, "onnx": _Onnx}[framework.lower()](params)
-    return writer.write()
+    writers = {"pytorch": _PyTorchWriter, "jax": _JaxWriter, "onnx": _OnnxWriter}
+    return writers[framework.lower()](params).write()
 
 
 def _net_padding(axis: AxisSettings) -> Pair:
@@ -47,7 +47,7 @@ class _Writer:
         self.lines: list[str] = []
         self.padding = [_net_padding(axis) for axis in params.settings]
         # Only JAX can dilate an input. The others reach it through a transposed convolution.
-        self.transposed = max(params.input_dilation) > 1 and not isinstance(self, _Jax)
+        self.transposed = max(params.input_dilation) > 1 and not isinstance(self, _JaxWriter)
 
     def write(self) -> str:
         params = self.params
@@ -134,7 +134,7 @@ def _keywords(**settings: tuple[object, object]) -> list[str]:
     ]
 
 
-class _PyTorch(_Writer):
+class _PyTorchWriter(_Writer):
     def flip(self, name: str, axes: list[int]) -> None:
         self.lines.append(f"{name} = {name}.flip({axes})")
 
@@ -167,7 +167,7 @@ class _PyTorch(_Writer):
         return "import torch.nn.functional as F\n\n" + super().finish()
 
 
-class _Jax(_Writer):
+class _JaxWriter(_Writer):
     def flip(self, name: str, axes: list[int]) -> None:
         self.lines.append(f"{name} = jax.numpy.flip({name}, {axes})")
 
@@ -194,7 +194,7 @@ class _Jax(_Writer):
         return "import jax\n\n" + super().finish()
 
 
-class _Onnx(_Writer):
+class _OnnxWriter(_Writer):
     """A graph names each value once, and takes most arguments as constant tensors."""
 
     END = 2**31 - 1

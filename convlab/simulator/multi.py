@@ -18,7 +18,7 @@ from convlab.simulator import chrome_trace
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.layout import Layout, Tiled
 from convlab.simulator.refusals import listed
-from convlab.simulator.run import Operand, Run, simulate
+from convlab.simulator.run import ArrayOrTiled, Run, simulate
 from convlab.simulator.trace import Trace, per_tile
 
 
@@ -63,7 +63,7 @@ def operand_layouts(plan: MultiPlan) -> list[tuple[Layout, Layout]]:
 
 def simulate_multi(
     plan: MultiPlan,
-    operands: Sequence[tuple[Operand, Operand]],
+    operands: Sequence[tuple[ArrayOrTiled, ArrayOrTiled]],
     *,
     dead_tiles: Iterable[int] = (),
     **settings: Any,

@@ -26,7 +26,7 @@ from convlab.simulator.layouts.tiling import Tiling
 from convlab.simulator.refusals import host_bytes, listed
 from convlab.simulator.trace import Trace
 
-Operand = ArrayLike | Tiled
+ArrayOrTiled = ArrayLike | Tiled
 
 
 class Overflow(NamedTuple):
@@ -90,8 +90,8 @@ class Run(Drawable):
 
 def simulate(
     plan: Plan,
-    first: Operand,
-    second: Operand,
+    first: ArrayOrTiled,
+    second: ArrayOrTiled,
     /,
     *,
     dead_tiles: Iterable[int] = (),

@@ -21,7 +21,7 @@ from convlab.simulator import chrome_trace
 from convlab.simulator.fast import traffic
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.layout import linear_tiles
-from convlab.simulator.run import Operand, Run, simulate
+from convlab.simulator.run import ArrayOrTiled, Run, simulate
 from convlab.simulator.trace import Event, Trace
 
 SEND_BIAS = Step("send bias", "exchange", "exchange")
@@ -59,9 +59,9 @@ class TrainingStep(Drawable):
 
 def training_step(
     params: ConvParams,
-    x: Operand,
-    w: Operand,
-    dy: Operand | Callable[[Array], ArrayLike],
+    x: ArrayOrTiled,
+    w: ArrayOrTiled,
+    dy: ArrayOrTiled | Callable[[Array], ArrayLike],
     bias: ArrayLike | None = None,
     *,
     learning_rate: float | ArrayLike,
@@ -79,7 +79,7 @@ def training_step(
         None if bias is None else FORMATS[params.output_type].round(checked(params, "bias", bias))
     )
 
-    def run(operation: str, first: Operand, second: Operand) -> Run:
+    def run(operation: str, first: ArrayOrTiled, second: ArrayOrTiled) -> Run:
         chosen = plan(params, target, options, operation, pass_=TRAINING_PASSES[operation])
         return simulate(chosen, first, second, **settings)
 
@@ -110,7 +110,7 @@ def _updated(values: Array, gradient: Run, rates: Array, kind: str) -> Array:
     return FORMATS[kind].round(descent_step(FORMATS[kind].round(values), gradient.output, rates))
 
 
-def _bias_gradient(weight_gradient: Run, dy: Operand, settings: dict[str, Any]) -> Run:
+def _bias_gradient(weight_gradient: Run, dy: ArrayOrTiled, settings: dict[str, Any]) -> Run:
     """A bias is the weight of a one-tap kernel whose input is all ones."""
     layer, options = weight_gradient.plan.params, weight_gradient.plan.options
     params = ConvParams(layer.output_field, [min(size, 1) for size in layer.output_field])

@@ -31,7 +31,7 @@ from convlab.simulator.trace import Trace
 STORAGE = {"float": np.float32, "half": np.float16, "quarter": np.float16}
 IN_THE_CODE = 8  # a constant setting of no more elements, such as a shape, takes no memory
 
-Result = tuple[Array, Spread]
+Placed = tuple[Array, Spread]
 
 
 class Runner:
@@ -89,7 +89,7 @@ class Runner:
             for node, resident in zip(self.nodes, self.residents.resident())
         )
 
-    def _other(self, each: Instruction, values: Values, bill: Bill) -> list[Result]:
+    def _other(self, each: Instruction, values: Values, bill: Bill) -> list[Placed]:
         names, kind, residents = each.data_names, each.operator.kind, self.residents
         held = {name: self._as_stored(values[name]) for name in names}
         placed = (residents.activations[name][0] for name in names if name in residents.activations)
@@ -115,7 +115,7 @@ class Runner:
 
     def _product(
         self, each: Instruction, product: Multiplication, values: Values, bill: Bill
-    ) -> Result:
+    ) -> Placed:
         (plan, sums), addend = self._plan(product.layer), product.names[2]
         dtype = self.stored_type(next(iter(each.types.values())))
         held = {addend: self._as_stored(values[addend])} if addend else {}

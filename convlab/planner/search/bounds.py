@@ -18,7 +18,7 @@ from convlab.planner.rewriting.rewrites import Effort
 from convlab.planner.schedule import reduction
 from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Form, Scheme
-from convlab.planner.search.memory_bounds import MemoryFloor, Sizes
+from convlab.planner.search.memory_bounds import Elements, MemoryFloor
 
 Triple = tuple[float, float, float]  # for input, weights and output
 
@@ -91,7 +91,7 @@ def of_form(request: Request, form: Form, methods: list[Method]) -> list[Floor]:
     problem, spans = form.problem, [Span.of(axis) for axis in form.problem.axes]
     outputs = problem.output_elements
     read = problem.batch * problem.groups * problem.in_channels * prod(map(_inputs_read, spans))
-    sizes = Sizes(problem.input_elements, problem.weight_elements, outputs, read)
+    sizes = Elements(problem.input_elements, problem.weight_elements, outputs, read)
     macs = outputs * problem.in_channels * problem.taps / prod(span.period for span in spans)
     memory = MemoryFloor(request, form.efforts, sizes, BYTES["half"])
     floor = _floor(memory, problem.groups, BYTES["half"], inf, casts=False)
@@ -103,7 +103,7 @@ def of_scheme(scheme: Scheme) -> Floor:
     pairs = whole.groups * whole.in_groups * whole.out_groups
     positions = whole.batch * prod(whole.outputs)
     channels = whole.batch * whole.groups * groups * whole.in_groups * ins
-    sizes = Sizes(
+    sizes = Elements(
         channels * prod(whole.inputs),
         pairs * groups * ins * outs * prod(whole.taps),
         positions * whole.groups * groups * whole.out_groups * outs,

@@ -14,7 +14,7 @@ from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Scheme
 
 
-class Sizes(NamedTuple):
+class Elements(NamedTuple):
     """Elements of the rewritten tensors."""
 
     inputs: int
@@ -26,7 +26,7 @@ class Sizes(NamedTuple):
 class MemoryFloor(NamedTuple):
     request: Request
     efforts: Efforts
-    sizes: Sizes
+    sizes: Elements
     partials_bytes: int
     grain: int = 1  # operands are stored in whole grains
     grouping: int = 1  # weights that a tile holds at the very least

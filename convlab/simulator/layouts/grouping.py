@@ -17,14 +17,14 @@ from convlab._support.validation import whole_number
 from convlab.conv.operations import Array
 from convlab.conv.params import Shape
 
-Run = tuple[int, int]  # how many elements, and how far apart they lie in memory
+Strided = tuple[int, int]  # how many elements, and how far apart they lie in memory
 
 
 @dataclass(frozen=True)
 class MemoryOrder:
     """Where each element lies in memory. An axis is a nest of runs, the slowest first."""
 
-    axes: tuple[tuple[Run, ...], ...]
+    axes: tuple[tuple[Strided, ...], ...]
 
     @classmethod
     def of(cls, tensor: "Shape | Array | MemoryOrder") -> "MemoryOrder":
@@ -124,9 +124,9 @@ def _detect(order: MemoryOrder, grouped: int) -> tuple[int, ...]:
     return tuple(reversed(grouping))
 
 
-def _joined(runs: list[Run]) -> tuple[Run, ...]:
+def _joined(runs: list[Strided]) -> tuple[Strided, ...]:
     """Drop runs of one, and merge each run into the one before if it fills that one's gaps."""
-    joined: list[Run] = []
+    joined: list[Strided] = []
     for count, stride in runs:
         if joined and joined[-1][1] == count * stride:
             joined[-1] = (joined[-1][0] * count, stride)

@@ -14,7 +14,7 @@ from convlab.planner.schedule import reduction
 from convlab.simulator.layouts.layout import tile_type
 from convlab.simulator.layouts.tiling import Tiling
 
-Cuts = Sequence[tuple[Array, int]]  # for each axis: its chunks' edges, and their axis of the grid
+Chunks = Sequence[tuple[Array, int]]  # for each axis: its chunks' edges, and their axis of the grid
 
 
 def operand_owners(tiling: Tiling, role: int) -> Array:
@@ -51,7 +51,7 @@ def output_owners(tiling: Tiling) -> Array:
 
 
 def _dealt(
-    tiling: Tiling, cuts: Cuts, sharers: Array, choose: Callable[[Array, Array], Array]
+    tiling: Tiling, cuts: Chunks, sharers: Array, choose: Callable[[Array, Array], Array]
 ) -> Array:
     """The tile of each element. `choose` picks a sharer from its place in its block, and that size.
 

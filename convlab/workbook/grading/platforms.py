@@ -54,7 +54,7 @@ LAYOUTS = {
 BOOKKEEPING = re.compile(rf"index\.html|grades\.(csv|xlsx?)|{re.escape(GRADESCOPE_LIST)}")
 BRIGHTSPACE_TIMES = ("%b %d %Y %I%M %p", "%d %B %Y %I%M %p", "%d %b %Y %H%M", "%d %B %Y %H%M")
 
-Found = dict[Received, re.Match[str]]
+Matches = dict[Received, re.Match[str]]
 
 
 def origins(files: Sequence[Received], top: str) -> dict[Received, Origin]:
@@ -87,27 +87,27 @@ def _origin(match: re.Match[str], platform: str) -> Origin:
 Origins = Iterator[tuple[Received, Origin]]
 
 
-def _as_named(found: Found, _: Sequence[Received], platform: str) -> Origins:
+def _as_named(found: Matches, _: Sequence[Received], platform: str) -> Origins:
     return ((file, _origin(match, platform)) for file, match in found.items())
 
 
-def _by_place(found: Found) -> dict[str, Found]:
+def _by_place(found: Matches) -> dict[str, Matches]:
     """Every match at any depth, by the folder that it is in. Outer folders come first."""
-    places: dict[str, Found] = defaultdict(dict)
+    places: dict[str, Matches] = defaultdict(dict)
     for file, first in found.items():
         for match in first.re.finditer(first.string):
             places[match.string[: match.start()]][file] = match
     return dict(sorted(places.items()))
 
 
-def _canvas(found: Found, files: Sequence[Received], platform: str) -> Origins:
+def _canvas(found: Matches, files: Sequence[Received], platform: str) -> Origins:
     """Many a name has two numbers in it, such as cs_101_2024_fall/ or ada/hw_1_2_final.ipynb."""
     for place, named in _by_place(found).items():
         if _is_canvas(place, named, files):
             yield from _as_named(named, files, platform)
 
 
-def _is_canvas(place: str, named: Found, files: Sequence[Received]) -> bool:
+def _is_canvas(place: str, named: Matches, files: Sequence[Received]) -> bool:
     uploads = {m.string[len(place) :].partition("/")[0]: m for m in named.values()}
     loose = [file for file in named if file.path.name in uploads and not file.is_folder]
     if not loose and not any(map(is_archive, uploads)):
@@ -124,7 +124,7 @@ def _is_canvas(place: str, named: Found, files: Sequence[Received]) -> bool:
     return is_alone or PurePosixPath(place).name.startswith("submissions")
 
 
-def _blackboard(found: Found, files: Sequence[Received], platform: str) -> Origins:
+def _blackboard(found: Matches, files: Sequence[Received], platform: str) -> Origins:
     """A name runs "title_username", and both may hold underscores. A receipt tells them apart."""
     students = {}
     for file, match in found.items():
@@ -141,7 +141,7 @@ def _blackboard(found: Found, files: Sequence[Received], platform: str) -> Origi
         yield file, replace(_origin(match, platform), students=(student,))
 
 
-def _brightspace(found: Found, files: Sequence[Received], platform: str) -> Origins:
+def _brightspace(found: Matches, files: Sequence[Received], platform: str) -> Origins:
     for file, origin in _as_named(found, files, platform):
         written = re.sub(r"[,:_.]", "", origin.attempt)
         written = re.sub(r" (\d{3}\b)", r" 0\1", written)  # or 117 PM could be 11:07
@@ -152,7 +152,7 @@ def _brightspace(found: Found, files: Sequence[Received], platform: str) -> Orig
         yield file, replace(origin, attempt=attempt)
 
 
-def _gradescope(found: Found, files: Sequence[Received], platform: str) -> Origins:
+def _gradescope(found: Matches, files: Sequence[Received], platform: str) -> Origins:
     """Folders are only numbered. A list beside them has the names, several for a group."""
     submitters = {}
     for file in files:
@@ -173,7 +173,7 @@ def _first_id(submitter: dict[str, str]) -> str:
     return str(submitter.get(":sid") or submitter.get(":email") or "")
 
 
-def _sakai(found: Found, files: Sequence[Received], platform: str) -> Origins:
+def _sakai(found: Matches, files: Sequence[Received], platform: str) -> Origins:
     """Brackets alone prove nothing: "homework (2)" is no student."""
     signs = re.compile(r"Submission attachment|timestamp\.txt$|[^/]*_submissionText\.html$")
     for named in _by_place(found).values():
@@ -181,13 +181,13 @@ def _sakai(found: Found, files: Sequence[Received], platform: str) -> Origins:
             yield from _as_named(named, files, platform)
 
 
-def _ilias(found: Found, files: Sequence[Received], platform: str) -> Origins:
+def _ilias(found: Matches, files: Sequence[Received], platform: str) -> Origins:
     for file, match in found.items():
         student = Student(match["name"].replace("_", " "), match["id"], platform)
         yield file, replace(_origin(match, platform), students=(student,))
 
 
-def _nbgrader(found: Found, files: Sequence[Received], platform: str) -> Origins:
+def _nbgrader(found: Matches, files: Sequence[Received], platform: str) -> Origins:
     """submitted/group/student/ looks the same, but has no timestamps and repeats no name."""
     students = {match["id"] for match in found.values()}
     folders = {match[0] for match in found.values()}
@@ -197,7 +197,7 @@ def _nbgrader(found: Found, files: Sequence[Received], platform: str) -> Origins
     return _as_named(found if is_stamped or is_repeated else {}, files, platform)
 
 
-READERS: dict[str, Callable[[Found, Sequence[Received], str], Origins]] = {
+READERS: dict[str, Callable[[Matches, Sequence[Received], str], Origins]] = {
     "Canvas": _canvas,
     "Blackboard": _blackboard,
     "Brightspace": _brightspace,

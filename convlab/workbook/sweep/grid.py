@@ -55,7 +55,7 @@ class SweepFile(Schema):
 
 
 @dataclass(frozen=True)
-class Point:
+class GridPoint:
     varied: dict[str, Any]  # the grid's values here, under the grid's own keys
     parameters: dict[str, Any]  # everything that the notebook is given
 
@@ -70,7 +70,7 @@ class Sweep:
     settings: SweepFile
     notebook: NotebookNode
     defaults: dict[str, Any]  # of every parameter that the notebook takes
-    points: list[Point]
+    points: list[GridPoint]
 
     @property
     def title(self) -> str:
@@ -183,7 +183,7 @@ class Declared:
                     continue
 
 
-def _points(settings: SweepFile, declared: Declared) -> Iterator[Point]:
+def _points(settings: SweepFile, declared: Declared) -> Iterator[GridPoint]:
     fixed, grid = _plain(settings.parameters or {}), _plain(settings.grid)
     names = {key.split(".")[0] for key in (*fixed, *grid)}
     for name in sorted(names):
@@ -199,7 +199,7 @@ def _points(settings: SweepFile, declared: Declared) -> Iterator[Point]:
             _assign(parameters, key, deepcopy(value))
         for name, value in parameters.items():
             declared.check(name, value)
-        yield Point(varied, dict(sorted(parameters.items())))
+        yield GridPoint(varied, dict(sorted(parameters.items())))
 
 
 def _assign(parameters: dict[str, Any], key: str, value: Any) -> None:

@@ -30,7 +30,7 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-Listed = BeforeValidator(_listed)  # a plain Conv gives one value where a MultiConv gives a list
+AsList = BeforeValidator(_listed)  # a plain Conv gives one value where a MultiConv gives a list
 
 
 class Attributes(BaseModel):
@@ -52,9 +52,9 @@ class Attributes(BaseModel):
     count: Count | None = Field(None, alias="numConvs")
     input_dilations: list[int] = Field([], alias="inDilations")
     output_pads: list[int] = Field([], alias="outPads")
-    memory: Annotated[list[float], Listed] = Field([], alias="__available_memory")
-    partials: Annotated[list[str], Listed] = Field([], alias="__partials_type")
-    dithering: Annotated[list[Flag], Listed] = Field([], alias="__enable_conv_dithering")
+    memory: Annotated[list[float], AsList] = Field([], alias="__available_memory")
+    partials: Annotated[list[str], AsList] = Field([], alias="__partials_type")
+    dithering: Annotated[list[Flag], AsList] = Field([], alias="__enable_conv_dithering")
     plan_type: str | None = Field(None, alias="planType")
     reserved_tiles: Count | None = Field(None, alias="perConvReservedTiles")
     cycle_back_off: float | None = Field(None, alias="cycleBackOff")
