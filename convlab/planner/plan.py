@@ -46,6 +46,8 @@ class Plan(Drawable):
     def request(self) -> Request:
         return self.scheme.request
 
+    job = request  # its name in the first release
+
     @property
     def params(self) -> ConvParams:
         return self.request.params
