@@ -88,7 +88,8 @@ def learning_rates(params: ConvParams, given: Any) -> Array:
 
 
 def _is_finite_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 2**1023
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return is_number and abs(value) < 2**1023
 
 
 def descent_step(values: Array, gradient: Array, rates: Array) -> Array:

@@ -95,7 +95,7 @@ def _at_every_position(params: ConvParams, dy: Array, positions: list[int]) -> A
     """The output's padding, stride and truncation run backwards. A skipped position gets zero."""
     dy = np.reshape(dy, (params.batch, params.groups, params.out_channels, *np.shape(dy)[2:]))
     axes = zip(params.output_padding, dy.shape[3:])
-    unpadded = dy[..., *(slice(lower, size - upper) for (lower, upper), size in axes)]
+    inside: tuple = (..., *(slice(lower, size - upper) for (lower, upper), size in axes))
     spread = np.zeros((*dy.shape[:3], *positions))
-    spread[_kept(params, spread)] = unpadded
+    spread[_kept(params, spread)] = dy[inside]
     return spread

@@ -212,7 +212,7 @@ def _load(exchange: Exchange, plan: Plan, steps: list[Any], which: int, values: 
     # Rewrites only move elements about, so it is enough to send their numbers through them.
     role, numbers = plan.rewritten.carry(which, np.arange(values.size).reshape(values.shape), -1)
     flipped = [n for n, axis in enumerate(plan.rewritten.problem.axes, 3) if axis[role].step < 0]
-    origins = {i: int(n) for i, n in np.ndenumerate(np.flip(numbers, flipped)) if n >= 0}
+    origins = {i: int(n) for i, n in np.ndenumerate(np.flip(numbers, tuple(flipped))) if n >= 0}
     shares = _by_tile(_deal(plan, steps, role))
     stored = {tile: [origins[i] for i in share if i in origins] for tile, share in shares.items()}
     if plan.scheme.efforts[role] == Effort.MOVE:  # no layout would suit, so it starts out even
@@ -238,7 +238,7 @@ def _deal(plan: Plan, steps: list[list[Task]], role: int) -> dict[Any, int]:
             block = (batch, groups, ins, *nearby) if role == INPUT else (groups, outs, ins, *taps)
             users[block].add(tile)
     grain = (1, some_groups, some_ins) if role == INPUT else (some_groups, 1, some_ins)
-    homes = {}
+    homes: dict[Any, int] = {}
     for block, tiles in users.items():  # the elements of one grain stay together
         grains = list(product(*map(_runs, block, grain + (1,) * len(block))))
         in_order = sorted(tiles)

@@ -36,7 +36,9 @@ def forget_traces() -> None:
 
 
 def _fingerprint(layout: Layout | None) -> tuple | None:
-    return layout and (layout.grouping, sha256(np.ascontiguousarray(layout.tiles).data).digest())
+    if layout is None:
+        return None
+    return layout.grouping, sha256(np.ascontiguousarray(layout.tiles).data).digest()
 
 
 def _if_foreign(tiling: Tiling, which: int, layout: Layout | None) -> Layout | None:
