@@ -107,7 +107,8 @@ def _network_plan(planned: NetworkPlan) -> Ledger:
             layers[name] = replace(ledger_of(each.plans), layers={})
         except ConvLabError as error:
             left_out.append(f"{name} ({error})")
-    return _in_turn(layers, left_out)
+    whole = _in_turn(layers, left_out)
+    return replace(whole, fits=whole.fits and planned.weights_fit)
 
 
 def _unused(name: str, taken: Mapping[str, Any]) -> str:

@@ -99,7 +99,19 @@ class NetworkRun(Drawable):
         """
         if not isinstance(tolerance, Real) or not 0 <= tolerance < np.inf:
             raise ConvLabError(f"tolerance must be a number, zero or more, not {tolerance!r}")
-        return next((name for name, error in self._errors(other) if error > tolerance), None)
+        compared = set()
+        for name, error in self._errors(other):
+            if error > tolerance:
+                return name
+            compared.add(name)
+        if self.nodes[-1].name not in compared:  # a fault before the last would show in it
+            warnings.warn(
+                f"no difference was found, but only {len(compared):,} of {len(self.nodes):,} nodes "
+                f"were compared, and not the last, {self.nodes[-1].name!r}",
+                ConvLabWarning,
+                stacklevel=2,
+            )
+        return None
 
     def _errors(self, other: Any) -> Iterator[tuple[str, float]]:
         tensors = other.tensors if isinstance(other, NetworkRun) else other

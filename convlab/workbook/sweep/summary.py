@@ -58,6 +58,7 @@ class Summary:
             yield "No run succeeded, so this sweep shows nothing."
         for key, words in {
             "fits": "Something does not fit in the tiles' memory in",
+            "weights_fit": "The weights alone overflow the chip in",
             "checked": "Nothing was checked against the reference in",
         }.items():
             if count := sum(result.get(key) is False for result in results):
