@@ -1,4 +1,4 @@
-"""The run report, and the accounts of a network, say what they did not judge."""
+"""The report on a network's run, and the files that it reads."""
 
 import json
 
@@ -7,37 +7,61 @@ import papermill
 import pytest
 
 import convlab as cl
-from tests.chapters import NOTEBOOKS
+from convlab.workbook.run_inputs import accuracy, read_example
+from tests.workbook.test_report_notebooks import run
 
-MODEL, IMAGES, _ = cl.digits()
+MODEL, IMAGES, LABELS = cl.digits()
 CHIP = cl.Target.named("mk2", tiles=4)
 
 
-def report(folder, **parameters):
-    parameters |= {"tiles": 4, "batch": 1, "result_path": "result.json"}
-    notebook = NOTEBOOKS / "reports" / "run.ipynb"
-    papermill.execute_notebook(notebook, None, parameters, cwd=folder, progress_bar=False)
-    return json.loads((folder / "result.json").read_text())
+def test_the_report_holds_the_runs_figures(tmp_path):
+    trace = tmp_path / "trace.json"
+    result, pictures = run("run", tmp_path, tiles=4, batch=3, dtype="half", trace_path=str(trace))
+    same = cl.run_network(MODEL, IMAGES[:3], cl.Target.named("mk2", tiles=4), dtype="half")
+    assert (result["cycles"], result["peak_bytes"]) == (same.cycles, same.peak_bytes)
+    assert result["ok"] and result["accuracy"] == pictures == 1
+    assert 1e-5 < result["output_error"] < 1e-2
+    assert result["checked"] is False and "No value was judged" in result["not_checked"][0]
+    assert trace.exists() and len((tmp_path / "result.csv").read_text().splitlines()) == 13
 
 
-def test_without_captured_tensors_it_says_that_nothing_was_judged(tmp_path):
-    result = report(tmp_path)
-    assert result["output_error"] < 1e-5 and result["checked"] is False
-    assert result["not_checked"][0].startswith("No value was judged")
+def test_a_difference_from_captured_tensors_fails_it(tmp_path):
+    np.savez(tmp_path / "x.npz", IMAGES[:2])
+    np.savez(tmp_path / "captured.npz", pool=np.ones((2, 32, 4, 4)))
+    files = {"inputs": str(tmp_path / "x.npz"), "captured": str(tmp_path / "captured.npz")}
+    with pytest.raises(papermill.PapermillExecutionError, match="pool differs"):
+        run("run", tmp_path, model=str(MODEL), tiles=2, **files)
+    assert json.loads((tmp_path / "result.json").read_text())["first_difference"] == "pool"
 
 
-def test_a_departure_and_an_overflow_each_fail_it(tmp_path):
-    np.savez(tmp_path / "captured.npz", **cl.run_network(MODEL, IMAGES[:1], CHIP).tensors)
+def test_the_benchmark_writes_its_figures(tmp_path):
+    pytest.importorskip("onnxruntime")
+    result, _ = run("../benchmarks/networks", tmp_path, quick=True, repeats=1)
+    assert result["ok"] and result["speed"]["ratio"] and len(result["rows"]) == 3
+
+
+def test_mistaken_files(tmp_path):
+    np.save(tmp_path / "x.npy", IMAGES[:2])
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-9])
+    for inputs, batch, words in (("cut.npy", None, "not a whole NumPy"), ("x.npy", 3, "only 2")):
+        with pytest.raises(cl.ConvLabError, match=words):
+            read_example(None, str(tmp_path / inputs), None, batch)
+    with pytest.raises(cl.ConvLabError, match="one class for each row"):
+        accuracy(np.eye(3), np.zeros((3, 1)))
+    assert accuracy(np.array([[np.nan, 0], [1, 0]]), [0, 0]) == 0.5
+
+
+def test_an_overflow_fails_it(tmp_path):
     np.save(tmp_path / "huge.npy", IMAGES[:1] * 60_000)
-    given = {"model": str(MODEL), "inputs": "huge.npy", "captured": "captured.npz"}
-    with pytest.raises(papermill.PapermillExecutionError, match="conv1 differs.*infinite or NaN"):
-        report(tmp_path, dtype="half", **given)
+    given = {"model": str(MODEL), "inputs": str(tmp_path / "huge.npy")}
+    with pytest.raises(papermill.PapermillExecutionError, match="infinite or NaN"):
+        run("run", tmp_path, tiles=4, dtype="half", **given)
 
 
 def test_agreement_that_stops_short_of_the_last_node_comes_with_a_warning():
-    run = cl.run_network(MODEL, IMAGES[:1], CHIP)
+    done = cl.run_network(MODEL, IMAGES[:1], CHIP)
     with pytest.warns(cl.ConvLabWarning, match="only 1 of 12 nodes"):
-        assert run.first_difference({"conv1": run.tensors["conv1"]}) is None
+        assert done.first_difference({"conv1": done.tensors["conv1"]}) is None
 
 
 def test_the_energy_of_a_network_whose_weights_overflow_says_so():
