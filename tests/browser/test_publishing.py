@@ -26,6 +26,7 @@ OWN = [
     ),
     new_code_cell(f"import convlab as cl\nprint({AWKWARD!r})"),
     new_code_cell(f"cl.plan_network({{{AWKWARD!r}: cl.matmul(1, 4, 4)}})"),
+    new_code_cell("print(*range(200), sep='\\n')"),
     new_markdown_cell("\n\n".join(f"Paragraph {number} about marmalade." for number in range(40))),
 ]
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from convlab._support.errors import ConvLabError
 from convlab.conv.operations import Array
 from convlab.views.panels.tensors.strips import by
-from convlab.views.scene import Column, Image, Part, Picture, Row, small
+from convlab.views.scene import PAGE_WIDTH, Column, Image, Part, Picture, Row, small
 
 LONGEST_SIDE, SMALLEST_SIDE = 300, 72
 
@@ -53,7 +53,10 @@ def images(**arrays: ArrayLike) -> Picture:
     """Arrays side by side, each under its keyword. One with negative values shows zero as grey."""
     planes = {name.replace("_", " "): as_pixels(name, array) for name, array in arrays.items()}
     longest = max((max(pixels.shape[-2:]) for pixels in planes.values()), default=1)
-    zoom = min(LONGEST_SIDE, 1000 / max(len(planes), 1) if len(planes) < 5 else 200) / longest
+    zoom = (
+        min(LONGEST_SIDE, PAGE_WIDTH / max(len(planes), 1) - 16 if len(planes) < 5 else 200)
+        / longest
+    )
     parts = [
         image_part(name, pixels / _brightest(pixels), bool(np.any(pixels < 0)), zoom)
         for name, pixels in planes.items()
