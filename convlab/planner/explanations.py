@@ -12,7 +12,7 @@ from convlab._support.validation import require, whole_number
 from convlab.planner import report
 from convlab.planner.methods import METHODS
 from convlab.planner.methods.base import Method
-from convlab.planner.plan import Plan
+from convlab.planner.plan import Plan, plan_of
 from convlab.planner.planning import best_plan
 from convlab.planner.request.constraints import Constraints
 from convlab.planner.request.request import Request
@@ -199,7 +199,7 @@ class _Rewriting(Goal):
 def _rival(plan: Plan, request: Request, choice: str, goal: Goal) -> Rival:
     search = Search(request, request.target.tiles, goal)
     try:
-        rival = search.run().plan
+        rival = plan_of(search.run())
     except ConvLabError:
         rule = search.obstacles.reasons() or "the rewrite does not apply to this layer"
         return Rival(choice, None, None, f"impossible: {rule}")

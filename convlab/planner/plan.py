@@ -27,6 +27,7 @@ from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Grouping, Scheme
 from convlab.planner.schedule.steps import PHASES, Step
 from convlab.planner.search.candidates import GROUPING_KEYS
+from convlab.planner.search.search import Found
 from convlab.planner.target import Target
 
 FORMAT = "convlab plan"
@@ -216,3 +217,7 @@ class Plan(Drawable):
 
 def _above_zero(amounts: dict) -> dict:
     return {key: int(amount) for key, amount in amounts.items() if amount > 0}
+
+
+def plan_of(found: Found) -> Plan:
+    return Plan(found.scheme, found.partition)

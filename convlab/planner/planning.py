@@ -8,7 +8,7 @@ from convlab._support.errors import ConvLabError, ConvLabWarning, one_of
 from convlab.conv.operations import OPERATIONS, check_params
 from convlab.conv.params import ConvParams
 from convlab.planner import report
-from convlab.planner.plan import Plan
+from convlab.planner.plan import Plan, plan_of
 from convlab.planner.request.options import GivenOptions, Options, read_options, warn_of_zero_memory
 from convlab.planner.request.request import Request
 from convlab.planner.rewriting.rewrites import FREE
@@ -89,7 +89,7 @@ def _search(request: Request, _ignored_options: tuple[str, ...]) -> Plan:
         return Plan(
             Scheme(request, Form((), request.problem, FREE), idle), Partition(1, 1, (), (), 1, 1)
         )
-    return Search(request, request.target.tiles, Goal()).run().plan
+    return plan_of(Search(request, request.target.tiles, Goal()).run())
 
 
 def _check(request: Request) -> None:

@@ -7,7 +7,7 @@ from itertools import accumulate
 from convlab._support.errors import ConvLabError
 from convlab.conv.params import ConvParams
 from convlab.planner.multi.planning import Hiding, MultiPlan, longest_steps
-from convlab.planner.plan import Plan
+from convlab.planner.plan import Plan, plan_of
 from convlab.planner.planning import best_plan, make_request
 from convlab.planner.search.search import Goal, Search
 from convlab.planner.target import Target
@@ -30,7 +30,7 @@ def plan_on_shares(
     if len(plans) > 1 and not plans[largest].is_empty:
         others = plans[:largest] + plans[largest + 1 :]
         goal = Hiding(longest_steps(others), is_last=True)
-        plans[largest] = Search(plans[largest].request, shares[largest], goal).run().plan
+        plans[largest] = plan_of(Search(plans[largest].request, shares[largest], goal).run())
     return MultiPlan(tuple(plans), tuple(accumulate(shares[:-1], initial=0)), "parallel")
 
 
@@ -40,4 +40,4 @@ def plan_within(layer: ConvParams, target: Target, tiles: int) -> Plan:
     request = make_request(layer, target, None, "forward", in_serial_split=1, out_serial_split=1)
     if request.problem.is_empty:
         return best_plan(request)
-    return Search(request, tiles, Goal()).run().plan
+    return plan_of(Search(request, tiles, Goal()).run())

@@ -14,7 +14,7 @@ from convlab.conv.params import ConvParams
 from convlab.planner import report
 from convlab.planner.arithmetic import Amount
 from convlab.planner.cost.estimate import Estimate
-from convlab.planner.plan import Plan
+from convlab.planner.plan import Plan, plan_of
 from convlab.planner.planning import best_plan, make_request, with_warnings
 from convlab.planner.request.options import GivenOptions, read_options, warn_of_zero_memory
 from convlab.planner.request.request import Request
@@ -179,7 +179,7 @@ def _parallel(requests: list[Request], settings: MultiOptions) -> MultiPlan:
 
 def _fitting(request: Request, tiles: int, goal: Goal) -> Plan:
     found = Search(request, tiles, goal).run()
-    plan = found.plan
+    plan = plan_of(found)
     if found.overflow and not plan.fits:
         raise ConvLabError(f"a convolution does not fit in memory on the {tiles} tiles left for it")
     return plan

@@ -17,7 +17,6 @@ from convlab.planner.arithmetic import SLACK, Amount
 from convlab.planner.cost import memory
 from convlab.planner.cost.estimate import Estimate
 from convlab.planner.methods.base import Method
-from convlab.planner.plan import Plan
 from convlab.planner.request.request import Request
 from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Form, Scheme
@@ -65,10 +64,6 @@ class Found(NamedTuple):
     order: tuple[int, ...]
     partition: Partition
     scheme: Scheme
-
-    @property
-    def plan(self) -> Plan:
-        return Plan(self.scheme, self.partition)
 
 
 class Search:
