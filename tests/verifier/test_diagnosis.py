@@ -43,6 +43,12 @@ def test_a_kernel_that_is_wrong_only_above_256_channels_is_caught():
     assert (verdict.params.in_channels, verdict.diagnoses) == (257, ["split-reduction"])
 
 
+def test_a_fruitless_search_for_an_overread_leaves_work_for_the_paddings_value():
+    (kernel,) = (row[1] for row in written_out.WRONG if row[1].__name__ == "im2col_zero_point")
+    verdict = cl.verify(kernels.kernel_of(kernel, "weight_gradient"), "weight_gradient")
+    assert verdict.diagnoses == ["padding-value"]
+
+
 def test_every_name_has_a_wrong_kernel():
     others = {"size-limit", *beginners.NAMES.values()}  # which test_shipped.py has tests for
     assert {row[0] for row in kernels.WRONG + shipped.WRONG} - {None} | others == set(ADVICE)

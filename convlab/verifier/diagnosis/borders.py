@@ -30,6 +30,7 @@ BORDER_SHARE = 0.2
 OUTPUT_PADDING_SHARE = 0.5  # a buffer that is not cleared may be cleared at one end
 SEVERAL = 3  # failures, before what they have in common is taken to be more than chance
 WITNESSES = 12  # wrong values that an overread predicts exactly, with single digits as data
+PATIENCE = 30  # failures without one witness: an overread has them in most, so look elsewhere
 FIT = 1e-3  # of the error: what a constant in the padding may leave unexplained, from rounding
 UNKNOWN = -1  # in place of an element's number: whatever lies beyond the buffer
 
@@ -222,7 +223,9 @@ def _share_of_output_padding(trial: Trial) -> float:
 def _overreads(bench: Bench, failures: Sequence[Trial]) -> bool:
     """Whether, on some side of some axis, the padding holds the neighbours in memory."""
     witnesses = 0
-    for trial in failures:
+    for tried, trial in enumerate(failures):
+        if tried == PATIENCE and not witnesses:
+            return False
         readings = product(range(trial.params.rank), (0, 1), (0, 2), (False, True))
         witnesses += max(_witnesses(bench, trial, *reading) for reading in readings)
         if witnesses >= (WITNESSES if len(failures) > 1 else 1):
