@@ -69,7 +69,7 @@ def round_quickly(
     np.bitwise_and(values.view(bits), (2**facts.nexp - 1) << facts.nmant, out=power.view(bits))
     if generator or to.is_quarter or float(power.max()) * 2 > to.largest:
         return to.round(values, generator).astype(values.dtype)
-    np.maximum(power, 2.0**to.lowest_exponent, out=power)
+    power.clip(2.0**to.lowest_exponent, to.largest, out=power)
     power *= 1.5 * 2.0 ** (facts.nmant - to.fraction_bits)
     np.add(values, power, out=rounded)
     rounded -= power
