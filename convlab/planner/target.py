@@ -40,13 +40,13 @@ class Target:
     memory_bytes_per_cycle: float = 8.0  # plain copying, zeroing and casting
 
     # Overheads and rates that calibration fits to measured cycles.
-    sync_cycles: float = 74.0  # all tiles wait for each other before an exchange
-    vertex_cycles: float = 648.0  # starting a piece of compute on a tile
-    worker_cycles: float = 102.0  # starting the workers on a new set of weights
-    row_cycles: float = 96.2  # a worker moving on to another row of outputs
-    rearrange_cycles_per_element: float = 1.35  # copying halves into another order
-    reduce_bytes_per_cycle: float = 3.93  # adding up partial sums
-    dilation_cycles: float = 90.8  # spacing out one row of one group of a dilated input
+    sync_cycles: float = 78.4  # all tiles wait for each other before an exchange
+    vertex_cycles: float = 671.0  # starting a piece of compute on a tile
+    worker_cycles: float = 90.7  # starting the workers on a new set of weights
+    row_cycles: float = 90.8  # a worker moving on to another row of outputs
+    rearrange_cycles_per_element: float = 1.49  # copying halves into another order
+    reduce_bytes_per_cycle: float = 3.56  # adding up partial sums
+    dilation_cycles: float = 76.4  # spacing out one row of one group of a dilated input
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
@@ -122,13 +122,13 @@ TARGETS = {
         clock_ghz=1.6,
         half_units=8,
         float_units=8,
-        sync_cycles=105,
-        vertex_cycles=599,
-        worker_cycles=124,
-        row_cycles=91.8,
-        rearrange_cycles_per_element=1.35,
-        reduce_bytes_per_cycle=3.65,
-        dilation_cycles=594,
+        sync_cycles=100,
+        vertex_cycles=609,
+        worker_cycles=133,
+        row_cycles=91.2,
+        rearrange_cycles_per_element=1.43,
+        reduce_bytes_per_cycle=3.83,
+        dilation_cycles=675,
     ),
     "mk2": Target(name="mk2"),
     "c600": Target(name="c600", clock_ghz=1.5, quarter_units=16),

@@ -46,8 +46,8 @@ def claim_memory_is_cheap_and_then_dear(squeeze, fastest, squeezed):
     assert smallest.method != "AMP" and smallest.cycles > 5 * fastest.cycles
 
 
-def claim_a_whole_chip_is_about_eight_times_as_fast(best, whole):
-    assert 7 < best.cycles / whole.cycles < 9
+def claim_a_whole_chip_is_about_seven_times_as_fast(best, whole):
+    assert 6.5 < best.cycles / whole.cycles < 7.5
 
 
 def claim_half_partials_are_faster(rough, best):

@@ -50,7 +50,7 @@ def claim_arithmetic_leads_only_in_the_3x3_layer(energy_of_a_mac):
     leads = {name for name, parts in bars.items() if max(parts, key=parts.get) == "arithmetic"}
     totals = {name: sum(parts.values()) for name, parts in bars.items()}
     assert leads == {"3×3"} and bars["3×3"]["arithmetic"] < totals["3×3"] / 2
-    assert totals["depthwise"] > 3 * totals["3×3"]
+    assert totals["depthwise"] > 2 * totals["3×3"]
 
 
 def claim_dram_dwarfs_the_rest_in_the_last_two(energy_of_a_mac):

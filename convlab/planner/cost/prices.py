@@ -59,7 +59,8 @@ def cast_operands(scheme: Scheme, work: Work) -> Amount:
 
 
 def cast_result(target: Target, elements: Amount) -> Amount:
-    return stream(target, elements * BYTES["float"])  # one side of the cast is always float
+    """A tile casts the sums that it has just made, so it has nothing new to start."""
+    return np.ceil(elements * BYTES["float"] / target.memory_bytes_per_cycle)  # one side is float
 
 
 def add(target: Target, byte_count: Amount) -> Amount:

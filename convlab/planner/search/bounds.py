@@ -140,8 +140,6 @@ def cycles_of_partition(
     fetching = (partition.out_channels - 1) * inputs + (partition.positions - 1) * weights
     stages = reduction.stage_count(depth, request.options.enable_multi_stage_reduce)
     starting = ((fetching > 0) + stages) * target.sync_cycles + stages * target.vertex_cycles
-    if scheme.casts_result:
-        starting = starting - (depth > 1) * target.vertex_cycles  # a reduction casts as it goes
     return compute + floor.overhead(tiles) + (fetching + (depth - 1) * output) / tiles + starting
 
 
@@ -167,12 +165,11 @@ def _floor(memory: MemoryFloor, groups: int, travel_bytes: int, grain: float, ca
     if dilating := prices.dilating_cycles(request):
         jobs.append(dilating)
     adding = travelling / target.reduce_bytes_per_cycle
-    if casts:
-        jobs.append(min(sizes.outputs * BYTES["float"] / target.memory_bytes_per_cycle, adding))
+    casting = min(sizes.outputs * BYTES["float"] / target.memory_bytes_per_cycle, adding) * casts
     return Floor(
         memory,
         groups,
-        copy_cycles=sum(jobs),
+        copy_cycles=sum(jobs) + casting,
         move_cycles=sum(moves) / rate,
         start_cycles=(len(jobs) + 1) * target.vertex_cycles,
         sync_cycles=len(moves) * target.sync_cycles,
