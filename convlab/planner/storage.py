@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from convlab._support.errors import ConvLabError, ConvLabWarning, refusals_at
-from convlab._support.files import require_version
+from convlab._support.errors import ConvLabWarning, refusals_at
+from convlab._support.files import read_text, require_version
 from convlab._support.validation import Positive, Schema, validate
 from convlab.conv.params import ConvParams
 from convlab.planner.arithmetic import Amount
@@ -60,15 +60,9 @@ class _WithPartials(Goal):
 
 def load_plan(path: str | PathLike[str]) -> Plan:
     """Replay a saved plan from its constraints, so that a damaged one is refused, never run."""
-    saved = _read(Path(path))
-    params, target = ConvParams.from_dict(saved.params), as_target(saved.target)
-    request = make_request(params, target, saved.options, saved.operation)
-    if request.problem.is_empty:
-        return best_plan(request)
-    pinned = {"plan_constraints": saved.constraints, "available_memory_proportion": 0}
-    replay = make_request(params, target, saved.options, saved.operation, **pinned)
-    found = Search(replay, target.tiles, _WithPartials(saved.partials_type)).run()
-    plan = Plan(replace(found.scheme, request=request), found.partition)
+    with refusals_at(path):
+        saved = _read(Path(path))
+        plan = _replay(saved)
     if plan.cycles != saved.estimates.cycles:
         message = (
             f"{path} records {saved.estimates.cycles:,} cycles; the estimate is now {plan.cycles:,}"
@@ -78,13 +72,17 @@ def load_plan(path: str | PathLike[str]) -> Plan:
 
 
 def _read(path: Path) -> _Saved:
-    try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise ConvLabError(f"{path} is over the limit of {LARGEST_FILE:,} bytes for a plan")
-        text = path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise ConvLabError(f"cannot read {path} as UTF-8 text: {error}") from None
-    version = validate(_Header, text, f"{path} is not a saved plan").version
-    with refusals_at(path):
-        require_version("plan", version, FORMAT_VERSION)
-    return validate(_Saved, text, str(path))
+    text, failure = read_text(path, LARGEST_FILE), "this is not a saved plan"
+    require_version("plan", validate(_Header, text, failure).version, FORMAT_VERSION)
+    return validate(_Saved, text, "this saved plan is damaged")
+
+
+def _replay(saved: _Saved) -> Plan:
+    params, target = ConvParams.from_dict(saved.params), as_target(saved.target)
+    request = make_request(params, target, saved.options, saved.operation)
+    if request.problem.is_empty:
+        return best_plan(request)
+    pinned = {"plan_constraints": saved.constraints, "available_memory_proportion": 0}
+    replay = make_request(params, target, saved.options, saved.operation, **pinned)
+    found = Search(replay, target.tiles, _WithPartials(saved.partials_type)).run()
+    return Plan(replace(found.scheme, request=request), found.partition)

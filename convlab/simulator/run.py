@@ -13,6 +13,7 @@ from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError, ConvLabWarning, one_of
 from convlab._support.limits import require_memory
 from convlab._support.validation import flag, require, whole_number
+from convlab._support.wording import counted
 from convlab.conv.formats import Format, quarter_formats
 from convlab.conv.operations import TENSORS, Array, checked, operand_formats, shapes
 from convlab.planner.plan import Plan
@@ -82,8 +83,8 @@ class Run(Drawable):
 
     def __repr__(self) -> str:
         return (
-            f"<Run: {self.plan.operation} on {self.plan.tiles_used:,} tiles in "
-            f"{len(self.trace.steps)} steps, an estimated {self.cycles:,} cycles"
+            f"<Run: {self.plan.operation} on {counted(self.plan.tiles_used, 'tile')} in "
+            f"{counted(len(self.trace.steps), 'step')}, an estimated {self.cycles:,} cycles"
             + (f"; {self.overflow}>" if self.overflow else ">")
         )
 
