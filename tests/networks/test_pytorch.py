@@ -130,3 +130,37 @@ def test_a_module_runs_on_tiles_and_is_left_as_it_was(exporter, monkeypatch):
         np.testing.assert_allclose(got, wanted.detach(), rtol=1e-4, atol=1e-5)
     with pytest.raises(cl.ConvLabError, match="fails on these inputs"):
         cl.run_network(module, x, chip)
+
+
+class Switched(torch.nn.Module):
+    def forward(self, x, mask=None, is_doubled=False):
+        x += 1
+        return 2 * x if is_doubled and mask is None else -x
+
+
+@pytest.mark.parametrize("exporter", ["dynamo", "TorchScript"])
+def test_a_module_that_takes_settings_and_writes_to_its_input(exporter, monkeypatch):
+    if exporter == "TorchScript":
+        monkeypatch.setattr("convlab.networks.running.exporting.find_spec", lambda name: None)
+    x = torch.arange(3.0)
+    assert cl.run_network(Switched(), x).outputs[0].tolist() == [-1, -2, -3]
+    for inputs in ((x, None, True), {"is_doubled": True, "x": x}):
+        assert cl.run_network(Switched(), inputs).outputs[0].tolist() == [2, 4, 6]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("form", ["script", "part script", "bfloat16"])
+def test_other_forms_of_a_module_run_too(form):
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Conv1d(2, 3, 2), torch.nn.Dropout()).eval()
+    x = torch.randn(1, 2, 5)
+    wanted = module(x).detach()
+    if form == "bfloat16":
+        pytest.importorskip("onnxscript")
+        module = module.bfloat16().train()
+    else:
+        module = torch.jit.script(module.train())
+        module = module if form == "script" else torch.nn.Sequential(module)
+    [got] = cl.run_network(module, x, dtype="float").outputs
+    np.testing.assert_allclose(got, wanted, atol=0.02 if form == "bfloat16" else 1e-6)
+    assert module.training

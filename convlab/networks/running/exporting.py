@@ -17,19 +17,22 @@ from convlab.networks.reading.pytorch import evaluating
 from convlab.networks.running.inputs import as_array
 
 OPSET = 18
+BFLOAT16_OPSET = 22  # the first whose convolutions take it
+SETTINGS = (type(None), bool, int, float, str)
 
 
 class Call(torch.nn.Module):
-    """Takes tensors in order, and passes them on under their keywords if they have any."""
+    """Takes just the tensors among a module's inputs, in order. Its settings stay fixed."""
 
-    def __init__(self, module: torch.nn.Module, keywords: list[str]) -> None:
+    def __init__(self, module: Any, inputs: dict[str, Any], has_keywords: bool) -> None:
         super().__init__()
-        self.module, self.keywords, self.training = module, keywords, False
+        self.module, self.has_keywords, self.training = module, has_keywords, False
+        self.inputs = inputs
+        self.names = [name for name, given in inputs.items() if not isinstance(given, SETTINGS)]
 
     def forward(self, *tensors: torch.Tensor) -> Any:
-        if self.keywords:
-            return self.module(**dict(zip(self.keywords, tensors)))
-        return self.module(*tensors)
+        given = self.inputs | dict(zip(self.names, tensors))
+        return self.module(**given) if self.has_keywords else self.module(*given.values())
 
     def train(self, mode: bool = True) -> "Call":
         return self  # the exporters would change the user's module, or fail on an exported one
@@ -38,18 +41,19 @@ class Call(torch.nn.Module):
 def export(module: Any, inputs: Any) -> tuple[onnx.ModelProto, dict[str, Any]]:
     """The model, and the inputs under its names for them."""
     module = module.module() if isinstance(module, torch.export.ExportedProgram) else module
-    keywords = list(inputs) if isinstance(inputs, Mapping) else []
-    if not keywords:
+    if not (has_keywords := isinstance(inputs, Mapping)):
         arrays = inputs if isinstance(inputs, tuple) else (inputs,)
         inputs = {f"input{number or ''}": array for number, array in enumerate(arrays)}
     real = (each.dtype for each in module.parameters() if each.is_floating_point())
     real_type = next(real, torch.float32)
-    tensors = {name: _tensor(name, given, real_type) for name, given in inputs.items()}
-    call, arguments = Call(module, keywords), tuple(tensors.values())
+    call = Call(module, dict(inputs), has_keywords)
+    tensors = {name: _tensor(name, inputs[name], real_type) for name in call.names}
+    opset = BFLOAT16_OPSET if real_type == torch.bfloat16 else OPSET
     try:
         with evaluating(module), _hushed(), torch.no_grad():
-            call(*arguments)  # its own errors are plainer than the exporter's
-            model = _exported(call, arguments, list(tensors))
+            # Its own errors are plainer than the exporter's. It may write to what it is given.
+            call(*map(torch.clone, tensors.values()))
+            model = _exported(call, tuple(map(torch.clone, tensors.values())), opset)
     except Exception as error:  # a module may raise anything
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise ConvLabError(
@@ -67,14 +71,16 @@ def _tensor(name: str, given: Any, real_type: torch.dtype) -> torch.Tensor:
     return tensor.to(real_type) if tensor.is_floating_point() else tensor
 
 
-def _exported(call: Call, arguments: tuple, names: list[str]) -> onnx.ModelProto:
-    settings: dict[str, Any] = {"input_names": names, "opset_version": OPSET}
+def _exported(call: Call, arguments: tuple, opset: int) -> onnx.ModelProto:
+    settings: dict[str, Any] = {"input_names": call.names, "opset_version": opset}
     is_script = any(isinstance(part, torch.jit.ScriptModule) for part in call.modules())
     if find_spec("onnxscript") and not is_script:
         program: Any = torch.onnx.export(call, arguments, dynamo=True, verbose=False, **settings)
         return program.model_proto
     file: Any = io.BytesIO()
-    torch.onnx.export(call, arguments, file, dynamo=False, **settings)
+    # The exporter's own trace cannot see into TorchScript.
+    whole = torch.jit.trace(call, arguments, check_trace=False) if is_script else call
+    torch.onnx.export(whole, arguments, file, dynamo=False, **settings)
     return onnx.load_model_from_string(file.getvalue())
 
 
