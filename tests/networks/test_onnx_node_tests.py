@@ -1,4 +1,4 @@
-"""ONNX's own tests of single nodes. Each gives ONNX's answer, or is refused for a stated reason."""
+"""ONNX's own tests of single nodes. Each is answered rightly, or refused for a stated reason."""
 
 import re
 import warnings
@@ -14,6 +14,9 @@ import convlab as cl
 from convlab.networks.reading.onnx.quantised import SIGNATURES
 from convlab.networks.running.operators.table import OPERATORS, WRITTEN_OUT
 
+pytest.importorskip("onnxruntime")
+from tests.networks.random_graphs import with_onnxruntime  # noqa: E402
+
 TINY = cl.Target.named("mk2", tiles=5)
 HANDLED = {
     name
@@ -25,6 +28,7 @@ HANDLED = {
 FAIR_REFUSALS = (
     "has the type|is not a tensor|only its first output|training|tf_crop_and_resize"
     "|only where its inputs are constants|this operator is not handled|needs two matrices"
+    "|reduction='mean'"
 )
 # Here onnxruntime and PyTorch agree with each other, and not with ONNX's answers, which align
 # corners to a size that is not whole, and count what hangs over the end of the padding.
@@ -75,7 +79,8 @@ def test_node(operator):
             assert re.search(FAIR_REFUSALS, str(error)), f"{case.name}: {error}"
             continue
         if DISPUTED.search(case.name):
-            continue
+            names = [value.name for value in case.model.graph.input]
+            outputs = with_onnxruntime(case.model, dict(zip(names, inputs)))
         for got, wanted in zip(run.outputs, map(plain, outputs), strict=True):
             # Half is rounded once here, and after every operation in ONNX's answers.
             near = 2e-3 if wanted.dtype == np.float16 else 2e-6

@@ -89,6 +89,24 @@ def test_the_operators_between_quantised_layers(operator, operands, attributes, 
     assert np.ptp(got) > 4 and np.abs(got - wanted).max() <= 1
 
 
+def test_what_is_not_a_number_takes_the_lowest_code():
+    x, numbers = np.float32([np.nan, 1]), {"s": np.ones((), "f"), "z": np.zeros((), "i1")}
+    built = build([node("QuantizeLinear", list("xsz"), ["y"])], {"x": x}, numbers, ["y"], 13)
+    assert cl.run_network(built, x, CHIP).outputs[0].tolist() == [-128, 1]
+
+
+@pytest.mark.parametrize("operator", ["Identity", "Transpose"])
+def test_weights_take_the_room_of_their_codes_and_their_scales(operator):
+    nodes = [
+        node("DequantizeLinear", ["codes", "scales"], ["real"]),
+        node(operator, ["real"], ["w"]),
+        node("MatMul", ["x", "w"], ["y"]),
+    ]
+    x, numbers = np.ones(16, "f"), {"codes": np.ones((16, 16), "i1"), "scales": np.ones(16, "f")}
+    run = cl.run_network(build(nodes, {"x": x}, numbers, ["y"], 13), x, CHIP)
+    assert run.weight_bytes.sum() == 16 * 16 + 4 * 16
+
+
 def test_a_layout_that_is_not_handled_is_refused():
     x, numbers = np.ones((1, 2, 2, 3), np.uint8), {"s": np.ones((), "f"), "z": np.ones((), "u1")}
     pool = node("QLinearGlobalAveragePool", list("xszsz"), ["y"], domain="com.microsoft")

@@ -121,6 +121,13 @@ def test_fits_is_decided_by_the_last_byte():
         assert not cl.run_network(built, x, chip(4, bytes_per_tile=807)).fits
 
 
+def test_an_input_takes_room_even_if_no_node_reads_its_values():
+    nodes = [node("Relu", ["x"], ["a"]), node("Neg", ["a"], ["y"])]
+    inputs = {"x": whole_numbers(4), "idle": whole_numbers(400)}
+    ran = cl.run_network(model(nodes, {"x": [4], "idle": [400]}), inputs, chip(4))
+    assert [each.peak_bytes for each in ran.nodes] == [408, 8]
+
+
 def test_weights_that_outgrow_the_chip_do_not_fit_though_every_layer_would():
     small, w = chip(2, bytes_per_tile=2**14), whole_numbers(32, 32)
     nodes = [node("MatMul", [f"x{n or ''}", f"w{n}"], [f"x{n + 1}"]) for n in range(9)]
@@ -179,6 +186,15 @@ def test_half_overflows_but_a_mask_stays_finite():
     assert "held at that size" in ran.summary() and "first appear at 'y'" in ran.summary()
 
 
+def test_a_mask_that_half_holds_at_its_limit_is_no_difference_and_hides_none():
+    nodes, x = [node("Add", ["x", "mask"], ["y"])], np.float32([1, 2])
+    full, half = (run(nodes, x, {"mask": np.float32([0, -3e38])}, dtype=d) for d in (None, "half"))
+    assert half.first_difference(full) is full.first_difference(half) is None
+    assert full.first_difference({"y": np.float16([2, -65504])}) == "y"
+    for wrong in ([1, 3e38], [1, -1e5], [1, -np.inf]):
+        assert half.first_difference({"y": np.float32(wrong)}) == "y"
+
+
 def test_first_difference(digits):
     captured = digits.tensors
     assert digits.first_difference(digits) is digits.first_difference(captured) is None
@@ -200,6 +216,41 @@ def test_first_difference_is_never_none_for_want_of_a_comparison(digits):
             digits.first_difference(other, tolerance)
     with pytest.warns(cl.ConvLabWarning, match="not compared: 'poool'"):
         digits.first_difference({"conv1": digits.tensors["conv1"], "poool": 0})
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [node("Abs", ["x"], ["other"]), node("Neg", ["x"], ["y"])],
+        [node("Split", ["x"], ["y", "other"])],
+    ],
+)
+def test_agreement_that_leaves_out_an_output_comes_with_a_warning(nodes):
+    built = model(nodes, {"x": [4]})
+    built.graph.output.add(name="other")
+    ran = cl.run_network(built, whole_numbers(4), chip(4))
+    with pytest.warns(cl.ConvLabWarning, match="not the output 'other'"):
+        assert ran.first_difference({"y": ran.outputs[0]}) is None
+
+
+def test_nan_on_both_sides_is_no_agreement():
+    ran = run([node("Sqrt", ["x"], ["a"]), node("Neg", ["a"], ["y"])], np.float32([-1, 1]))
+    with pytest.warns(cl.ConvLabWarning, match="not the output 'y', .* NaN"):
+        ran.first_difference(ran.tensors)
+
+
+def test_whole_numbers_that_float64_cannot_tell_apart_still_differ():
+    built = model([node("Abs", ["x"], ["y"])], {"x": [1]}, element_type=onnx.TensorProto.INT64)
+    assert cl.run_network(built, [2**60], chip(4)).first_difference({"y": [2**60 + 1]}) == "y"
+
+
+def test_a_mean_that_cancels_is_not_judged_by_its_own_rounding_errors():
+    x = np.random.default_rng(0).standard_normal((8, 64))
+    x = (x - x.mean(1, keepdims=True)).astype(np.float32)
+    ran = run([node("ReduceMean", ["x"], ["y"], axes=[1])], x)
+    exact = x.mean(1, float, keepdims=True)
+    assert ran.first_difference({"y": exact}) is None and ran.errors()["y"] < 1e-4
+    assert ran.first_difference({"y": exact + 1e-5}) == "y"
 
 
 def test_the_table_and_the_trace_add_up(digits, tmp_path):
@@ -243,6 +294,12 @@ def test_a_member_of_a_split_sequence(split):
     assert np.array_equal(cl.run_network(built, x, chip(4)).outputs[0], wanted)
 
 
+def test_attention_nodes_that_share_a_name_keep_their_own_tensors():
+    nodes = [node("Attention", [x] * 3, [y], "same") for x, y in ("xa", "ay")]
+    ran = run(nodes, whole_numbers(1, 2, 3, 4), opset=23)
+    assert ran.first_difference(ran) is None
+
+
 def test_weights_in_a_file_of_their_own(tmp_path, digits):
     path = tmp_path / "apart.onnx"
     onnx.save(onnx.load(DIGITS.model), path, save_as_external_data=True, location="weights")
@@ -265,8 +322,14 @@ def test_weights_in_a_file_of_their_own(tmp_path, digits):
         (node("BatchNormalization", list("awwww"), ["y"], training_mode=1), "'last'.*training"),
         (node("Cast", ["a"], ["y"], to=onnx.TensorProto.STRING), "Cast 'last'.*type object"),
         (node("Cast", ["a"], ["y"], to=onnx.TensorProto.DOUBLE), 'float64.*pass dtype="float"'),
-        (node("NonZero", ["a"], ["y"]), "NonZero 'last'.*inputs are constants"),
+        (node("Range", list("aaa"), ["y"]), "Range 'last'.*inputs are constants"),
         (node("Neg", ["lost"], ["y"]), "Neg 'last': no earlier node makes lost"),
+        (node("Dropout", ["a", "half", "yes"], ["y"]), "Dropout 'last'.*training"),
+        (node("LayerNormalization", ["a", "half"], ["y"], stash_type=11), "'last'.*stash_type"),
+        (node("MaxPool", ["a"], ["y"], kernel_shape=[5]), "MaxPool 'last'.*window of 5"),
+        (node("Conv", ["a", "w"], ["y"], group=2), "Conv 'last'.*groups"),
+        (node("Gather", ["a", "three"], ["y"]), "Gather 'last'.*out of bounds"),
+        (node("Resize", ["a", "", "scales"], ["y"]), "Resize 'last'.*above 0"),
     ],
     ids=lambda each: getattr(each, "op_type", ""),
 )
@@ -274,8 +337,37 @@ def test_refusals_come_by_name_before_anything_runs(last, words, monkeypatch):
     monkeypatch.delattr("convlab.networks.running.runner.Runner.execute")
     last.name, x = "last", whole_numbers(1, 1, 4)
     nodes = [node("Conv", ["x", "w"], ["a"]), last, node("Abs", ["y"], ["end"])]
+    constants = {"half": np.float32(0.5), "yes": True, "three": [3], "scales": x[0, 0, :3] * 0}
     with pytest.raises(cl.ConvLabError, match=words):
-        run(nodes, x, {"w": x})
+        run(nodes, x, {"w": x} | constants)
+
+
+def test_a_shape_that_a_layer_works_out_is_not_refused_in_advance():
+    nodes = [
+        node("MatMul", ["x", "w"], ["sums"]),
+        node("Cast", ["sums"], ["shape"], to=onnx.TensorProto.INT64),
+        node("Reshape", ["x", "shape"], ["y"]),
+    ]
+    ran = run(nodes, np.ones(4, np.float32), {"w": np.full((4, 2), 0.5, np.float32)})
+    assert ran.outputs[0].shape == (2, 2)
+    nodes[1:] = node("NonZero", ["sums"], ["at"]), node("Gather", ["at", "last"], ["y"], axis=1)
+    ran = run(nodes, np.ones(4, np.float32), {"w": np.ones((4, 2), np.float32), "last": -1})
+    assert ran.outputs[0].tolist() == [1]
+
+
+def test_before_opset_14_a_batch_normalisation_with_more_outputs_is_training():
+    nodes = [node("BatchNormalization", list("xssss"), list("yabcd"))]
+    with pytest.raises(cl.ConvLabError, match="BatchNormalization 'y'.*training"):
+        run(nodes, whole_numbers(2, 3, 4), {"s": np.ones(3, np.float32)}, opset=9)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("last", [1.1, 2])
+def test_a_scale_that_is_too_slight_to_change_a_size(mode, last):
+    x, nodes = whole_numbers(1, 1, 6, 6), [node("Resize", ["x", "", "scales"], ["y"], mode=mode)]
+    built = model(nodes, {"x": x.shape}, {"scales": np.float32([1, 1, 1.1, last])})
+    [got], [wanted] = cl.run_network(built, x, chip(4)).outputs, with_onnxruntime(built, {"x": x})
+    np.testing.assert_allclose(got, wanted, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -300,3 +392,6 @@ def test_mistaken_arguments(settings, words):
 def test_a_result_that_is_too_large_is_refused_before_it_is_made():
     with pytest.raises(cl.ConvLabError, match="Expand 'y': its result needs .* over the memory"):
         run([node("Expand", ["x", "shape"], ["y"])], whole_numbers(1), {"shape": [10**6, 10**6]})
+    tall = whole_numbers(10**6, 1)
+    with pytest.raises(cl.ConvLabError, match="MatMul 'y': .* over the memory"):
+        run([node("MatMul", ["x", "w"], ["y"])], tall, {"w": tall.T})

@@ -304,10 +304,12 @@ def _sources(job: Assignment) -> list[Array]:
     each, inputs = job.each, list(job.inputs)
     for at, operand in zip(each.data, job.operands):
         inputs[at] = operand.layout.tiles + 1
+    if each.node.op_type == "NonZero":  # an index comes from the tile that has its element
+        return [np.broadcast_to(inputs[0][job.inputs[0] != 0], job.shapes[0])]
     if each.node.op_type == "Pad":
         inputs[2:3] = [None] * len(inputs[2:3])
-        each = replace(each, attributes={k: v for k, v in each.attributes.items() if k != "value"})
-    return each.compute(inputs)
+    moves = {key: each.attributes[key] for key in each.attributes.keys() - {"value", "reduction"}}
+    return replace(each, attributes=moves).compute(inputs)
 
 
 def _coding_passes(job: Assignment) -> int:

@@ -42,6 +42,7 @@ class Instruction:
     operator: Operator
     attributes: dict[str, Any]
     types: dict[str, np.dtype] = field(default_factory=dict)  # of the outputs that it gives
+    reads: Sequence[str] = ()  # its inputs, and the scales of any that are stored as codes
     is_folded: bool = False
     branches: Sequence[list["Instruction"]] = ()  # of an If: else, and then
     evaluator: Any = None
@@ -95,7 +96,7 @@ class Graph:
         self._readers = Counter[str]()
         self._refusals: list[str] = []
         self._splits: dict[str, onnx.NodeProto] = {}
-        self.code_bytes: dict[str, int] = {}  # weights that are stored quantised, and how narrowly
+        self.stored: dict[str, Sequence[str]] = {}  # a quantised weight's codes, scale and zero
         for name, kind in (self.tensors.types | self.inputs).items():
             self.tensors.declare(name, kind.tensor_type.elem_type, None)
         self.instructions = self._checked(model.graph.node)
@@ -131,8 +132,8 @@ class Graph:
                 self._require_room(each, values)
                 results = _fold(each, values) if each.is_folded else execute(each, values)
                 values.update(zip(each.types, results, strict=True))
-            readers.subtract(each.written.input)
-            for name in each.written.input:
+            readers.subtract(each.reads)
+            for name in each.reads:
                 if not readers[name]:
                     values.pop(name, None)
         return {name: values[name] for name in self.outputs}
@@ -182,7 +183,6 @@ class Graph:
             return []  # it follows a node that was refused
         if key in WRITTEN_OUT:
             return self._checked(_written_out(node, name, tensors))
-        self._readers.update(node.input)
         self._names[name] += 1
         name += f"#{self._names[name]}" if self._names[name] > 1 else ""
         if key == "If":
@@ -197,10 +197,16 @@ class Graph:
             raise ConvLabError("this operator is handled only where its inputs are constants")
         self._check_attributes(each)
         self._check_types(each)
+        each.reads = [*inputs, *(part for at in inputs for part in self.stored.get(at, ())[1:])]
+        self._readers.update(each.reads)
         if each.is_folded:
             self._folded.update(each.types)
             if key == "DequantizeLinear":
-                self.code_bytes[node.output[0]] = self.dtype(inputs[0]).itemsize
+                self.stored[node.output[0]] = inputs
+            elif (
+                operator.kind in ("view", "shuffle") and operator.data and inputs[0] in self.stored
+            ):
+                self.stored |= dict.fromkeys(each.types, self.stored[inputs[0]])
         return [each]
 
     def _cut_out(self, node: onnx.NodeProto) -> onnx.NodeProto:
@@ -214,6 +220,7 @@ class Graph:
     def _choice(self, node: onnx.NodeProto, name: str) -> Instruction:
         if node.input[0] not in self._folded:
             raise ConvLabError("it depends on the data; only constants and shapes may decide an If")
+        self._readers.update(node.input)
         branches, folded = [], set(node.output)
         for graph in (known.attributes(node)[f"{side}_branch"] for side in ("else", "then")):
             nodes = [helper.make_node("Constant", [], [t.name], value=t) for t in graph.initializer]
@@ -258,12 +265,14 @@ class Graph:
         outputs = list(filter(None, node.output[:most]))
         if extra := self._read.intersection(node.output[len(node.output[:most]) :]) - {""}:
             raise ConvLabError(f"only its first output is handled, and not {some(sorted(extra))}")
-        if known.operator(node) == node.op_type != "SequenceAt":
-            inferred = known.infer(node, tensors.types, {}, tensors.opsets)
-            types = [inferred.get(name, onnx.TypeProto()).tensor_type.elem_type for name in outputs]
-        else:
-            types = [0] * len(outputs)
-        for name, element_type in zip(outputs, types):
+        if node.op_type == "BatchNormalization" and any(node.output[1:]):
+            raise ConvLabError(
+                "it gives statistics too, so it is training; export it for inference"
+            )
+        has_rule = known.operator(node) == node.op_type != "SequenceAt"
+        inferred = known.infer(node, tensors.types, {}, tensors.opsets) if has_rule else {}
+        for name in outputs:
+            element_type = inferred.get(name, onnx.TypeProto()).tensor_type.elem_type
             tensors.declare(name, element_type or result_type(each.unwrapped, tensors), None)
             each.types[name] = self.dtype(name)
         handled = (*WHOLE_TYPES, *REAL_TYPES) if each.is_folded else self.types
@@ -278,6 +287,10 @@ class Graph:
             if (dtype := self.dtype(name).name) not in handled:
                 remedy = 'pass dtype="float"' if dtype in REAL_TYPES else "export it in float32"
                 raise ConvLabError(f"{name!r} has the type {dtype}, which is not handled; {remedy}")
+
+    def stored_bytes(self, name: str, usual: int) -> int:
+        """Of one element. Weights that the model keeps as codes stay so."""
+        return self.dtype(self.stored[name][0]).itemsize if name in self.stored else usual
 
     def dtype(self, name: str) -> np.dtype:
         """A tensor's type, as the model has it."""
@@ -328,7 +341,7 @@ def _written_out(
     for inner in body.node:
         inner.name = f"{name}/{inner.output[0]}"
         for names in (inner.input, inner.output):
-            names[:] = [outer.get(tensor, f"{name}/{tensor}") for tensor in names]
+            names[:] = [outer.get(tensor, f"{node.output[0]}/{tensor}") for tensor in names]
         for attribute in [each for each in inner.attribute if each.ref_attr_name]:
             key, source = attribute.name, attribute.ref_attr_name
             attribute.CopyFrom(given.get(source) or schema.attributes[source].default_value)

@@ -20,6 +20,7 @@ class NodeRun:
     trace: Trace  # whose `resident` has all the weights, and every activation that is alive
     plans: tuple[Plan, ...]  # one for each time that it used the simulator
     element_operations: int  # its arithmetic, apart from multiply-accumulates
+    _least_scale: float = 0  # its errors are shares of its largest value, or of this if it is more
 
     @property
     def output(self) -> Tiled:

@@ -40,14 +40,14 @@ class Residents:
     def find(self, name: str, size: int) -> Spread | None:
         """Where a tensor is, if it has a place yet. `size` is the bytes of an element."""
         if name not in self.activations:
-            return self.weights.get((name, self.graph.code_bytes.get(name, size)))
+            return self.weights.get((name, self.graph.stored_bytes(name, size)))
         spread, allocation = self.activations[name]
         allocation.last = self.now
         return spread
 
     def place(self, name: str, spread: Spread, size: int) -> Spread:
         """Give an input or a constant its place."""
-        spread = spread._replace(element_bytes=self.graph.code_bytes.get(name, size))
+        spread = spread._replace(element_bytes=self.graph.stored_bytes(name, size))
         if self.is_constant(name):
             self.weights[name, spread.element_bytes] = spread
         else:
@@ -63,6 +63,11 @@ class Residents:
         if like and prod(like.layout.shape) == prod(shape):
             return self.place(name, reshaped(like, shape), size)
         return self.place(name, evenly(shape, self.tiles), size)
+
+    def add_idle(self, name: str, values: Array) -> None:
+        """An input whose values no node has read. It was there at the start all the same."""
+        spread = evenly(values.shape, self.tiles)._replace(element_bytes=values.itemsize)
+        self.activations.setdefault(name, (spread, Allocation(spread.bytes, 0, 0)))
 
     def add(self, name: str, spread: Spread, view_of: str | None = None) -> None:
         """Enter a result of the running node. A view shares the memory of its source."""

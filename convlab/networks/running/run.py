@@ -15,7 +15,7 @@ import numpy as np
 from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError, ConvLabWarning, one_of, refusals_at
 from convlab._support.validation import flag
-from convlab._support.wording import counted, readable_bytes
+from convlab._support.wording import counted, readable_bytes, some
 from convlab.conv.formats import tensor_type
 from convlab.conv.operations import Array
 from convlab.networks.running import differences
@@ -43,7 +43,7 @@ class NetworkRun(Drawable):
     weight_bytes: Array  # on each tile
     notes: tuple[str, ...]
     _tensor_names: set[str]  # inputs and constants too
-    _errors_from_float64: Callable[[dict[str, Array]], dict[str, float]]
+    _errors_from_float64: Callable[[], dict[str, float]]
 
     def __getitem__(self, key: int | str) -> NodeRun:
         if not isinstance(key, str):
@@ -99,15 +99,19 @@ class NetworkRun(Drawable):
         """
         if not isinstance(tolerance, Real) or not 0 <= tolerance < np.inf:
             raise ConvLabError(f"tolerance must be a number, zero or more, not {tolerance!r}")
-        compared = set()
+        compared = 0
         for name, error in self._errors(other):
             if error > tolerance:
                 return name
-            compared.add(name)
-        if self.nodes[-1].name not in compared:  # a fault before the last would show in it
+            compared += 1
+        own, given = self.tensors, other.tensors if isinstance(other, NetworkRun) else other
+        # A fault that matters would show in an output.
+        outputs = [name for name in self.output_names if name in own]
+        if unjudged := [name for name in outputs if name not in given or np.isnan(own[name]).any()]:
             warnings.warn(
-                f"no difference was found, but only {len(compared):,} of {len(self.nodes):,} nodes "
-                f"were compared, and not the last, {self.nodes[-1].name!r}",
+                f"no difference was found, but only {compared:,} of {len(self.nodes):,} nodes were "
+                f"compared, and not the output {some(map(repr, unjudged))}, which is missing or "
+                "holds NaN",
                 ConvLabWarning,
                 stacklevel=2,
             )
@@ -125,7 +129,7 @@ class NetworkRun(Drawable):
 
     @cached_property
     def _exact_errors(self) -> dict[str, float]:
-        return self._errors_from_float64(self.tensors)
+        return self._errors_from_float64()
 
     def rows(self) -> list[dict[str, Any]]:
         room = self.target.bytes_per_tile
@@ -208,7 +212,7 @@ def run_network(
     """
     from tqdm.auto import tqdm
 
-    from convlab.networks.running.evaluation import errors_from_float64
+    from convlab.networks.running.evaluation import errors_from_float64, rehearse
     from convlab.networks.running.runner import Runner
 
     target, dtype = as_target(target), None if dtype is None else tensor_type(dtype)
@@ -220,6 +224,7 @@ def run_network(
     arrays = by_name(inputs, list(graph.inputs))
     require_shapes(arrays, graph.inputs)
     given = {key: converted(key, array, graph.dtype(key)) for key, array in arrays.items()}
+    rehearse(graph, given)
     runner = Runner(graph, target, settings, dtype, dead)
     stored = {key: converted(key, x, runner.stored_type(x.dtype)) for key, x in given.items()}
     total = sum(not each.is_folded for each in graph.instructions)
@@ -232,7 +237,7 @@ def run_network(
         values = graph.walk(stored, execute)
     if not runner.nodes:
         raise ConvLabError("this model only works out constants, so there is nothing to run")
-    nodes = runner.finish(values)
+    nodes = runner.finish(stored, values)
     outputs = [values[output].astype(np.float64) for output in graph.outputs]
     notes = tuple(dict.fromkeys([*runner.notes, *_doubts(nodes, outputs)]))
     run = NetworkRun(
@@ -246,7 +251,7 @@ def run_network(
         runner.residents.weight_bytes(),
         notes,
         set(graph.tensors.types),
-        lambda tensors: errors_from_float64(graph, given, tensors),
+        lambda: errors_from_float64(graph, given, nodes),
     )
     if not run.fits:
         warnings.warn(f"{run.title}. {run.memory_summary()}", ConvLabWarning, stacklevel=2)

@@ -15,6 +15,7 @@ from convlab.networks.network import Layer
 from convlab.networks.reading.onnx.tensors import operator
 from convlab.networks.running import costs, layers
 from convlab.networks.running.costs import Assignment, Bill, Spread
+from convlab.networks.running.differences import largest_ordinary
 from convlab.networks.running.evaluation import inputs_of, is_real, results_of
 from convlab.networks.running.graph import Graph, Instruction, Values
 from convlab.networks.running.nodes import NodeRun
@@ -30,6 +31,7 @@ from convlab.simulator.trace import Trace
 # Sums of quarter are half, and so is all that lies between two layers.
 STORAGE = {"float": np.float32, "half": np.float16, "quarter": np.float16}
 IN_THE_CODE = 8  # a constant setting of no more elements, such as a shape, takes no memory
+SUMS = ("ReduceMean", "ReduceSum", "GlobalAveragePool")
 
 Placed = tuple[Array, Spread]
 
@@ -62,7 +64,7 @@ class Runner:
             results = [self._product(each, product, values, bill) for product in found]
         else:
             results = self._other(each, values, bill)
-        for name in sorted(set(each.written.input) - {"", *each.data_names}):
+        for name in sorted(set(each.reads) - set(each.data_names)):
             if not residents.is_constant(name) or values[name].size > IN_THE_CODE:
                 residents.operand(name, values[name].shape, values[name].itemsize)
         tensors = {}
@@ -75,15 +77,17 @@ class Runner:
             )
         require_memory("keeping every tensor so far", self._host_bytes)
         trace = Trace(tuple(bill.events), np.zeros(0))  # what is resident is known only at the end
-        work = tuple(bill.plans), bill.element_operations
+        work = tuple(bill.plans), bill.element_operations, _least_scale(each, values)
         self.nodes.append(NodeRun(each.name, operator(each.written), tensors, trace, *work))
         residents.now += 1
         return [result for result, _ in results]
 
-    def finish(self, values: Values) -> tuple[NodeRun, ...]:
+    def finish(self, inputs: Values, values: Values) -> tuple[NodeRun, ...]:
         """The nodes, each with all that was resident while it ran."""
         for name in self.graph.outputs:  # asking for them keeps them to the end
             self.residents.operand(name, values[name].shape, values[name].itemsize)
+        for name, array in inputs.items():
+            self.residents.add_idle(name, array)
         return tuple(
             replace(node, trace=Trace(node.trace.events, resident))
             for node, resident in zip(self.nodes, self.residents.resident())
@@ -164,3 +168,10 @@ class Runner:
             self.notes.append(f"Constants beyond {largest:g} are held at that size.")
             values = np.where(is_beyond, np.copysign(largest, values), values)
         return values.astype(dtype)
+
+
+def _least_scale(each: Instruction, values: Values) -> float:
+    """A sum that cancels is all rounding error, so it cannot be judged by its own size."""
+    if each.node.op_type not in SUMS or not is_real(values[each.node.input[0]].dtype):
+        return 0
+    return largest_ordinary(values[each.node.input[0]]) / 100

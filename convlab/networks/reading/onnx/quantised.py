@@ -77,8 +77,13 @@ class Unwrapped(NamedTuple):
         scale = _aligned(values[self.result.scale], (-1, 1)).astype(np.float32)
         like = values[self.result.zero_point or self.plain.input[0]]
         steps = np.rint(result / scale if factor is None else result * (factor / scale))
-        steps = steps + (_aligned(like, (-1, 1)) if self.result.zero_point else 0)
-        return np.clip(steps, np.iinfo(like.dtype).min, np.iinfo(like.dtype).max).astype(like.dtype)
+        zero_point = _aligned(like, (-1, 1)) if self.result.zero_point else 0
+        return saturated(steps + zero_point, like.dtype)
+
+
+def saturated(codes: Array, dtype: np.dtype) -> Array:
+    """As in onnxruntime, NaN takes the lowest code. A mask of infinities leads to one."""
+    return np.fmax(codes, np.iinfo(dtype).min).clip(max=np.iinfo(dtype).max).astype(dtype)
 
 
 def unwrap(node: onnx.NodeProto) -> Unwrapped:

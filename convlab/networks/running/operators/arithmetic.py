@@ -5,6 +5,7 @@ opsets and is an input in new ones thus arrives either way. Anything else is ref
 """
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -13,7 +14,15 @@ from onnx.helper import tensor_dtype_to_np_dtype
 
 from convlab.conv.operations import Array
 from convlab.conv.quantization import by_channel
+from convlab.networks.reading.onnx.quantised import saturated
 
+Reduction = Literal["none", "add", "mul", "max", "min"]
+_COMBINE: dict[str, Callable[..., None]] = {
+    "add": np.add.at,
+    "mul": np.multiply.at,
+    "max": np.maximum.at,
+    "min": np.minimum.at,
+}
 _GRID = np.linspace(0, 6, 6 * 1024 + 1)  # beyond 6, erf is 1 to the last bit
 _ERF = np.array([math.erf(point) for point in _GRID])
 _SLOPE = 2 / math.sqrt(math.pi) * np.exp(-(_GRID**2))
@@ -137,7 +146,7 @@ def quantise(
     codes = np.rint(x / _along(scale, x, axis, block_size))
     if zero_point is not None:
         codes, dtype = codes + _along(zero_point, x, axis, block_size), zero_point.dtype
-    return np.clip(codes, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    return saturated(codes, dtype)
 
 
 def dequantise(
@@ -212,6 +221,24 @@ def pad(
 
 
 def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
+    return x[_index(indices, axis)]
+
+
+def scatter_elements(
+    x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: Reduction = "none"
+) -> Array:
+    return scatter_nd(
+        x, np.stack(np.broadcast_arrays(*_index(indices, axis)), -1), updates, reduction=reduction
+    )
+
+
+def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: Reduction = "none") -> Array:
+    result, index = x.copy(), tuple(np.moveaxis(indices, -1, 0))
+    _COMBINE.get(reduction, operator.setitem)(result, index, updates)
+    return result
+
+
+def _index(indices: Array, axis: int) -> tuple[Array, ...]:
     index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = indices
-    return x[tuple(index)]
+    return tuple(index)

@@ -1,6 +1,7 @@
 """Every operator that can run: its kind, which sets its price, and what computes its values."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from convlab.networks.reading.onnx.layers import READERS
@@ -64,8 +65,8 @@ OPERATORS = {
     "CumSum": Operator("normalisation"),
     "DynamicQuantizeLinear": Operator("normalisation", effort=2, outputs=EVERY),
     # Each result comes from a few neighbours.
-    "MaxPool": Operator("window", windows.max_pool),
-    "AveragePool": Operator("window", windows.average_pool),
+    "MaxPool": Operator("window", partial(windows.pool, False)),
+    "AveragePool": Operator("window", partial(windows.pool, True)),
     "Resize": Operator("window", windows.resize),
     "Upsample": Operator("window", windows.upsample),
     # The same elements in the same order.
@@ -80,11 +81,13 @@ OPERATORS = {
     "SequenceAt": Operator("shuffle", arithmetic.piece),
     "Concat": Operator("shuffle", data=EVERY),
     # Copies that could pile up on a few tiles, and so are spread evenly.
-    **_all("Gather GatherND Expand Tile Trilu", "gather"),
+    **_all("Gather GatherND Expand Tile Trilu NonZero", "gather"),
     "GatherElements": Operator("gather", arithmetic.gather_elements),
+    "ScatterElements": Operator("gather", arithmetic.scatter_elements, data=(0, 2)),
+    "ScatterND": Operator("gather", arithmetic.scatter_nd, data=(0, 2)),
     "Pad": Operator("gather", arithmetic.pad),
     # These can only be worked out before the run, from constants and shapes.
-    **_all("Constant ConstantOfShape Range Shape Size NonZero ScatterND", "constant"),
+    **_all("Constant ConstantOfShape Range Shape Size", "constant"),
 }
 
 # What an operator meant before an opset changed it.

@@ -39,7 +39,8 @@ def _along(x: Array, taps: Taps) -> Array:
     return reduce(np.add, terms)
 
 
-def average_pool(
+def pool(
+    is_mean: bool,
     x: Array,
     *,
     kernel_shape: Sequence[int],
@@ -49,6 +50,7 @@ def average_pool(
     auto_pad: Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"] = "NOTSET",
     ceil_mode: Literal[0, 1] = 0,
     count_include_pad: Literal[0, 1] = 0,
+    storage_order: int = 0,  # concerns only MaxPool's indices, which are not computed
 ) -> list[Taps]:
     rank, windows = x.ndim - 2, list[Taps]()
     pads = pads if pads and auto_pad in ("", "NOTSET") else [0] * 2 * rank
@@ -73,31 +75,8 @@ def average_pool(
             )
         counted = (inputs < size + upper if count_include_pad else is_real).sum(1, keepdims=True)
         inputs = np.where(is_real, inputs, (inputs * is_real).max(axis=1, keepdims=True))
-        windows.append(Taps(2 + len(windows), inputs, is_real / counted))
+        windows.append(Taps(2 + len(windows), inputs, is_real / counted if is_mean else None))
     return windows
-
-
-def max_pool(
-    x: Array,
-    *,
-    kernel_shape: Sequence[int],
-    strides: Sizes = None,
-    dilations: Sizes = None,
-    pads: Sizes = None,
-    auto_pad: Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"] = "NOTSET",
-    ceil_mode: Literal[0, 1] = 0,
-    storage_order: int = 0,  # concerns only the indices, which are not computed
-) -> list[Taps]:
-    windows = average_pool(
-        x,
-        kernel_shape=kernel_shape,
-        strides=strides,
-        dilations=dilations,
-        pads=pads,
-        auto_pad=auto_pad,
-        ceil_mode=ceil_mode,
-    )
-    return [taps._replace(weights=None) for taps in windows]
 
 
 def resize(
@@ -128,9 +107,11 @@ def resize(
     chosen = [range(x.ndim)[axis] for axis in axes or range(x.ndim)]
     before = np.array([x.shape[axis] for axis in chosen], np.float32)
     after, factors = _sizes_and_scales(before, scales, sizes, keep_aspect_ratio_policy)
+    if (factors <= 0).any():
+        raise ConvLabError(f"scales and sizes must be above 0, but the scales are {factors}")
     windows = []
     for axis, size, new_size, scale in zip(chosen, before, after, factors, strict=True):
-        if scale == 1:
+        if scale == 1 or np.array_equal(before, after):  # the runtimes then just copy
             continue
         places = _places(size, new_size, scale, coordinate_transformation_mode)[:, None]
         if mode == "nearest":
@@ -151,17 +132,9 @@ def upsample(
     x: Array, scales: Any = None, *, mode: Literal["nearest", "linear"] = "nearest"
 ) -> list[Taps]:
     """Upsample, and Resize before opset 11."""
-    windows = []
-    for axis, scale in zip(range(x.ndim), scales, strict=True):
-        windows += resize(
-            x,
-            scales=np.array([scale]),
-            axes=[axis],
-            mode=mode,
-            coordinate_transformation_mode="asymmetric",
-            nearest_mode="ceil" if scale < 1 else "floor",
-        )
-    return windows
+    settings: dict[str, Any] = {"mode": mode, "coordinate_transformation_mode": "asymmetric"}
+    down, up = (resize(x, None, scales, nearest_mode=way, **settings) for way in ("ceil", "floor"))
+    return [less if scales[less.axis] < 1 else more for less, more in zip(down, up)]
 
 
 _NEAREST: dict[str, Callable[[Array], Array]] = {
