@@ -5,6 +5,7 @@ import pytest
 
 import convlab as cl
 from convlab.views.scene.marks import Cells, Label
+from convlab.views.showing import picture_of
 
 
 def words(widget):
@@ -30,6 +31,19 @@ def test_what_if_says_which_points_it_left_out():
     assert {"y: 9 at 3", "Points with no place on these axes, and left out: 1."} <= set(
         words(widget)
     )
+
+
+def test_a_bar_with_no_parts_has_no_figures():
+    widget = cl.views.what_if(lambda: {"fits": {"a": 2, "b": 3}, "too large": {}})
+    assert "0" not in words(widget) and repr(widget) == "<Bars: fits 5, too large>"
+
+
+def test_a_second_roof_keeps_the_slope_of_the_first():
+    layer = cl.matmul(64, 64, 64, dtype="half")
+    plans = [cl.plan(layer, partials_type=each) for each in ("float", "half")]
+    chart = picture_of(cl.roofline(plans, dram_gb_per_second=10)).parts[0].parts[0]
+    corners = [line.points[1][0] for line in chart.lines if line.join]
+    assert len(corners) == 2 and max(corners) <= chart.across.stop
 
 
 def test_an_error_behind_a_slider_is_shown():

@@ -14,12 +14,14 @@ from hypothesis import given, settings
 from matplotlib.colors import to_rgb
 
 import convlab as cl
+from convlab.views.panels.charts.amounts import colours_of
 from convlab.views.render import canvas, still
 from convlab.views.render.canvas import Canvas
 from convlab.views.scene.marks import Cells, Label
 from convlab.views.scene.palette import LIT, THEMES
 from convlab.views.scene.parts import PAGE_WIDTH, Grid, Row, Table, Text
 from convlab.views.scene.picture import Picture
+from convlab.views.scene.scales import Scale
 from convlab.views.showing import WIDGET_VIEW, picture_of
 from tests.strategies import convolutions
 
@@ -45,6 +47,30 @@ def test_text_is_readable_on_the_page_and_on_lit_cells(theme):
         assert contrast(rgb(theme, name), paper) >= 4.5
     for name in ("input", "kernel", "output"):
         assert contrast(ink, LIT * rgb(theme, name) + (1 - LIT) * paper) >= 4
+
+
+@themes
+def test_the_first_lines_of_a_chart_stand_out_from_the_page(theme):
+    for name in colours_of(list("abc")).values():
+        assert contrast(rgb(theme, name), rgb(theme, "paper")) >= 3
+
+
+def test_a_failure_is_explained_before_what_was_not_checked():
+    def flipped(params, x, w):
+        return cl.reference.forward(params, x, w[..., ::-1])
+
+    verdict = cl.verify(flipped, supports=cl.Supports(rank=1, only=[]), progress=False)
+    marks = picture_of(verdict).lay_out().marks
+    text = " ".join(getattr(mark, "text", "") for mark in marks)
+    assert text.index("Diagnosis") < text.index("Not checked")
+
+
+def test_crowded_ticks_lose_their_words_and_keep_their_marks():
+    scale = Scale(0, 4, dict.fromkeys(range(5), "classifier"))
+    for width, labelled in ((400, 5), (160, 3)):
+        marks = scale.along(0, 0, width)
+        assert sum(getattr(mark, "text", "") == "classifier" for mark in marks) == labelled
+        assert sum(getattr(mark, "height", 0) == 5 for mark in marks) == 5
 
 
 @themes

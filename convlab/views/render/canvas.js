@@ -144,6 +144,7 @@ function makeCell(grid, index) {
   };
 }
 
+const isBlank = (cell) => !cell.colour || (cell.colour === "paper" && !cell.note);
 const paint = (cell) => `--cl-colour: ${colour(cell.colour)}; --cl-strength: ${cell.strength}`;
 const short = (length) => Math.round(100 * length) / 100;
 
@@ -316,8 +317,11 @@ class View {
 
   step([down, across], extend) {
     if (!this.cursor) return this.changeGrid(1);
-    const { grid, row, column } = this.cursor;
-    const next = this.cell(grid, row + down, column + across);
+    const { grid } = this.cursor;
+    const beyond = ({ row, column }) => this.cell(grid, row + down, column + across);
+    let next = beyond(this.cursor);
+    while (next && isBlank(next)) next = beyond(next);
+    next ??= beyond(this.cursor); // a blank may be the only way to another row or column
     this.anchor = extend && grid.selectable ? (this.anchor ?? this.cursor) : null;
     if (!next && !this.anchor) return this.changeGrid(down + across);
     this.moveTo(next ?? this.cursor);
@@ -326,8 +330,10 @@ class View {
 
   changeGrid(turn) {
     const index = this.cursor ? this.grids.indexOf(this.cursor.grid) + turn : 0;
+    const grid = this.grids.at(index % this.grids.length);
+    const first = this.cells.find((cell) => cell.grid === grid && !isBlank(cell));
     this.anchor = null;
-    this.moveTo(this.cell(this.grids.at(index % this.grids.length), 0, 0));
+    this.moveTo(first ?? this.cell(grid, 0, 0));
   }
 
   // The cursor's cell or, during a drag, every cell from the anchor to it.

@@ -1,10 +1,10 @@
 """The axis of a chart: where a value lies along it, and which values get a tick."""
 
 from collections.abc import Callable, Mapping, Sequence
-from math import ceil, floor, log10
+from math import ceil, floor, inf, log10
 from typing import NamedTuple
 
-from convlab.views.scene.marks import Label, Mark, rule
+from convlab.views.scene.marks import Label, Mark, rule, text_width
 
 Words = Callable[[float], str]
 
@@ -26,11 +26,15 @@ class Scale(NamedTuple):
         return (here - start) / (self.warp(self.stop) - start)
 
     def along(self, left: float, y: float, width: float) -> list[Mark]:
-        """The scale as the bottom edge of a chart."""
+        """The scale as the bottom edge of a chart, without words that would overlap others."""
         marks: list[Mark] = [rule(left, y, width, 1, "muted")] if self.ticks else []
-        for value, words in self.ticks.items():
-            x = left + width * self.share(value)
-            marks += [rule(x, y, 1, 5, "muted"), Label(x, y + 19, words, 12, "muted", "middle")]
+        taken = -inf
+        for value in sorted(self.ticks, key=self.share):
+            x, half = left + width * self.share(value), text_width(self.ticks[value], 12) / 2
+            marks.append(rule(x, y, 1, 5, "muted"))
+            if x - half >= taken:
+                marks.append(Label(x, y + 19, self.ticks[value], 12, "muted", "middle"))
+                taken = x + half + 4
         baseline = y + 17 + 22 * bool(self.ticks)
         return [*marks, Label(left + width / 2, baseline, self.label, 13, anchor="middle")]
 

@@ -3,23 +3,25 @@
 from collections.abc import Callable, Mapping
 
 from convlab.views.scene import SOLID, Bar, Swatch, Table
-from convlab.views.scene.palette import SERIES
 
 Rows = Mapping[str, Mapping[str, float]]  # for each bar, its parts by name
 # A name that means something elsewhere keeps its colour.
 _COLOURS = {
-    "arithmetic": "compute",
+    "arithmetic": "series0",
     "memory": "series6",
     "exchange": "exchange",
     "dram": "series1",
     "leak": "muted",
-    "compute": "compute",
+    "compute": "series0",
     "reduce": "reduce",
     "input": "input",
     "weights": "kernel",
     "output": "output",
+    "activations": "input",
+    "temporary": "muted",
 }
-_SPARE = ("series3", "series2", "series4", "series7", "series1", "series6", "series0", "series5")
+# The first three are dark, because a thin pale line is lost on a white page.
+_SPARE = ("series0", "series2", "series4", "series3", "series7", "series6", "series1", "series5")
 
 
 def figures_of(value: float) -> str:
@@ -29,7 +31,7 @@ def figures_of(value: float) -> str:
 
 def colours_of(names: list[str]) -> dict[str, str]:
     known = {name: _COLOURS[name] for name in names if name in _COLOURS}
-    spare = [each for each in (_SPARE if known else SERIES) if each not in known.values()]
+    spare = [each for each in _SPARE if each not in known.values()]
     others = (name for name in names if name not in known)
     chosen = known | {name: spare[place % len(spare)] for place, name in enumerate(others)}
     return {name: chosen[name] for name in names}
@@ -46,8 +48,8 @@ def part_bars(
         [
             name,
             Bar([(colours[part], amount) for part, amount in parts.items()], full),
-            words(sum(parts.values())),
-            *(words(parts.get(part, 0)) for part in itemised),
+            words(sum(parts.values())) if parts else "",
+            *(words(parts[part]) if part in parts else "" for part in itemised),
         ]
         for name, parts in rows.items()
     ]

@@ -34,9 +34,9 @@ def picture(whole: Roofline) -> Picture:
         peaks[float(f"{each.peak:.9g}")] += each.macs
     peak = max(peaks, key=peaks.__getitem__)
     ridge = peak / whole.bandwidth
-    intensities = [0.3, 3000, ridge, *(each.intensity for each in dots.values())]
-    across = _decades(intensities, f"MACs for each byte of {whole.link}")
-    speeds = [100, 1.05 * max(peaks), *(each.achieved for each in dots.values())]
+    intensities = [at for each in dots.values() for at in (each.intensity, each.ridge)]
+    across = _decades([0.3, 3000, *intensities], f"MACs for each byte of {whole.link}")
+    speeds = [10, 1.05 * max(peaks), *(each.achieved for each in dots.values())]
     up = _decades(speeds, "MACs a cycle")
     start = max(across.start, up.start / whole.bandwidth)
     foot = start, start * whole.bandwidth

@@ -107,7 +107,7 @@ def _array(film: Film, now: int, roles: tuple[str, ...], busy: Array) -> Grid:
         text=text[top:],
         notes=notes[top:],
         cell=min(32, 330 / shape[0]),
-        cell_width=min(38, 620 / shape[1]),
+        cell_width=min(32, 620 / shape[1]),
         frames=frames,
     )
 

@@ -66,7 +66,9 @@ class WhatIf(Explorer[Any]):
             )
         rows = {name: _parts(name, each) for name, each in named.items()}
         table, legend = part_bars(rows, title=self._title, full=self._look["full"])
-        totals = ", ".join(f"{name} {figures_of(sum(row.values()))}" for name, row in rows.items())
+        totals = ", ".join(
+            f"{name} {figures_of(sum(row.values()))}" if row else name for name, row in rows.items()
+        )
         return Picture(f"{self._title or 'Bars'}: {totals}", table, legend=legend)
 
     def _lines(self, named: dict[str, Any]) -> Picture:

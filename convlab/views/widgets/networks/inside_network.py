@@ -21,7 +21,11 @@ from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Text
 
 EXHIBIT = 13, "Inside a network", "Step through the nodes, and watch the tensor move."
 SIDE, MOST_ROWS = 176, 28  # pixels, and cells
-SIGNS = {"above zero": Swatch("output", 0.7), "below zero": Swatch("kernel", 0.7)}
+LEGEND = {
+    "above zero": Swatch("output", 0.7),
+    "below zero": Swatch("kernel", 0.7),
+    "other samples or channels": Swatch("muted", 0.25),
+}
 
 
 class InsideNetwork(Explorer[NodeRun]):
@@ -54,7 +58,7 @@ class InsideNetwork(Explorer[NodeRun]):
             facts,
             self._charts.time(80, self["node"]),
             Text(facts, 15, bold=True),
-            legend=phase_legend(self.run.phases) | SIGNS,
+            legend=phase_legend(self.run.phases) | LEGEND,
             invitation="Click on a column to pick its node. Point at a value to find its tile.",
         )
         if value.output.values.size:
