@@ -1,8 +1,9 @@
-"""The widgets of chapters 14 and 15, used in JupyterLab with the pointer and the keyboard."""
+"""The widgets of chapters 13 to 17, used in JupyterLab with the pointer and the keyboard."""
 
 import pytest
 
-from tests.browser.lab import caption, cell, slider
+from tests.browser.lab import assert_in_view, caption, cell, on_a_laptop, slider
+from tests.chapters import chapter_path
 
 expect = pytest.importorskip("playwright.sync_api", reason="browser tests need Playwright").expect
 
@@ -12,6 +13,14 @@ CELLS = [
     "cl.views.loop_nest()",
     "cl.views.systolic_array()",
 ]
+
+
+@pytest.mark.parametrize("chapter", range(13, 18))
+def test_a_chapter_has_two_widgets_or_more_and_each_fits_a_laptop(lab, chapter):
+    lab.run(chapter_path(chapter))
+    assert lab.page.locator(".cl-explorer").count() >= 2
+    with on_a_laptop(lab):
+        assert_in_view(lab.page)
 
 
 def test_every_widget_answers(lab):
@@ -29,5 +38,9 @@ def test_every_widget_answers(lab):
     array = lab.output("cl.views.systolic_array")
     slider(array, "cycle").press("ArrowRight")
     expect(caption(array)).to_contain_text("Cycle 5: 12 of 12 cells multiply.")
+    # The keys start on a number, and pass over the gaps and arrows between the registers.
+    for key, words in (("Down", "Cell (0, 0)"), ("Down", "Cell (1, 0)"), ("Left", "in cycle 6")):
+        array.locator(".cl-drawing").press(f"Arrow{key}")
+        expect(caption(array)).to_contain_text(words)
     cell(array, "array", 3, 6).hover()
     expect(caption(array)).to_contain_text("Cell (1, 0)")

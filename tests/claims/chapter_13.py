@@ -2,6 +2,7 @@ import numpy as np
 
 SETTINGS = [
     {"pictures": 1, "tiles": 1, "dead_tiles": [], "tested": 1},
+    {"tiles": 4},  # there is no tile 5, and 200 pictures do not fit in float
     {"pictures": 3, "tiles": 50, "dead_tiles": [0, 7], "tested": 12},
 ]
 
@@ -44,5 +45,23 @@ def claim_a_dead_tile_changes_answers_from_the_first_node_on(run, faulty):
     assert (faulty.outputs[0].argmax(1) != run.outputs[0].argmax(1)).any()
 
 
-def claim_lean_plans_fit_at_a_price(run, tight):
-    assert tight.fits and tight.cycles > run.cycles
+def claim_lean_plans_fit_at_a_price(run, squeezed):
+    _, default, *leaner = squeezed()
+    assert default == "0.6: does not fit"
+    lean, least = (int(name.split()[1].replace(",", "")) for name in leaner)
+    assert run.cycles < lean < least
+
+
+def claim_a_quarter_of_the_room_is_too_little_for_any_plan(squeezed):
+    tile, *runs = squeezed(25).values()
+    assert all(held["weights"] + held["activations"] > tile["room"] for held in runs)
+
+
+def always_only_a_run_that_fits_is_timed(squeezed):
+    (_, tile), *runs = squeezed().items()
+    for name, held in runs:
+        assert ("cycles" in name) == (sum(held.values()) <= tile["room"])
+
+
+def claim_the_pictures_are_a_5_a_4_and_an_8(test_labels):
+    assert test_labels[[75, 34, 8]].tolist() == [5, 4, 8]

@@ -16,6 +16,10 @@ def always_no_dot_is_above_its_roof(plans, planned, dram_gb_per_second):
                 assert dot.achieved <= dot.roof * (1 + 1e-9)
 
 
+def always_each_choice_of_tiles_has_a_bar_of_its_own(choices, with_leak):
+    assert len(with_leak()) == len(choices)
+
+
 def claim_intensity_falls_from_layer_to_layer(layers, intensity):
     figures = [intensity(layer) for layer in layers.values()]
     assert figures == sorted(figures, reverse=True)

@@ -27,6 +27,12 @@ def always_the_fft_wraps_round(photo, moved):
     assert np.allclose(moved, np.roll(photo, (-39, -39), (0, 1)), atol=1e-5)
 
 
+def claim_a_plan_that_does_not_fit_is_not_in_the_race(race):
+    # On 2 tiles the plain plan's buffers fit, but not beside its tensors.
+    bars = race(256, 256, tiles=2)
+    assert all(name.endswith("does not fit") and not parts for name, parts in bars.items())
+
+
 def claim_winograd_wins_by_less_than_its_count_and_loses_with_few_channels(race):
     plain, small, large = totals(race())
     assert 1 < plain / large <= plain / small < 2
