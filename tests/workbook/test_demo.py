@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 import convlab as cl
 from convlab.views.interaction.explorer import Explorer
 from convlab.workbook import cli
-from convlab.workbook.gallery import EXHIBITS, Gallery
+from convlab.workbook.gallery import EXHIBITS, IN_CHAPTERS, Gallery
 from tests.chapters import NOTEBOOKS
 
 
@@ -52,3 +52,14 @@ def test_a_widget_keeps_its_settings_while_another_is_shown():
     assert gallery.stage.children == (gallery.made["channels"].widget,)
     gallery.menu.value = "sliding_window"
     assert gallery.stage.children == (window.widget,) and window["step"] == 3
+
+
+@pytest.mark.parametrize("name", IN_CHAPTERS)
+def test_a_widget_from_a_chapters_cells_is_live_and_comes_alone(name, capsys):
+    gallery = Gallery()
+    gallery.menu.value = name
+    made = gallery.made[name]
+    assert gallery.stage.children == (made.widget,) and capsys.readouterr() == ("", "")
+    before, control = repr(made.value), next(iter(made.controls))
+    made.set(**{control: {"tensors": "in DRAM", "layer": "conv2"}.get(control, 8)})
+    assert repr(made.value) != before
