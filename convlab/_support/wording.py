@@ -19,3 +19,8 @@ def readable_bytes(count: int) -> str:
         if count >= size:
             return f"{count / size:,.1f} {unit}"
     return f"{count} bytes"
+
+
+def figures_of(value: float) -> str:
+    """Three significant figures, or all of a whole number's."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"

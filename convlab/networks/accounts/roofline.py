@@ -7,6 +7,7 @@ from typing import Any
 from convlab._support.drawing import Drawable
 from convlab._support.errors import ConvLabError
 from convlab._support.validation import amount
+from convlab._support.wording import figures_of
 from convlab.networks.accounts.counts import tensors_named
 from convlab.networks.accounts.ledger import Ledger, ledger_of
 
@@ -98,10 +99,10 @@ class Roofline(Drawable):
     def summary(self) -> str:
         if not self.macs:
             return "Nothing is multiplied."
-        traffic = f"{self.intensity:,.1f} MACs a byte of" if self.bytes else "No bytes of"
+        traffic = f"{figures_of(self.intensity)} MACs a byte of" if self.bytes else "No bytes of"
         return (
-            f"{traffic} {self.link}. An estimated {self.achieved:,.0f} MACs a cycle, where "
-            f"{self.bound_by} allows {self.roof:,.0f}."
+            f"{traffic} {self.link}. An estimated {figures_of(self.achieved)} MACs a cycle, where "
+            f"{self.bound_by} allows {figures_of(self.roof)}."
         )
 
     def __repr__(self) -> str:

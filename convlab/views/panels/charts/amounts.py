@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from convlab._support.wording import figures_of
 from convlab.views.scene import SOLID, Bar, Swatch, Table
 
 Rows = Mapping[str, Mapping[str, float]]  # for each bar, its parts by name
@@ -22,11 +23,6 @@ _COLOURS = {
 }
 # The first three are dark, because a thin pale line is lost on a white page.
 _SPARE = ("series0", "series2", "series4", "series3", "series7", "series6", "series1", "series5")
-
-
-def figures_of(value: float) -> str:
-    """Three significant figures, or all of a whole number's."""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
 def colours_of(names: list[str]) -> dict[str, str]:

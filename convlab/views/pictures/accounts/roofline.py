@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from math import ceil, floor, isfinite, log10
 
-from convlab._support.wording import counted, some
+from convlab._support.wording import counted, figures_of, some
 from convlab.networks.accounts.roofline import Roofline
-from convlab.views.panels.charts.amounts import colours_of, figures_of
+from convlab.views.panels.charts.amounts import colours_of
 from convlab.views.panels.charts.gauges import Banner, figure
 from convlab.views.scene import (
     Chart,

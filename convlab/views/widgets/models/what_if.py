@@ -10,12 +10,13 @@ import ipywidgets as widgets
 import numpy as np
 
 from convlab._support.errors import ConvLabError, one_of
+from convlab._support.wording import figures_of
 from convlab.conv.frameworks import convolution
 from convlab.networks.accounts.roofline import Roofline, roofline
 from convlab.planner.planning import plan
 from convlab.views.interaction.controls import choice, steps
 from convlab.views.interaction.explorer import Explorer
-from convlab.views.panels.charts.amounts import colours_of, figures_of, part_bars
+from convlab.views.panels.charts.amounts import colours_of, part_bars
 from convlab.views.scene import Chart, Picture, Scale, Series, Swatch, ratios, spanning
 from convlab.views.showing import picture_of
 
