@@ -96,6 +96,8 @@ def limits_of(trial: Trial) -> tuple[list[str], bool]:
         )
     if expected.size and not expected.any():
         limits.append("whether it computes at all, because the right answer is all zeros")
-    # A sum of no terms has to be zero, which is a fair question. A blank operand asks nothing.
-    has_data = not case.params.macs or all(values.any() for values in case.stored[:2])
+    # A sum of no terms has to be zero, which is a fair question. A blank operand asks nothing,
+    # and nor do sums that the steps after them wipe out.
+    is_wiped = case.sums.any() and not case.shows_input
+    has_data = not case.params.macs or (all(map(np.any, case.stored[:2])) and not is_wiped)
     return limits, bool(expected.size) and has_data

@@ -26,7 +26,7 @@ from convlab.verifier.verdict import Verdict, covered, largest
 
 ENOUGH_FAILURES = 30  # to diagnose from; more would only take longer
 ENOUGH_CASES = 60  # so that there are right answers to compare them with
-USUAL_PROBES = 920
+USUAL_PROBES = 1000
 
 
 def verify(
@@ -195,7 +195,10 @@ def conclude(
     cases = bench.passes + [trial.params for trial in probed]
     skipped = dict(bench.skips + bench.doubts)
     if cases and not probed and not bench.has_seen_a_sum:
-        unchecked = [*unchecked, "any sum, because every right answer was zeros or empty"]
+        unchecked = [
+            *unchecked,
+            "any sum, because every right answer was zeros or empty, or hid its input",
+        ]
     is_ok = is_complete and bool(bench.passes) and bench.has_seen_a_sum and not probed
     smallest, explanations, clues = investigate(bench) if probed else (None, [], [])
     return Verdict(

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from convlab._support.errors import ConvLabError
+from convlab.conv.formats import FORMATS
 from convlab.conv.operations import Array, shapes
 from convlab.conv.padding_modes import convolve
 from convlab.conv.params import ConvParams
@@ -77,6 +78,20 @@ class Case:
     @property
     def has_bias(self) -> bool:
         return len(self.operands) > 2
+
+    @property
+    def shows_input(self) -> bool:
+        """Whether the answer would be another without the input, which a clamp may hide."""
+        with suppress(NotImplementedError, NoAnswer):
+            return not np.array_equal(self.expected, self.scaled(0, 0).expected)
+        return True
+
+    @cached_property
+    def is_answerable(self) -> Array:
+        """Where the answer fits the result's type. The user's function may overflow or give NaN."""
+        if not self.fusion.has_function:
+            return np.array(True)
+        return np.abs(self.expected) <= FORMATS[self.precision.output].largest
 
     @property
     def has_usual_shape(self) -> bool:

@@ -6,6 +6,9 @@ The kinds of data keep their names, and mean:
     positive     at the ends of the range, all of a filter's weights at the same end
     wide_first   the whole range in one operand, and 1 from the zero point in the other
     real         the whole range in both, a large bias, and scales that are no round numbers
+
+Some wide cases are extreme as well, in their multiplier or their bias. Either hides small errors in
+the sums, so the other cases are not.
 """
 
 from dataclasses import replace
@@ -32,6 +35,9 @@ REACH = {
 }
 LONGEST_FULL_SUM = 2**14  # of products up to 255 * 255, with room to spare in int32
 SPREAD = 100  # the most that typical results are from the zero point, so that only some saturate
+EXTREME_EVERY = 3  # seeds
+EXTREME_MULTIPLIER = 64  # takes results past 16 bits before their clamp
+EXTREME_BIAS = 2**28  # more bits than float32 holds, and still no overflow beside the longest sum
 # Scales are these times powers of two. Any right way of multiplying by them is exact.
 ROUND_FACTORS = (1, 1, 1, 0.5, 0.5, 0.75, 0.625, 0.875)
 
@@ -55,6 +61,8 @@ def quantized(case: Case, generator: Generator, has_bias: bool) -> Case:
     reach, zeros = REACH[case.style], zero_points(params, q)
     if terms(params, "forward") > LONGEST_FULL_SUM:
         reach = (min(reach[0], 9), *reach[1:])
+    if _is_extreme(case, "wide_second"):
+        reach = (*reach[:2], EXTREME_BIAS)
     ranges = x_range, (low + scheme.symmetric, high), RANGES["int32"]
     needed = [params.input_shape, params.weights_shape] + [params.bias_shape] * has_bias
     operands = tuple(
@@ -71,6 +79,10 @@ def quantized(case: Case, generator: Generator, has_bias: bool) -> Case:
         operands = x_end - np.abs(x) % 3, w_ends - zeros[1], *bias
     case = replace(case, operands=operands, q=q)
     return replace(case, q=_with_scales(case, steady, filters))
+
+
+def _is_extreme(case: Case, style: str) -> bool:
+    return case.style == style and case.seed % EXTREME_EVERY == EXTREME_EVERY - 1
 
 
 def _zero_point(generator: Generator, ends: tuple[int, int], shape: Shape = ()) -> Array:
@@ -94,6 +106,7 @@ def _with_scales(case: Case, generator: Generator, filters: Shape) -> Scales:
     x_scale = 2.0 ** -int(generator.integers(1, 7))
     most = 2 if generator.random() < 0.1 else 0.5  # real layers seldom have a multiplier above 1
     multiplier = min(2 ** np.floor(np.log2(SPREAD / (rms(case.sums) or 1))), most)
+    multiplier = EXTREME_MULTIPLIER if _is_extreme(case, "wide_first") else multiplier
     untidy = generator.uniform(1, 1.5, 2) if case.style == "real" else (1, 1)
     factors = generator.choice(ROUND_FACTORS, filters)
     w_scale = np.asarray(multiplier * factors * y_scale / x_scale / untidy[1], np.float32)

@@ -17,6 +17,7 @@ from convlab.verifier.kernels.bench import Bench
 from convlab.verifier.kernels.trials import UNFILLED, Trial, differs, judge
 
 REORDERED = 1e-6  # of the largest value: how far a wrong sum may move when threads reorder it
+LEAST_REPEATS = 3  # failures: fewer could all fall on a repeated shape by chance
 
 
 def awkward_memory(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
@@ -65,9 +66,15 @@ def earlier_calls(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanati
         if any(each and each.got is not None and _is_unlike(each, trial) for each in again):
             yield Explanation("stale-output", "the same call gives other results after other calls")
             return
+    # A kernel that keeps something is right the first time that it meets a shape.
+    met = {(params.input_shape, params.weights_shape) for params in bench.passes}
+    are_met = all((t.params.input_shape, t.params.weights_shape) in met for t in failures)
+    plain = sum(trial.case.style == "digits" for trial in failures)  # harder data always repeats
+    if bench.is_live and are_met and plain >= LEAST_REPEATS:
+        yield Explanation("stale-output", "it is wrong only on shapes that it has met before")
+        return
     for trial in results[-1:] if bench.is_live else ():
         case = trial.case
-        # Such a kernel is right the first time that it meets a shape.
         if case.params.weights_shape not in {params.weights_shape for params in bench.passes}:
             return
         if not is_varied(trial) or not judge(case.scaled(0, 0), trial.got).failed:
@@ -85,5 +92,6 @@ def _is_unlike(one: Trial, other: Trial) -> bool:
     if one.got.shape != other.got.shape:
         return True
     first, second = np.nan_to_num(one.got), np.nan_to_num(other.got)
-    allowed = 2 * peak(other.case.tolerance) + REORDERED * peak(first)
+    reordered = 0 if other.case.fusion.quantization else REORDERED * peak(first)
+    allowed = 2 * peak(np.nan_to_num(other.case.tolerance, posinf=0)) + reordered
     return bool(differs(first, second, allowed).any())

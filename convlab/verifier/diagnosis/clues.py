@@ -53,6 +53,8 @@ def _is_right(trial: Trial, got: Array) -> bool:
 
 
 def _is_channels_last(trial: Trial, got: Array, tensor: str) -> bool:
+    if not trial.case.has_usual_shape:
+        return False
     shape = to_channels_last(tensor, trial.expected).shape
     return _is_right(trial, from_channels_last(tensor, got.reshape(shape)))
 

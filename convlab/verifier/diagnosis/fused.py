@@ -185,8 +185,7 @@ def wrong_where_activated(bench: Bench, failures: Sequence[Trial]) -> Iterator[E
 
 def wrong_filling(bench: Bench, failures: Sequence[Trial]) -> Iterator[Explanation]:
     """A kernel that is meant to fill its padding is right only without any."""
-    is_padded = all(uses(trial.params, "input_padding") for trial in failures)
-    if bench.make.fusion.padding_mode == "zeros" or not is_padded:
+    if not all(uses(trial.params, "input_padding") for trial in failures):
         return
     # Unpadded, but with as many outputs, so that a fault which needs large sizes still shows.
     bare = [filled(t.params, np.zeros(t.params.input_shape), "zeros")[0] for t in sample(failures)]

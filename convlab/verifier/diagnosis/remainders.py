@@ -186,7 +186,7 @@ def _is_periodic(
     start = min(telling, key=lambda t: (uses(t.params, "input_dilation"), work(t.params)))
     blockings = [each for each in blockings if each.loop.exists(start.params)]
 
-    def run(more: int, keep_remainder: bool) -> Trial | None:
+    def run(more: int, keep_remainder: bool, draw: int = 0) -> Trial | None:
         params: ConvParams | None = start.params
         for index, (loop, block) in enumerate(blockings):
             count, left = divmod(loop.size.of(start.params), block)
@@ -195,7 +195,7 @@ def _is_periodic(
             size = (max(count, 1) + more + lead) * block + left * keep_remainder
             params = params and loop.size.set(params, size)
         is_affordable = params and work(params) <= max(MOST_WORK, GROWTH * work(start.params))
-        return bench.recall(params, start.case.style) if is_affordable else None
+        return bench.recall(params, start.case.style, draw) if is_affordable else None
 
     whole = []
     for more in (1, 2, 3):
@@ -203,4 +203,6 @@ def _is_periodic(
         if fails(whole[-1]):
             return False
     partial = [trial for more in (1, 2) if (trial := run(more, keep_remainder=True))]
-    return any(map(passes, whole)) and bool(partial) and all(t.failed and fits(t) for t in partial)
+    is_shown = any(map(passes, whole)) and all(t.failed and fits(t) for t in partial)
+    # A fault that needs rare values can fall into that pattern by chance, but not on fresh data.
+    return is_shown and any(fails(run(more, keep_remainder=True, draw=1)) for more in (1, 2))

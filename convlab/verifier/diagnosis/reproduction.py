@@ -10,6 +10,7 @@ import numpy as np
 
 from convlab.conv.operations import Array, as_forward, forward_operands, forward_result, shapes
 from convlab.conv.params import ConvParams
+from convlab.conv.quantization import RANGES
 from convlab.verifier.cases import budget
 from convlab.verifier.cases.case import Case, NoAnswer
 from convlab.verifier.cases.fusion import Fusion
@@ -113,11 +114,17 @@ def _is_same(one: Array, other: Array, tolerance: Array | float) -> bool:
     return bool(np.isnan(one[is_different]).all() and np.isnan(other[is_different]).all())
 
 
+def _is_telling(trial: Trial) -> bool:
+    """Whether a result holds more than zeros and saturated values."""
+    ends = RANGES.get(trial.case.types[3], ())
+    return trial.got is not None and not np.isin(trial.got, (0, *ends)).all()
+
+
 def reproduce(bench: Bench, failures: Sequence[Trial]) -> list[Explanation]:
     """The mistakes that account for every one of these failures."""
     with_results = [trial for trial in failures if trial.got is not None]
-    if not any(np.any(trial.got) for trial in with_results) and len(failures) < MANY:
-        return []  # too many mistakes can give nothing but zeros
+    if not any(map(_is_telling, with_results)) and len(failures) < MANY:
+        return []  # too many mistakes can give such results
     if not with_results:
         return _from_exceptions(bench, failures)
     # A wrong kernel often raises on top of its mistake, so its results are what counts.
@@ -137,7 +144,7 @@ def reproduce(bench: Bench, failures: Sequence[Trial]) -> list[Explanation]:
 def suspects_nearby(bench: Bench, smallest: Trial, kin: Sequence[Trial]) -> list[Suspect]:
     """The mistakes that account for all `kin`: failures with no feature that the smallest lacks."""
     results = [trial for trial in kin if trial.got is not None]
-    if sum(bool(np.any(trial.got)) for trial in results) < MANY:
+    if sum(map(_is_telling, results)) < MANY:
         return []
     suspects = _explaining(bench, results)
     lacked = [name for name in NEUTRAL if not uses(smallest.params, name)]
@@ -149,7 +156,7 @@ def reproduce_in_part(
     bench: Bench, smallest: Trial, probed: Sequence[Trial], nearby: Sequence[Suspect] = ()
 ) -> list[Explanation]:
     """Those `nearby`, and mistakes that account for many of the other failures."""
-    probed = [trial for trial in probed if trial.got is not None and np.any(trial.got)]
+    probed = list(filter(_is_telling, probed))
     # Layers with few features can fit several mistakes, which the others tell apart.
     reach = {each: sum(map(each.explains, probed)) for each in nearby}
     nearby = [each for each in nearby if reach[each] == max(reach.values())]

@@ -24,6 +24,7 @@ MOST_LINES = 8  # (failure, axis) pairs to look along, the longest first
 MOST_BISECTED_LINES, LONGEST_BISECTED, MOST_BISECTED_ERRORS = 2, 600, 80
 MOST_WRONG = 0.7  # of the positions: beyond this they are no bands, but wrong nearly everywhere
 REGULAR = 0.7  # of the gaps between bands must be of the usual length
+CONTRAST, LEAST_WRONG = 1.5, 0.25  # a band's share of errors: times the rest's, and then more
 GAP_LEEWAY = 20  # a gap may be off by one part in this many, besides one element
 TILE_OUTPUTS = (2, 3, 4, 6, 8, 16)  # of Winograd's usual tiles, and of plain blocks
 MOST_NAMED = 4
@@ -120,9 +121,12 @@ def _seams(bench: Bench, trial: Trial, axis: int) -> list[int]:
 
 def _recur(bench: Bench, trial: Trial, axis: int) -> bool:
     """Whether fresh data goes wrong in the same places. Chance can make a band out of any fault."""
-    if not bench.is_live or trial.case.operation == "weight_gradient":
+    if trial.case.operation == "weight_gradient":
         return True
     before = _wrong_positions(bench, trial, axis)
+    if not bench.is_live:  # there is no fresh data, so the bands have to stand out
+        wrong = np.moveaxis(trial.wrong, 2 + axis, -1)
+        return wrong[..., before].mean() > CONTRAST * wrong[..., ~before].mean() + LEAST_WRONG
     for draw in (1, 2):
         fresh = bench.try_out(trial.params, trial.case.style, draw)
         if not fresh or fresh.kind != "values":

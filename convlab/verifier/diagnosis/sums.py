@@ -49,7 +49,7 @@ def narrow_accumulator(bench: Bench, failures: Sequence[Trial]) -> Iterator[Expl
             what = "the finished sums were" if is_last_step else "the sums were"
             yield Explanation("narrow-accumulator", f"it is wrong as if {what} rounded to {name}")
             return
-    for bits in (8, 12, 16) if telling else ():
+    for bits in range(8, 32) if telling else ():
         if all(_is_overflow(trial, bits) for trial in telling):
             yield Explanation("narrow-accumulator", f"the sums overflow as {bits}-bit integers do")
             return
@@ -88,10 +88,13 @@ def _is_rounding(trial: Trial, name: str, is_tested: bool) -> bool:
 
 def _is_overflow(trial: Trial, bits: int) -> bool:
     assert trial.got is not None
-    got, right, limit = trial.got[trial.wrong], trial.expected[trial.wrong], 2 ** (bits - 1)
-    if not (np.abs(got) <= limit).all() or (_magnitudes(trial)[trial.wrong] < limit).any():
+    limit, errors = 2 ** (bits - 1), (trial.got - trial.expected)[trial.wrong]
+    # The bias may be added inside the narrow sum, or after it.
+    held = (trial.got, trial.got - trial.case.with_bias(np.zeros(trial.got.shape)))
+    peaks = [top for each in held if (top := peak(each[trial.wrong])) <= limit]
+    if not peaks or (_magnitudes(trial)[trial.wrong] < limit).any():
         return False
-    return bool(np.all((got - right) % 2**bits == 0) or peak(got) >= limit - 1)
+    return bool(np.all(errors % 2**bits == 0) or max(peaks) >= limit - 1)
 
 
 def _magnitudes(trial: Trial) -> Array:
@@ -263,21 +266,16 @@ def _bias_is_repeated(bench: Bench, failures: Sequence[Trial]) -> bool:
     offsets: dict[int, float] = {}
     for trial in failures:
         assert trial.got is not None
-        error, unit = trial.got - trial.expected, np.ones(trial.expected.shape)
-        if len(trial.case.operands) > 2:
-            unit *= trial.case.operands[2].reshape((-1,) + (1,) * trial.params.rank)
-        if not (np.isfinite(error).all() and unit.any()):
+        error, has_bias = trial.got - trial.expected, trial.case.has_bias
+        bias = trial.case.with_bias(np.zeros(error.shape))
+        if not np.isfinite(error).all() or (has_bias and not bias.any()):
             return False
         # Without a bias operand, a kernel may have one of its own: any constant for each channel.
-        pattern = (
-            unit if len(trial.case.operands) > 2 else error[:1, :, *[slice(1)] * (error.ndim - 2)]
-        )
+        pattern = bias if has_bias else error[:1, :, *[slice(1)] * (error.ndim - 2)]
         times = np.sum(error * pattern) / max(np.sum(pattern**2 * np.ones(error.shape)), 1e-300)
         if judge(trial.case, trial.got - times * pattern).failed:
             return False
-        offsets[size.of(trial.params)] = (
-            times if len(trial.case.operands) > 2 else abs(error.flat[0])
-        )
+        offsets[size.of(trial.params)] = times if has_bias else abs(error.flat[0])
     counts = [offsets[length] for length in sorted(offsets)]
     if bench.make.bias and min(offsets) > 1:
         return all(count > 0.5 and abs(count - round(count)) < WHOLE_LEEWAY for count in counts)

@@ -96,6 +96,6 @@ class Bench:
         else:
             self.passes.append(trial.params)
             self.has_seen_a_sum = self.has_seen_a_sum or bool(
-                trial.params.macs and trial.expected.any()
+                trial.params.macs and trial.expected.any() and trial.case.shows_input
             )
         return trial

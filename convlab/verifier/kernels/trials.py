@@ -24,6 +24,7 @@ TIGHT = 1e-3  # of the largest value: a tolerance below this hides nothing that 
 USUAL_ROUNDOFFS = 4  # for each rounding, in an estimate; right sums measure well under 1
 UNFILLED = "it returned the right values, but did not leave them in out"
 TOO_LOOSE = "the tolerance for rounding could explain any output, even zeros or a shifted answer"
+NOT_FINITE = "the right answer is NaN, or too large for the result's type"
 UNLIKE_ROUNDING = "the errors are within the worst case, but far larger than rounding usually makes"
 
 
@@ -89,6 +90,8 @@ class Trial:
     def doubt(self) -> str:
         """Why a result that is within the tolerance shows nothing, if it does not."""
         case, expected = self.case, self.expected
+        if not self.failed and not case.is_answerable.all():
+            return NOT_FINITE
         if self.failed or case.fusion.quantization or not expected.any():
             return ""
         if peak(case.tolerance) < TIGHT * peak(expected):
@@ -117,7 +120,7 @@ def differs(got: Array, expected: Array, tolerance: Array | float) -> Array:
 
 
 def _wrong(case: Case, got: Array) -> Array:
-    wrong = differs(got, case.expected, case.tolerance)
+    wrong = differs(got, case.expected, case.tolerance) & case.is_answerable
     if wrong.any() and not case.fusion.quantization:
         # Digits beyond float32's are not asked for, so they cannot count against a kernel.
         with np.errstate(over="ignore"):

@@ -61,6 +61,7 @@ LARGE_TOGETHER: tuple[dict[str, int], ...] = (
     {"field": 35},
     {"field": 69},
     {"field": 261},
+    {"kernel": 17},
 )
 # Each of these sizes meets a dozen layers that differ in their features.
 LARGE_WITH_FEATURES = {
@@ -76,6 +77,7 @@ VARIED_LAYERS = 12
 # Settings far beyond the small layers', as in atrous, patch and upsampling layers.
 LARGE_SETTINGS = (8, 19, 70)
 REPEAT_EVERY = 12  # of the small layers, one in this many runs again at once, on other data
+TWINS = 4  # for each setting: layers that run again at once, with just that setting changed
 THIN_LENGTH = 2**16 + 67  # past a 16-bit index, and no multiple of any usual block
 MOST_THIN_ELEMENTS = 3_000_000  # in one tensor
 
@@ -113,6 +115,7 @@ class Probes:
             yield from self._fast_paths()
             yield from self._large_with_features()
             yield from self._large_settings()
+            yield from self._twins()
             yield from self._thin_layers()
 
     def _offer(self, params: ConvParams | None, style: str = "digits") -> Iterator[Probe]:
@@ -200,12 +203,24 @@ class Probes:
                     changes["field"] = with_entry(parent.field, -1, parent.field[-1] + value)
                 yield from self._offer(with_room(keywords(parent) | changes))
 
+    def _twins(self) -> Iterator[Probe]:
+        """The same operands' shapes twice, to catch a plan that is kept under too short a key."""
+        for name, neutral in NEUTRAL.items():
+            for parent in islice((p for p, _ in self.small if uses(p, name)), TWINS):
+                old = getattr(parent, name)
+                # Exchanging two ends keeps the shape of the result as well.
+                exchanged = tuple(pair[::-1] for pair in old) if neutral == (0, 0) else old
+                yield Probe(parent)
+                new = neutral if exchanged == old else exchanged
+                yield from self._offer(altered(parent, **{name: new}))
+
     def _thin_layers(self) -> Iterator[Probe]:
         """One size is very large, and the others as small as the kernel allows."""
-        lightest = sorted((p for p, _ in self.small), key=work)[:3]
-        rank = 2 if any(params.rank == 2 for params, _ in self.small) else lightest[0].rank
+        rank = min((params.rank for params, _ in self.small), key=lambda rank: abs(rank - 2))
+        lightest = sorted((p for p, _ in self.small if p.rank == rank), key=work)[:3]
         parents = [ConvParams((1,) * rank, 1), *(_lightened(p, 1) for p in lightest), *lightest]
-        for size in map(Size, ("output_field", "batch", "in_channels", "out_channels", "groups")):
+        axes = [Size("output_field", axis) for axis in range(rank)]
+        for size in (*axes, *map(Size, ("batch", "in_channels", "out_channels", "groups"))):
             if size.name == "groups" and self.accepted:  # only depthwise kernels need it
                 return
             self.accepted = False
