@@ -8,7 +8,6 @@ from copy import deepcopy
 from time import process_time
 from types import SimpleNamespace
 from typing import Any, NamedTuple
-from zlib import crc32
 
 import numpy as np
 from right_kernels import KERNELS
@@ -31,12 +30,12 @@ FAIR_NAMES = {
 }
 OPERATORS: dict[type, list[type]] = {
     **{ast.Add: [ast.Sub], ast.Sub: [ast.Add], ast.Mult: [ast.Add], ast.Div: [ast.Mult]},
-    **{ast.FloorDiv: [ast.Mod], ast.BitAnd: [ast.BitOr], ast.Lt: [ast.LtE], ast.GtE: [ast.Gt]},
+    **{ast.FloorDiv: [ast.Mod], ast.Mod: [ast.FloorDiv], ast.LShift: [ast.RShift]},
 }
 # Names that a slip of the hand exchanges.
 TWINS = (
-    "i j|r c|top left|ins outs|row column|height width|x_zero w_zero y_zero|first start|a b|f h|"
-    "stride kernel_dilation|in_channels out_channels|x_scale y_scale|rint floor|min max"
+    "i j|top left|ins outs|row column|height width|x_zero y_zero|down across|maximum minimum|"
+    "stride kernel_dilation|field output_field|x_scale y_scale|rint floor|min max"
 )
 WITNESSES = 60  # layers on which a mutant has to equal its kernel, to count as changing nothing
 Kernel = Callable[..., Any]
@@ -47,11 +46,6 @@ class Mutant(NamedTuple):
     line: str  # as it is after the edit
     roles: list[str]
     tree: ast.Module
-
-    @property
-    def is_held_out(self) -> bool:
-        """A third of the mutants are for developing the verifier, and the rest for measuring it."""
-        return crc32(f"{self.original.__name__} {self.line}".encode()) % 3 > 0
 
     def kernel(self) -> Kernel:
         names = dict(self.original.__globals__)
@@ -81,8 +75,6 @@ def _edits(node: ast.AST) -> Iterator[ast.AST]:
         case ast.BinOp(left=left, op=op, right=right):
             yield from (ast.BinOp(left, new(), right) for new in OPERATORS.get(type(op), []))
             yield from (left, right)
-        case ast.Compare(left=left, ops=[test], comparators=others):
-            yield from (ast.Compare(left, [new()], others) for new in OPERATORS[type(test)])
         case ast.AugAssign(target=target, value=value):
             yield from (ast.Assign([target], value), ast.AugAssign(target, ast.Sub(), value))
         case ast.Call(func=ast.Name(id="range") as name, args=[stop]):
@@ -171,7 +163,7 @@ def _witness(random: np.random.Generator, options: dict, supports: dict) -> list
     ins, outs, width = (random.choice([*range(1, 6), random.integers(30, 140)]) for _ in range(3))
     groups = int(np.min(pair("groups")))
     params = cl.ConvParams(
-        (int(random.integers(7, 10)), 6 + width),
+        random.permutation([random.integers(7, 10), 6 + width]).tolist(),
         supports.get("kernel", random.integers(1, 4, 2)),
         **{"in_channels": ins, "out_channels": outs, "batch": random.integers(1, 3)},
         **{"groups": groups, "stride": pair("stride"), "kernel_dilation": pair("kernel_dilation")},

@@ -16,121 +16,136 @@ import convlab as cl
 Array = NDArray[Any]
 
 
-def loops(params: cl.ConvParams, x: Array, w: Array) -> Array:
-    """One tap of one group at a time, on just the outputs for which it is inside the input."""
-    y = np.zeros(params.output_shape, np.float32)
-    ins, outs = params.in_channels, params.out_channels
-    (top, _), (left, _) = params.input_padding
-    rows = np.arange(params.output_field[0]) * params.stride[0] - top  # window
-    columns = np.arange(params.output_field[1]) * params.stride[1] - left  # window
-    for group in range(params.groups):  # channels
-        image = x[:, group * ins : (group + 1) * ins]  # channels
-        result = y[:, group * outs : (group + 1) * outs]  # channels
-        for i in range(params.kernel[0]):  # sum, window
-            r = rows + i * params.kernel_dilation[0]  # window
-            down = np.flatnonzero((r >= 0) & (r < params.field[0]))[:, None]  # border
-            for j in range(params.kernel[1]):  # sum, window
-                c = columns + j * params.kernel_dilation[1]  # window
-                across = np.flatnonzero((c >= 0) & (c < params.field[1]))  # border
-                taps = w[group, :, :, i, j]  # window, channels
-                met = image[:, :, r[down], c[across]]  # window
-                result[:, :, down, across] += np.einsum("bihw,oi->bohw", met, taps)  # sum
-    return y
+def loops(params: cl.ConvParams, x: Array, w: Array, bias: Array) -> Array:
+    """Shifts and adds slices, whose bounds are worked out so that no padding is ever stored."""
+
+    def reach(axis: int, tap: int) -> tuple[slice, slice]:
+        step, size = params.stride[axis], params.field[axis]
+        offset = tap * params.kernel_dilation[axis] - params.input_padding[axis][0]  # window
+        first = max(0, (step - 1 - offset) // step)  # border, window
+        stop = min(params.output_field[axis], (size - 1 - offset) // step + 1)  # border, window
+        count = max(stop - first, 0)
+        start = first * step + offset  # window
+        return slice(first, first + count), slice(start, start + count * step, step)
+
+    groups, ins, outs = params.groups, params.in_channels, params.out_channels
+    x = x[:, np.arange(groups)[:, None] * ins + np.arange(ins)]  # channels
+    y = np.zeros((params.batch, groups, outs, *params.output_field), np.float32)
+    for tap in range(params.kernel[0] * params.kernel[1]):  # sum, window
+        i, j = tap // params.kernel[1], tap % params.kernel[1]  # window
+        (rows, down), (columns, across) = reach(0, i), reach(1, j)  # window
+        products = np.einsum("bgihw,goi->bgohw", x[..., down, across], w[..., i, j])  # window
+        y[..., rows, columns] += products  # sum
+    return y.reshape(params.output_shape) + bias[:, None, None]  # bias
 
 
-def im2col(params: cl.ConvParams, x: Array, w: Array, bias: Array) -> Array:
-    """Gathers from flat planes, and makes one matrix product for each group."""
-    batch, groups, ins, outs = params.batch, params.groups, params.in_channels, params.out_channels
+def im2col(params: cl.ConvParams, x: Array, w: Array) -> Array:
+    """Copies into a padded, channels-last image, and gathers a row of patches for each output."""
+    (top, bottom), (left, right) = params.input_padding
     height, width = params.field
-    i, j, row, column = np.ix_(*map(np.arange, (*params.kernel, *params.output_field)))
-    r = row * params.stride[0] + i * params.kernel_dilation[0]  # window
-    c = column * params.stride[1] + j * params.kernel_dilation[1]  # window
-    r, c = r - params.input_padding[0][0], c - params.input_padding[1][0]  # window
-    inside = (r >= 0) & (r < height) & (c >= 0) & (c < width)  # border
-    offsets = np.where(inside, r * width + c, height * width)  # window, border
-    planes = np.full((batch, groups, ins, height * width + 1), 0, np.float32)  # border
-    planes[..., :-1] = x.reshape(batch, groups, ins, height * width)
-    columns = planes.take(offsets, axis=-1, mode="clip")
-    columns = columns.reshape(batch, groups, ins * i.size * j.size, row.size * column.size)
-    y = w.reshape(groups, outs, ins * i.size * j.size) @ columns
-    y += bias[np.arange(groups)[:, None] * outs + np.arange(outs)][..., None]  # bias
-    return y.reshape(params.output_shape)
+    groups, ins, outs = params.groups, params.in_channels, params.out_channels
+    pitch = left + width + right
+    shape = params.batch, top + height + bottom, pitch, groups * ins
+    image = np.full(shape, 0, np.float32)  # border
+    image[:, top : top + height, left : left + width] = x.transpose(0, 2, 3, 1)  # window, border
+    place, tap = np.arange(np.prod(params.output_field)), np.arange(np.prod(params.kernel))
+    row, column = place // params.output_field[1], place % params.output_field[1]  # window
+    i, j = tap // params.kernel[1], tap % params.kernel[1]  # window
+    corners = row * params.stride[0] * pitch + column * params.stride[1]  # window
+    steps = i * params.kernel_dilation[0] * pitch + j * params.kernel_dilation[1]  # window
+    patches = image.reshape(params.batch, -1, groups * ins).take(
+        corners[:, None] + steps, axis=1, mode="wrap"
+    )
+    y = np.zeros((params.batch, place.size, groups * outs), np.float32)
+    for group in range(groups):  # channels
+        mine = patches[..., group * ins : group * ins + ins]  # channels
+        matrix = w[group].transpose(2, 3, 1, 0).reshape(tap.size * ins, outs)
+        product = mine.reshape(params.batch, place.size, -1) @ matrix
+        y[..., group * outs : group * outs + outs] = product  # channels
+    return y.transpose(0, 2, 1).reshape(params.output_shape)
 
 
 def blocked(params: cl.ConvParams, x: Array, w: Array, bias: Array) -> Array:
-    """Strips of 64 columns with their halos, 32 filters at a time, over slices of 32 channels."""
+    """Bands of 48 rows with their halos, and a product in panels of 24 filters by 128 terms."""
     x = np.pad(x, [(0, 0), (0, 0), *params.input_padding])
     y = np.zeros(params.output_shape, np.float32)
-    width, taps = params.output_field[1], params.kernel[1]
-    for strip in range((width + 63) // 64):  # block
-        left = strip * 64  # block
-        right = min(left + 64, width)  # block
-        halo = np.zeros((*x.shape[:3], right - left + taps - 1), np.float32)
-        part = x[..., left : right + taps - 1]  # block, window
-        halo[..., : part.shape[3]] = part[..., : halo.shape[3]]
-        windows = np.lib.stride_tricks.sliding_window_view(halo, params.kernel, (2, 3))
-        for first in range(0, params.out_channels, 32):  # block, channels
-            filters = slice(first, first + 32)  # block, channels
-            total = 0  # sum, bias
-            for start in range(0, params.in_channels, 32):  # block, sum
-                channels = slice(start, start + 32)  # block, sum
-                weights = w[0, filters, channels]  # channels
-                total += np.einsum("bihwkl,oikl->bohw", windows[:, channels], weights)  # sum
-            total = total + bias[filters, None, None]  # bias
-            y[:, filters, :, left:right] = np.maximum(total, 0)  # activation, block
+    height, outs, matrix = params.output_field[0], params.out_channels, w.reshape(w.shape[1], -1)
+    depth = matrix.shape[1]
+    for top in range(0, height, 48):  # block
+        rows = min(48, height - top)  # block
+        band = np.zeros((*x.shape[:2], rows + params.kernel[0] - 1, x.shape[3]), np.float32)
+        loaded = x[:, :, top : top + rows + params.kernel[0] - 1]  # block, window
+        band[:, :, : loaded.shape[2]] = loaded[:, :, : band.shape[2]]
+        windows = np.lib.stride_tricks.sliding_window_view(band, params.kernel, (2, 3))
+        packed = windows.transpose(0, 2, 3, 1, 4, 5).reshape(-1, depth)
+        for panel in range((outs - 1) // 24 + 1):  # block, channels
+            filters = slice(panel * 24, (panel + 1) * 24)  # block, channels
+            total = np.zeros((len(packed), 1), np.float32) + bias[filters]  # bias
+            for part in range((depth + 127) // 128):  # block, sum
+                terms = slice(part * 128, part * 128 + 128)  # block, sum
+                total += packed[:, terms] @ matrix[filters, terms].T  # sum
+            total = np.clip(total, 0, 6)  # activation
+            total = total.reshape(params.batch, rows, y.shape[3], -1).transpose(0, 3, 1, 2)
+            y[:, filters, top : top + rows] = total  # block
     return y
 
 
 def winograd(params: cl.ConvParams, x: Array, w: Array) -> Array:
-    """F(2, 3) along the last axis, and a plain sum down the other."""
-    rows, columns = params.output_field
-    tiles = (columns + 1) // 2  # block
+    """F(2 x 2, 3 x 3). Each transform works along the first axis, and is applied twice."""
+
+    def of_data(d: Array) -> Array:
+        parts = d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]  # transform
+        return np.stack(parts, axis=1)
+
+    def of_taps(g: Array) -> Array:
+        ends = g[0] + g[2]  # transform
+        parts = g[0], (ends + g[1]) / 2, (ends - g[1]) / 2, g[2]  # transform
+        return np.stack(parts, axis=1)
+
+    def of_products(m: Array) -> Array:
+        parts = m[0] + m[1] + m[2], m[1] - m[2] - m[3]  # transform, sum
+        return np.stack(parts, axis=1)
+
+    height, width = params.output_field
     x = np.pad(x, [(0, 0), (0, 0), *params.input_padding])
-    x = np.pad(x, [(0, 0), (0, 0), (0, 0), (0, columns % 2)])
-    y = np.zeros((params.batch, params.out_channels, rows, columns + columns % 2), np.float32)
-    starts = np.arange(tiles) * 2  # block, window
-    for i in range(3):  # sum, window
-        a, b, c, d = (x[:, :, i : i + rows, starts + k] for k in range(4))  # window, block
-        f, g, h = w[0, :, :, i, 0], w[0, :, :, i, 1], w[0, :, :, i, 2]  # window, channels
-        data = a - c, b + c, c - b, b - d  # transform
-        taps = f, (f + g + h) / 2, (f - g + h) / 2, h  # transform
-        m = [np.einsum("bihw,oi->bohw", *pair) for pair in zip(data, taps)]
-        y[..., starts] += m[0] + m[1] + m[2]  # transform, sum
-        y[..., starts + 1] += m[1] - m[2] - m[3]  # transform, sum
-    return y[..., :columns]
+    x = np.pad(x, [(0, 0), (0, 0), (0, 3), (0, 3)]).transpose(2, 3, 0, 1)
+    i, j, row, column = np.ix_(*map(np.arange, (4, 4, (height + 1) // 2, (width + 1) // 2)))
+    tiles = x[row * 2 + i, column * 2 + j]  # block, window
+    data, taps = of_data(of_data(tiles)), of_taps(of_taps(w[0].transpose(2, 3, 0, 1)))
+    y = of_products(of_products(np.einsum("klrcbi,kloi->klrcbo", data, taps)))
+    y = y.transpose(4, 5, 2, 0, 3, 1).reshape(*params.output_shape[:2], 2 * row.size, -1)
+    return y[:, :, :height, :width]  # block, window
 
 
 def integer(params: cl.ConvParams, x: Array, w: Array, bias: Array, q: Any) -> Array:
-    """Multiplies the stored numbers, corrects for their zero points, and fuses a ReLU6."""
-    x_zero, y_zero = q.x_zero_point, q.y_zero_point
-    w_zero, w_scale, bias = (a[:, None, None] for a in (q.w_zero_point, q.w_scale, bias))
-    fill = x_zero  # zero, border
-    x = np.pad(x.astype(np.int64), [(0, 0), (0, 0), *params.input_padding], constant_values=fill)
-    w = w[0].astype(np.int64)
+    """Folds the input's zero point into the bias, scales in fixed point, and fuses a ReLU."""
+    x_zero, w_zero, y_zero = q.x_zero_point, q.w_zero_point[:, None, None, None], q.y_zero_point
+    w = w[0].astype(np.int64) - w_zero  # zero
+    folded = bias - x_zero * w.sum((1, 2, 3))  # zero, bias
+    padding = [(0, 0), (0, 0), *params.input_padding]
+    x = np.pad(x.astype(np.int64), padding, constant_values=x_zero)  # zero, border
     windows = np.lib.stride_tricks.sliding_window_view(x, params.kernel, (2, 3))
-    windows = windows[:, :, :: params.stride[0], :: params.stride[1]]  # window
-    count = params.in_channels * params.kernel[0] * params.kernel[1]  # zero
-    x_sums, w_sums = windows.sum((1, 4, 5))[:, None], w.sum((1, 2, 3))[:, None, None]
-    sums = np.einsum("bihwkl,oikl->bohw", windows, w)
-    sums = sums - w_zero * x_sums - x_zero * w_sums + count * x_zero * w_zero  # zero, sum
-    sums = sums + bias  # bias
-    multiplier = q.x_scale * w_scale / q.y_scale  # scale
-    y = np.rint(sums * multiplier) + y_zero  # scale, zero
-    y = np.clip(y, y_zero, y_zero + np.rint(6 / q.y_scale))  # activation, zero, scale
-    return np.clip(y, 0, 255).astype(np.uint8)  # scale
+    windows = windows[:, :, 0 :: params.stride[0], 0 :: params.stride[1]]  # window
+    sums = np.tensordot(windows, w, ((1, 4, 5), (1, 2, 3)))
+    sums += folded  # zero, bias, sum
+    fraction, exponent = np.frexp(q.x_scale * np.float64(q.w_scale) / q.y_scale)  # scale
+    multiplier = np.rint(fraction * 2**31).astype(np.int64)  # scale
+    shift = 31 - exponent.astype(np.int64)  # scale
+    steps = (sums * multiplier + (1 << (shift - 1))) >> shift  # scale
+    steps = np.maximum(steps, 0)  # activation
+    y = np.minimum(steps + y_zero, 255)  # scale, zero
+    return y.astype(np.uint8).transpose(0, 3, 1, 2)
 
 
 PADDED = ["batch", "input_padding", "uneven_padding"]
 STRIDED = [*PADDED, "stride"]
 GENERAL = [*STRIDED, "groups", "kernel_dilation"]
+FIXED_POINT = cl.Quantization(per_channel=True, rounding="tflite_single")
 # Each kernel's options for `verify`, and the arguments of its `Supports`.
 KERNELS: dict[Any, tuple[dict[str, Any], dict[str, Any]]] = {
-    loops: ({}, {"only": GENERAL}),
-    im2col: ({"bias": True}, {"only": GENERAL}),
-    blocked: ({"bias": True, "activation": "relu"}, {"only": PADDED}),
+    loops: ({"bias": True}, {"only": GENERAL}),
+    im2col: ({}, {"only": GENERAL}),
+    blocked: ({"bias": True, "activation": "relu6"}, {"only": PADDED}),
     winograd: ({"precision": cl.Precision(inexact=True)}, {"only": PADDED, "kernel": 3}),
-    integer: (
-        {"bias": True, "activation": "relu6", "quantization": cl.Quantization(per_channel=True)},
-        {"only": STRIDED},
-    ),
+    integer: ({"bias": True, "activation": "relu", "quantization": FIXED_POINT}, {"only": STRIDED}),
 }

@@ -18,8 +18,8 @@ def mutation(monkeypatch):
 def test_only_a_mutant_that_changes_nothing_is_left_out(mutation):
     kernel = next(each for each in mutation.KERNELS if each.__name__ == "blocked")
     by_line = {each.line: each.kernel() for each in mutation.mutants(kernel)}
-    assert mutation.is_equivalent(by_line["right = min(left + 65, width)"], kernel)
-    assert not mutation.is_equivalent(by_line["right = min(left + 63, width)"], kernel)
+    assert mutation.is_equivalent(by_line["rows = min(49, height - top)"], kernel)
+    assert not mutation.is_equivalent(by_line["rows = min(47, height - top)"], kernel)
 
 
 def test_the_benchmark_writes_its_figures(tmp_path):
