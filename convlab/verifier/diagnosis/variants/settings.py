@@ -128,7 +128,8 @@ def _pad_list_order() -> Iterator[Variant]:
     turns = {(): "", (0,): ", last axis first", (1,): ", upper first", (0, 1): ", backwards"}
     for name, written, read, turn in product(("input_padding", NET), lists, lists, turns):
         if written != read or turn == (0, 1) or (turn, read) == ((0,), "C"):
-            text = f"a list of {lists[written]} is read as {lists[read]}{turns[turn]}"
+            manner = f" as {lists[read]}{turns[turn]}" if written != read else turns[turn][1:]
+            text = f"a list of {lists[written]} is read{manner}"
             edit = partial(_relisted, written=written, read=read, turn=turn)
             yield edit_variant("pad-list-order", text, [name], edit)
 
