@@ -24,6 +24,7 @@ COLOURS = {"input": "input", "weights": "kernel", "output": "output", "bias": "a
 def picture(verdict: Verdict) -> Picture:
     mark, colour = ("✓", "output") if verdict.ok else ("✗", "error")
     parts: list[Part] = [Banner(f"{mark} {verdict.headline}", colour)]
+    parts += [Text(verdict.caveat, 13)] if verdict.caveat else []
     parts += [Column(*map(Text, verdict.findings()), gap=6)] if verdict.findings() else []
     compared: list[Grid] = []
     if trial := verdict.smallest:
@@ -32,8 +33,6 @@ def picture(verdict: Verdict) -> Picture:
         lines = verdict.pytest_case.rstrip().split("\n")
         wrapped = [fill(line, 110, subsequent_indent=" " * 8) for line in lines if line]
         parts.append(Column(Text("\n".join(wrapped), 12, code=True), title="As a test"))
-    # After a pass this is the second line. After a failure, what is wrong matters more.
-    parts += [Text(verdict.caveat, 13)] if verdict.caveat else []
     parts.append(Column(*(Text(line, 13, "muted") for line in verdict.coverage()), gap=4))
     drawn = Picture(verdict.headline, *parts, legend=LEGEND if len(compared) > 1 else None)
     if len({grid.shape for grid in compared}) == 1:
