@@ -7,7 +7,7 @@ from . import rewrites as rewrites
 from . import views as views
 from ._support.errors import ConvLabError as ConvLabError
 from ._support.errors import ConvLabWarning as ConvLabWarning
-from ._support.limits import set_memory_limit as set_memory_limit
+from ._support.validation import set_memory_limit as set_memory_limit
 from .conv import reference as reference
 from .conv.formats import Format as Format
 from .conv.frameworks import convolution as convolution
@@ -27,14 +27,14 @@ from .networks.compiler import CompiledNetwork as CompiledNetwork
 from .networks.compiler import compile_network as compile_network
 from .networks.compiler import largest_batch as largest_batch
 from .networks.compiler import run_network as run_network
-from .networks.digits import digits as digits
 from .networks.network import Layer as Layer
 from .networks.network import Network as Network
 from .networks.planning import NetworkPlan as NetworkPlan
 from .networks.planning import plan_network as plan_network
+from .networks.reading.builtin import digits as digits
 from .networks.reading.sources import read_network as read_network
 from .networks.reading.sources import write_network as write_network
-from .networks.running.run import NetworkRun as NetworkRun
+from .networks.running import NetworkRun as NetworkRun
 from .planner.explanations import difference as difference
 from .planner.explanations import frontier as frontier
 from .planner.explanations import rivals as rivals

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from convlab._support.errors import ConvLabError
+from convlab._support import ConvLabError
 
 __all__ = ["Answer", "Correct", "NotTried", "Wrong", "exercise", "expect", "expect_on_all"]
 

@@ -11,17 +11,3 @@ from convlab.simulator.layouts.grouping import (
 )
 from convlab.simulator.layouts.layout import concatenate
 from convlab.simulator.layouts.placement import footprint, operand_layouts, result_layout
-
-__all__ = [
-    "MemoryOrder",
-    "activation_grouping",
-    "concatenate",
-    "footprint",
-    "operand_layouts",
-    "result_layout",
-    "split_activations",
-    "split_weights",
-    "unsplit_activations",
-    "unsplit_weights",
-    "weights_grouping",
-]

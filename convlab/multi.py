@@ -2,28 +2,13 @@
 
 from convlab.planner.multi import plan_multi as plan
 from convlab.planner.multi import share_of, tile_pair_shares, weighted_shares
-from convlab.simulator.combining import (
+from convlab.simulator.multi import (
     Arguments,
     can_combine,
     combine,
+    operand_layouts,
     split_input,
     split_output,
     split_weights,
 )
-from convlab.simulator.multi import operand_layouts
 from convlab.simulator.multi import simulate_multi as simulate
-
-__all__ = [
-    "Arguments",
-    "can_combine",
-    "combine",
-    "operand_layouts",
-    "plan",
-    "share_of",
-    "simulate",
-    "split_input",
-    "split_output",
-    "split_weights",
-    "tile_pair_shares",
-    "weighted_shares",
-]

@@ -9,13 +9,3 @@ from convlab.planner.rewriting.rewrites import (
     OutChanFlattenDims,
     SwapOperands,
 )
-
-__all__ = [
-    "CombineGroups",
-    "DilatePostConv",
-    "ExpandDims",
-    "ExtraFieldDims",
-    "FlattenDims",
-    "OutChanFlattenDims",
-    "SwapOperands",
-]

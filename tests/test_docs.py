@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import pytest
 
 from convlab.planner.request.options import CONSTRAINT_KEYWORDS, NO_EFFECT
-from tests.release.surface import MODULES, PAGES, ROOT, code_in, surface
+from tests.release.surface import MODULES, PAGES, ROOT, code_in, names_of, surface
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 FENCE = re.compile(r"^```(python|py)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -54,7 +54,7 @@ def not_shown(pages):
         prefix = "(?:cl|convlab)" if short == "convlab" else short
         shown = {name for name in bare if owners[name] == 1}
         shown |= set(re.findall(rf"(?=\b{prefix}\.(\w+))", text))
-        missing |= {f"{short}.{name}" for name in module.__all__ if name not in shown}
+        missing |= {f"{short}.{name}" for name in names_of(module) if name not in shown}
     return missing
 
 

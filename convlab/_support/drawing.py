@@ -8,6 +8,6 @@ class Drawable:
 
     def _repr_mimebundle_(self, **_: Any) -> Any:
         # The only import against the flow of data. It waits until a notebook asks for a picture.
-        from convlab.views import mimebundle
+        from convlab.views.showing import mimebundle
 
         return mimebundle(self)

@@ -25,11 +25,21 @@ from uuid import uuid4
 from convlab._support.errors import ConvLabError
 from convlab._support.wording import readable_bytes, some
 
+PACKAGE = Path(__file__).parents[1]
 LARGEST_TEXT = 16 * 2**20
 LEDGER = ".convlab-written"
 EARLIER = re.compile(r"\.earlier(-\d+)?$")  # the ending of a file that was set aside
 # A spreadsheet takes a decoder's layer "dec1" for the first of December.
 DATE = re.compile(rf"(?i)({'|'.join([*month_abbr[1:], *month_name[1:], 'sept'])})\W*\d[\d\W]*")
+
+
+def shipped(name: str) -> Path:
+    """Inside the package once it is installed, and beside it in a checkout."""
+    return PACKAGE / name if (PACKAGE / name).exists() else PACKAGE.parent / name
+
+
+def notebooks_folder() -> Path:
+    return shipped("notebooks")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

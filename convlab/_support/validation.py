@@ -1,5 +1,6 @@
-"""Check what users type, and turn pydantic's findings into a `ConvLabError`."""
+"""Check what users type, and what it would take of this computer's memory."""
 
+import os
 from collections.abc import Mapping
 from functools import cache
 from math import inf
@@ -13,6 +14,9 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from convlab._support.errors import ConvLabError, UnknownKey, suggestion
+from convlab._support.wording import readable_bytes
+
+_memory_limit = 4 * 2**30
 
 
 def whole_number(name: str, value: object, minimum: int = 0, maximum: float = inf) -> int:
@@ -119,3 +123,25 @@ def _describe(problem: ErrorDetails) -> str:
     else:
         text = f"{problem['msg'].replace('Input should', 'must')}, not {problem['input']!r:.60}"
     return f"{place}{' ' if text.startswith('must') else ': '}{text}" if place else text
+
+
+def set_memory_limit(limit: int) -> int:
+    """Set the bytes of host memory that one call may need, and return the limit it replaces."""
+    global _memory_limit
+    previous, _memory_limit = _memory_limit, whole_number("the memory limit", limit, minimum=1)
+    return previous
+
+
+def core_count() -> int:
+    """The cores that this process may use, which in a container or a batch job are not all."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def require_memory(work: str, needed: int) -> None:
+    """Reject `work` before it allocates, if its `needed` bytes are over the limit."""
+    if needed > _memory_limit:
+        raise ConvLabError(
+            f"{work} needs about {readable_bytes(needed)} of memory, over the memory limit of "
+            f"{readable_bytes(_memory_limit)}; use a smaller layer, or raise the limit with "
+            "convlab.set_memory_limit(bytes)"
+        )

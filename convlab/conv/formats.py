@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import is_list, whole_number
+from convlab._support import ConvLabError, is_list, one_of, whole_number
 
 BYTES = {"float": 4, "half": 2, "quarter": 1}
 TENSOR_TYPES = tuple(BYTES)

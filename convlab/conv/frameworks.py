@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import whole_number
+from convlab._support import ConvLabError, one_of, whole_number
 from convlab.conv.formats import tensor_type
 from convlab.conv.params import ConvParams, PerAxis, PerSide, per_axis, per_side, positive, rank_of
 from convlab.conv.transforms import LONGEST_AXIS, Pair

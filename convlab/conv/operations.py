@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.limits import require_memory
-from convlab._support.validation import whole_number
+from convlab._support import ConvLabError, one_of, require_memory, whole_number
 from convlab.conv.formats import Format
 from convlab.conv.params import ConvParams, Shape
 

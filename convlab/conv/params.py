@@ -6,9 +6,7 @@ from functools import cached_property
 from math import prod
 from typing import Any, TypeVar
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import flag, is_list, whole_number
+from convlab._support import ConvLabError, Drawable, flag, is_list, one_of, whole_number
 from convlab.conv import poplibs_json
 from convlab.conv.formats import TENSOR_TYPES, Format, quarter_formats, usual_output_type
 from convlab.conv.geometry import Axis

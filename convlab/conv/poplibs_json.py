@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 from pydantic.alias_generators import to_camel
 
-from convlab._support.errors import ConvLabError
-from convlab._support.validation import Count, Flag, Positive, Schema, validate, whole_number
+from convlab._support import ConvLabError, whole_number
+from convlab._support.validation import Count, Flag, Positive, Schema, validate
 from convlab.conv.formats import Format
 
 TensorType = Literal["float", "half", "quarter"]

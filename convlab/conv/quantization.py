@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import flag
+from convlab._support import ConvLabError, flag, one_of
 from convlab.conv.activations import Activation, Clamp
 from convlab.conv.formats import type_name
 from convlab.conv.operations import Array

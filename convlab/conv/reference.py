@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.limits import require_memory
+from convlab._support import require_memory
 from convlab.conv.fast import products
 from convlab.conv.operations import (
     TENSORS,

@@ -7,7 +7,7 @@ Every snippet takes `x` and `w` in convlab's layouts, and makes `y`.
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from convlab._support.errors import ConvLabError, one_of
+from convlab._support import ConvLabError, one_of
 from convlab.conv.operations import check_params
 from convlab.conv.params import ConvParams
 from convlab.conv.transforms import AxisSettings, Pair

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from convlab._support.errors import ConvLabError
+from convlab._support import ConvLabError
 from convlab.conv.geometry import Axis, Line
 
 Pair = tuple[int, int]  # (lower, upper)

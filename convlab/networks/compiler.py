@@ -8,9 +8,8 @@ from functools import cache, cached_property
 from math import ceil, inf
 from typing import Any
 
-from convlab._support.errors import ConvLabError, ConvLabWarning
-from convlab._support.validation import flag
-from convlab.conv.formats import tensor_type
+from convlab._support import ConvLabError, ConvLabWarning, flag
+from convlab.conv import tensor_type
 from convlab.networks.compiling.choosing import Chooser, requests_of
 from convlab.networks.compiling.costs import Bill
 from convlab.networks.compiling.fusion import fused_nodes
@@ -18,11 +17,10 @@ from convlab.networks.compiling.network import CompiledNode, Figures
 from convlab.networks.compiling.schedule import Schedule, Task
 from convlab.networks.reading.onnx.model import Model
 from convlab.networks.reading.sources import load_model
-from convlab.networks.running.run import NetworkRun, require_room, run
-from convlab.planner.request.options import GivenOptions
-from convlab.planner.target import MOST_TILES, Target, as_target
-from convlab.simulator.layouts.layout import Layout
-from convlab.simulator.trace import Trace
+from convlab.networks.running import NetworkRun, require_room, run
+from convlab.planner import GivenOptions, Target, as_target
+from convlab.planner.target import MOST_TILES
+from convlab.simulator import Layout, Trace
 
 USUAL_SHARE = 0.65  # of a full tile, what the activations take, beside the temporary buffers
 WIDENED = "Layers with a float result use float partials, although half ones were asked for."

@@ -10,13 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from convlab._support.errors import ConvLabError, one_of, refusals_at
-from convlab._support.limits import require_memory
-from convlab._support.wording import counted, some
+from convlab._support import ConvLabError, counted, one_of, refusals_at, require_memory, some
+from convlab.conv import Array, Shape, by_channel
 from convlab.conv.formats import usual_output_type
-from convlab.conv.operations import Array, real_array
-from convlab.conv.params import Shape
-from convlab.conv.quantization import by_channel
+from convlab.conv.operations import real_array
 from convlab.networks.network import incomplete
 from convlab.networks.operators import host, protos
 from convlab.networks.operators.products import (

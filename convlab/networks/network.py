@@ -4,11 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, overload
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.wording import counted, some
-from convlab.conv.operations import Array, check_params
-from convlab.conv.params import ConvParams
+from convlab._support import ConvLabError, Drawable, counted, one_of, some
+from convlab.conv import Array, ConvParams, check_params
 
 MOST_LAYERS = 10_000
 

@@ -11,20 +11,18 @@ from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from convlab._support.errors import ConvLabError, ConvLabWarning, one_of
-from convlab._support.files import as_csv, write_file
-from convlab._support.validation import flag
+from convlab._support import ConvLabError, ConvLabWarning, flag, one_of, write_file
+from convlab._support.files import as_csv
 from convlab._support.wording import counted, readable_bytes, some
-from convlab.conv.formats import BYTES
+from convlab.conv import BYTES
 from convlab.conv.operations import random_operands
 from convlab.networks.network import Layer, Network
 from convlab.networks.reading.sources import as_network
-from convlab.planner.plan import Plan, Plans
-from convlab.planner.planning import best_plan, make_request
+from convlab.planner import Plan, Target, as_target, best_plan, make_request
+from convlab.planner.plan import Plans
 from convlab.planner.request.options import TRAINING_PASSES, GivenOptions, read_options
-from convlab.planner.target import Target, as_target
+from convlab.simulator import simulate
 from convlab.simulator.comparison import compare
-from convlab.simulator.run import simulate
 from convlab.simulator.training import kept_bytes
 
 if TYPE_CHECKING:

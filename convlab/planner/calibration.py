@@ -14,11 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError
-from convlab._support.validation import whole_number
-from convlab.conv.operations import Array
-from convlab.conv.params import ConvParams
+from convlab._support import ConvLabError, Drawable, whole_number
+from convlab.conv import Array, ConvParams
 from convlab.planner.arithmetic import ceil_divide
 from convlab.planner.cost import prices
 from convlab.planner.methods import METHODS

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError
-from convlab._support.validation import require, whole_number
+from convlab._support import ConvLabError, Drawable, require, whole_number
 from convlab.planner.methods import METHODS
 from convlab.planner.methods.base import Method
 from convlab.planner.plan import Plan, found_by

@@ -12,9 +12,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic.alias_generators import to_camel
 
-from convlab._support.errors import ConvLabError, ConvLabWarning, one_of
-from convlab._support.validation import Count, Proportion, Schema, is_list, validate, whole_number
-from convlab.conv.params import ConvParams
+from convlab._support import ConvLabError, ConvLabWarning, is_list, one_of, whole_number
+from convlab._support.validation import Count, Proportion, Schema, validate
+from convlab.conv import ConvParams
 from convlab.planner.arithmetic import Amount
 from convlab.planner.cost.estimate import Estimate
 from convlab.planner.plan import Plan, Plans, found_by

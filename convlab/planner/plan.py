@@ -7,9 +7,9 @@ from functools import cached_property
 from os import PathLike
 from typing import Any
 
-from convlab._support.drawing import Drawable
+from convlab._support import Drawable
 from convlab._support.files import replace_file
-from convlab.conv.params import ConvParams
+from convlab.conv import ConvParams
 from convlab.planner.cost import memory
 from convlab.planner.cost.estimate import Estimate
 from convlab.planner.methods import METHODS

@@ -10,11 +10,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from convlab._support.errors import ConvLabError, ConvLabWarning, one_of, refusals_at
-from convlab._support.files import read_text, require_version
+from convlab._support import ConvLabError, ConvLabWarning, one_of, read_text, refusals_at
+from convlab._support.files import require_version
 from convlab._support.validation import Positive, Schema, validate
-from convlab.conv.operations import OPERATIONS, check_params
-from convlab.conv.params import ConvParams
+from convlab.conv import OPERATIONS, ConvParams, check_params
 from convlab.planner.arithmetic import Amount
 from convlab.planner.cost.estimate import Estimate
 from convlab.planner.plan import FORMAT_VERSION, Plan, found_by

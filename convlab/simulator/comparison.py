@@ -14,13 +14,9 @@ from math import expm1, log1p, prod, sqrt
 
 import numpy as np
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError
-from convlab._support.validation import require
-from convlab.conv import reference
-from convlab.conv.formats import BYTES, FORMATS
-from convlab.conv.operations import Array
-from convlab.planner.plan import Plan
+from convlab._support import ConvLabError, Drawable, require
+from convlab.conv import BYTES, FORMATS, Array, reference
+from convlab.planner import Plan
 from convlab.planner.schedule.partition import largest_work
 from convlab.simulator.fast.engine import Engine
 from convlab.simulator.fast.rounding import NoRounding

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.errors import ConvLabError
+from convlab._support import ConvLabError
 from convlab._support.validation import validate
-from convlab.conv.frameworks import matmul
-from convlab.conv.operations import Array
+from convlab.conv import Array, matmul
+from convlab.planner import GivenOptions, Target
 from convlab.planner.planning import plan
-from convlab.planner.request.options import GivenOptions, MatmulOptions
-from convlab.planner.target import Target
+from convlab.planner.request.options import MatmulOptions
 from convlab.simulator.run import Run, simulate
 
 

@@ -14,14 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.errors import ConvLabError
-from convlab._support.wording import counted
-from convlab.conv.formats import BYTES, Format
-from convlab.conv.operations import Array, shapes
-from convlab.planner.plan import Plan
+from convlab._support import ConvLabError, counted
+from convlab.conv import BYTES, Array, Format, shapes
+from convlab.planner import INPUT, Effort, Plan
 from convlab.planner.rewriting.problem import Span
-from convlab.planner.rewriting.rewrites import Effort
-from convlab.planner.rewriting.rewritten import INPUT
 from convlab.planner.schedule.reduction import stages
 from convlab.simulator.refusals import plain_arguments
 

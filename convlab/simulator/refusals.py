@@ -6,10 +6,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from convlab._support.errors import ConvLabError
-from convlab._support.validation import require, whole_number
+from convlab._support import ConvLabError, require, whole_number
 from convlab.conv.operations import TENSORS, Array, checked, operand_formats, shapes
-from convlab.planner.plan import Plan
+from convlab.planner import Plan
 from convlab.planner.schedule import steps
 from convlab.planner.schedule.partition import largest_work
 

@@ -9,24 +9,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError, ConvLabWarning, one_of
-from convlab._support.limits import require_memory
-from convlab._support.validation import flag, require, whole_number
-from convlab._support.wording import counted
+from convlab._support import ConvLabError, ConvLabWarning, Drawable, counted, one_of
+from convlab._support.validation import flag, require, require_memory, whole_number
 from convlab.conv.formats import Format, quarter_formats
 from convlab.conv.operations import TENSORS, Array, checked, operand_formats, shapes
-from convlab.planner.plan import Plan
-from convlab.planner.target import Target
-from convlab.simulator import chrome_trace
-from convlab.simulator.fast.counting import idle_trace, trace_of
+from convlab.planner import Plan, Target
 from convlab.simulator.fast.engine import Engine
+from convlab.simulator.fast.program import idle_trace, trace_of
 from convlab.simulator.fast.rounding import Rounding, convert
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.layout import Tiled
 from convlab.simulator.layouts.tiling import Tiling
 from convlab.simulator.refusals import host_bytes, listed
-from convlab.simulator.trace import Trace
+from convlab.simulator.trace import Entry, Trace, write_trace
 
 ArrayOrTiled = ArrayLike | Tiled
 AS_PLANNED = ". Its plan fits with operands that are laid out as layouts.operand_layouts says"
@@ -106,8 +101,8 @@ class Run(Traced):
 
     def save_trace(self, path: str | PathLike[str]) -> None:
         """Write the steps in Chrome's trace format, which Perfetto opens."""
-        entry = chrome_trace.Entry(self.plan.operation, self.trace)
-        chrome_trace.save(path, [entry], self.plan.target, repr(self.plan.params))
+        entry = Entry(self.plan.operation, self.trace)
+        write_trace(path, [entry], self.plan.target, repr(self.plan.params))
 
     def __repr__(self) -> str:
         tiles, steps = counted(self.plan.tiles_used, "tile"), counted(len(self.trace.steps), "step")

@@ -20,18 +20,13 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.wording import counted, some
-from convlab.conv.formats import BYTES, type_name
-from convlab.conv.operations import Array
+from convlab._support import ConvLabError, Drawable, counted, one_of, some
+from convlab.conv import BYTES, Array, type_name
+from convlab.planner import Step, Target, as_target
 from convlab.planner.cost import prices
-from convlab.planner.schedule.steps import Step
-from convlab.planner.target import Target, as_target
-from convlab.simulator import chrome_trace
 from convlab.simulator.plain import Message
 from convlab.simulator.tile_values import RUNNING, Account, Value, leaves, mapped, operate, whole_of
-from convlab.simulator.trace import Event, Trace
+from convlab.simulator.trace import Entry, Event, Trace, write_trace
 
 MOST_EFFORT = 4_000_000  # of Python's instructions on one tile, where an operation counts as 100
 MOST_STEPS, MOST_TURNS = 5_000, 200_000  # a turn is one step on one tile
@@ -58,7 +53,7 @@ class TileRun(Drawable):
 
     def save_trace(self, path: str | PathLike[str]) -> None:
         """Write the steps in Chrome's trace format, which Perfetto opens."""
-        chrome_trace.save(path, [chrome_trace.Entry("program", self.trace)], self.target, "Tiles")
+        write_trace(path, [Entry("program", self.trace)], self.target, "Tiles")
 
     def __repr__(self) -> str:
         return (

@@ -13,13 +13,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab._support.limits import require_memory
-from convlab.conv.frameworks import matmul
-from convlab.conv.operations import Array
+from convlab._support import ConvLabError, require_memory
+from convlab.conv import Array, matmul
+from convlab.planner import Target
 from convlab.planner.cost import prices
 from convlab.planner.planning import plan
-from convlab.planner.target import Target
 
 SUMS = ["sum", "prod", "mean", "max", "min", "amax", "amin", "argmax", "argmin", "cumsum"]
 PRODUCTS = ["matmul", "dot", "tensordot", "outer", "einsum", "correlate", "convolve"]

@@ -9,22 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab.conv.formats import BYTES, FORMATS
-from convlab.conv.operations import Array, check_params, checked, descent_step, learning_rates
-from convlab.conv.params import ConvParams
+from convlab.conv import BYTES, FORMATS, Array, ConvParams, check_params, checked
+from convlab.conv.operations import descent_step, learning_rates
+from convlab.planner import GivenOptions, Plan, Request, Target, as_target, best_plan, make_request
 from convlab.planner.cost import prices
-from convlab.planner.plan import Plan
-from convlab.planner.planning import best_plan, make_request, with_warnings
-from convlab.planner.request.options import TRAINING_PASSES, GivenOptions
-from convlab.planner.request.request import Request
+from convlab.planner.planning import with_warnings
+from convlab.planner.request.options import TRAINING_PASSES
 from convlab.planner.schedule.steps import WRITE_ZEROS, Step
-from convlab.planner.target import Target, as_target
-from convlab.simulator import chrome_trace
 from convlab.simulator.fast import traffic
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.layout import linear_tiles
 from convlab.simulator.run import ArrayOrTiled, Run, Traced, simulate
-from convlab.simulator.trace import Event, Trace, per_tile
+from convlab.simulator.trace import Entry, Event, Trace, per_tile, write_trace
 
 SEND_BIAS = Step("send bias", "exchange", "exchange")
 ADD_BIAS = Step("add bias", "compute", "compute")
@@ -51,10 +47,10 @@ class TrainingStep(Traced):
     def save_trace(self, path: str | PathLike[str]) -> None:
         """Write the steps in Chrome's trace format, which Perfetto opens."""
         entries = [
-            chrome_trace.Entry(name, trace, *(("bias", False) if name == "bias" else ()))
+            Entry(name, trace, *(("bias", False) if name == "bias" else ()))
             for name, trace in self.passes.items()
         ]
-        chrome_trace.save(path, entries, self.target, repr(self.runs["forward"].plan.params))
+        write_trace(path, entries, self.target, repr(self.runs["forward"].plan.params))
 
     def __repr__(self) -> str:
         parts = (f"{name} {run.cycles:,}" for name, run in self.runs.items())

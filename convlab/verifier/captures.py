@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError, one_of
+from convlab._support import ConvLabError, one_of
+from convlab.conv import RANGES, ConvParams, Quantization, Scales
 from convlab.conv.operations import TENSORS, Array, check_params, checked, require_room
 from convlab.conv.padding_modes import can_fill
-from convlab.conv.params import ConvParams
-from convlab.conv.quantization import RANGES, Quantization, Scales
-from convlab.verifier.cases.case import SPECIAL_STYLES, WORKING_COPIES, Case, detached, zero_points
-from convlab.verifier.cases.data import CaseMaker
-from convlab.verifier.cases.promises import is_whole, peak, rms
+from convlab.verifier.cases import Case, CaseMaker, is_whole, peak, rms
+from convlab.verifier.cases.case import SPECIAL_STYLES, WORKING_COPIES, detached, zero_points
 from convlab.verifier.kernels.trials import TIGHT, Trial
 
 

@@ -12,18 +12,15 @@ from typing import Any, NamedTuple
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import flag
-from convlab._support.wording import counted, some
-from convlab.conv.operations import check_params, require_room, shapes
-from convlab.conv.params import ConvParams
-from convlab.conv.quantization import Quantization
+from convlab._support import ConvLabError, counted, flag, one_of, some
+from convlab.conv import ConvParams, Quantization, check_params, shapes
+from convlab.conv.operations import require_room
 from convlab.networks.network import Network
 from convlab.verifier.captures import captured_case, limits_of
+from convlab.verifier.cases import CaseMaker, Fusion, Precision
 from convlab.verifier.cases.case import SPECIAL_STYLES, WORKING_COPIES
-from convlab.verifier.cases.data import ASSUMPTIONS, STYLES, CaseMaker
+from convlab.verifier.cases.data import ASSUMPTIONS, STYLES
 from convlab.verifier.cases.layers import Supports, listed
-from convlab.verifier.cases.promises import Fusion, Precision
 from convlab.verifier.diagnosis import investigate
 from convlab.verifier.diagnosis.circumstances import ignored_strides
 from convlab.verifier.kernels.trials import TOO_LOOSE, Adapter, Bench, Kernel, judge

@@ -10,19 +10,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError, refusals_at
+from convlab._support import ConvLabError, flag, refusals_at, some, whole_number
 from convlab._support.files import replace_file
-from convlab._support.validation import Count, Flag, Schema, flag, whole_number
-from convlab._support.wording import some
+from convlab._support.validation import Count, Flag, Schema
+from convlab.conv import ConvParams, Quantization
 from convlab.conv.activations import activation_of
 from convlab.conv.operations import require_room
-from convlab.conv.params import ConvParams
-from convlab.conv.quantization import Quantization
 from convlab.verifier.captures import captured_case
-from convlab.verifier.cases.case import WORKING_COPIES, Case
-from convlab.verifier.cases.data import CaseMaker
+from convlab.verifier.cases import Case, CaseMaker, Precision
+from convlab.verifier.cases.case import WORKING_COPIES
 from convlab.verifier.cases.layers import Supports
-from convlab.verifier.cases.promises import Precision
 from convlab.verifier.checking import Listed, case_maker, conclude, probes_of, unchecked_layers
 from convlab.verifier.kernels import case_files as files
 from convlab.verifier.kernels.trials import Bench, Kernel, KernelFailure, Trial, judge, objection

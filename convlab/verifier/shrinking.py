@@ -5,26 +5,8 @@ from functools import partial
 from math import prod
 from typing import Any
 
-from convlab.conv.params import ConvParams
-from convlab.conv.transforms import AxisSettings
-from convlab.verifier.cases.layers import (
-    COUNTS,
-    NEUTRAL,
-    PADDING_WORDS,
-    budget,
-    build,
-    has_padding,
-    is_empty,
-    keywords,
-    repadded,
-    spans,
-    steps,
-    terms,
-    uses,
-    with_entry,
-    with_room,
-    work,
-)
+from convlab.conv import AxisSettings, ConvParams
+from convlab.verifier.cases import COUNTS, NEUTRAL, is_empty, layers, terms, uses, work
 from convlab.verifier.kernels.trials import Bench, Trial
 
 MOST_RUNS = 800
@@ -65,7 +47,7 @@ def _descend(bench: Bench, start: Trial) -> Trial:
         return None
 
     before = None
-    with budget(max(MOST_STEPS, LEAST_RUNS * steps(start.params))):
+    with layers.budget(max(MOST_STEPS, LEAST_RUNS * layers.steps(start.params))):
         while best is not before:
             before = best
             for move in MOVES:
@@ -81,16 +63,18 @@ def _symptom(trial: Trial) -> str:
 
 def _candidates(params: ConvParams, move: Move) -> Iterator[ConvParams]:
     transposed = uses(params, "input_dilation")
-    words = [word for word in PADDING_WORDS[:3] if has_padding(params, word, transposed)]
+    words = [
+        word for word in layers.PADDING_WORDS[:3] if layers.has_padding(params, word, transposed)
+    ]
     for changes in move(params):
-        settings = keywords(params) | changes
-        options = [build(settings)]
+        settings = layers.keywords(params) | changes
+        options = [layers.build(settings)]
         if "field" not in changes and not is_empty(params):
-            options.append(with_room(settings))
+            options.append(layers.with_room(settings))
         # _keep_only_sizes trades padding for a longer field, so padding again would grow the case.
         if changes.keys() & DECIDE_PADDING and move is not _keep_only_sizes:
             # A kernel that only does "same" padding would skip all of the above.
-            options += [repadded(settings, word, transposed) for word in words[:1]]
+            options += [layers.repadded(settings, word, transposed) for word in words[:1]]
         # A case in which nothing is multiplied would be another question altogether.
         for option in options:
             if option and is_empty(option) == is_empty(params) and (option.macs or not params.macs):
@@ -115,7 +99,9 @@ def _plain_axis(params: ConvParams) -> Iterator[Changes]:
     """Make a whole axis trivial, where the kernel will not do without it."""
     for axis in range(params.rank):
         trivial = NEUTRAL | {"field": 1, "kernel": 1}
-        yield {name: with_entry(getattr(params, name), axis, v) for name, v in trivial.items()}
+        yield {
+            name: layers.with_entry(getattr(params, name), axis, v) for name, v in trivial.items()
+        }
 
 
 def _switch_off(params: ConvParams) -> Iterator[Changes]:
@@ -141,7 +127,7 @@ def _one_long_sum(params: ConvParams) -> Iterator[Changes]:
     if prod(params.kernel) > 1:
         single = {name: (value,) * params.rank for name, value in NEUTRAL.items()}
         single |= {"field": (1,) * params.rank, "kernel": (1,) * params.rank}
-        for taps in (params.kernel, spans(params)):
+        for taps in (params.kernel, layers.spans(params)):
             if params.in_channels * prod(taps) > BY_HAND:
                 yield single | {"in_channels": params.in_channels * prod(taps)}
 
@@ -156,7 +142,7 @@ def _reduce_setting(params: ConvParams, name: str) -> Iterator[Changes]:
     if params.rank > 1 and len(set(values)) == 1:  # square layers may have to stay square
         yield from ({name: (smaller,) * params.rank} for smaller in _simpler(values[0]))
     for axis, value in enumerate(values):
-        yield from ({name: with_entry(values, axis, smaller)} for smaller in _simpler(value))
+        yield from ({name: layers.with_entry(values, axis, smaller)} for smaller in _simpler(value))
 
 
 def _simpler(value: Any) -> list[Any]:

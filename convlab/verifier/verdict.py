@@ -8,13 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.drawing import Drawable
-from convlab._support.wording import counted, some
-from convlab.conv.params import ConvParams
-from convlab.verifier.cases.case import Case
-from convlab.verifier.cases.data import CaseMaker
-from convlab.verifier.cases.layers import COUNTS, FEATURES, terms
-from convlab.verifier.cases.promises import Precision
+from convlab._support import Drawable, counted, some
+from convlab.conv import ConvParams
+from convlab.verifier.cases import COUNTS, Case, CaseMaker, Precision, terms
+from convlab.verifier.cases.layers import FEATURES
 from convlab.verifier.diagnosis.evidence import Explanation
 from convlab.verifier.kernels.trials import Trial
 from convlab.verifier.products.table import Products

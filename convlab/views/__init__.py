@@ -16,13 +16,11 @@ the text that notebooks store and compare, so it must hold no address or timing.
 `Picture.link` says which cells light up together under the pointer, and a grid's `notes` what is
 then written below the picture. Neither needs a kernel.
 
-**To add `convlab.views.<name>`**, add `widgets/<name>.py` with a function of that name that returns
-a `Picture` or, if it has controls, with an `Explorer` (`interaction/`) of that name. `EXHIBIT` puts
-it in the demo. A file with several lists them in `__all__`; one named with an underscore has none.
+**To add `convlab.views.<name>`**, write in `widgets/` a function that returns a `Picture` or, if it
+has controls, an `Explorer` (`interaction/`). List it in `__init__.pyi`, and for the demo in
+`workbook/gallery.py`.
 
     class strides(Explorer[ConvParams]):
-        EXHIBIT = 2, "Strides", "Raise the stride."  # its chapter, title, and something to try
-
         def __init__(self) -> None:
             super().__init__(stride=slider("stride", 1, 1, 4))
 
@@ -32,30 +30,6 @@ it in the demo. A file with several lists them in `__all__`; one named with an u
         def draw(self, value: ConvParams) -> Picture: ...
 """
 
-import re
-from ast import literal_eval
-from importlib import import_module
-from pathlib import Path
-from typing import Any
+import lazy_loader
 
-from convlab.views.showing import mimebundle as mimebundle
-from convlab.views.showing import save
-
-WIDGET_MODULES = {}  # read from the files' text, so that only the widgets in use are loaded
-for _path in sorted(Path(__file__).parent.glob("widgets/**/[!_]*.py")):
-    _listed = re.search(r"^__all__ = (.*)", _path.read_text("utf-8"), re.MULTILINE)
-    _parts = _path.relative_to(Path(__file__).parent).with_suffix("").parts
-    for _name in literal_eval(_listed[1]) if _listed else [_path.stem]:
-        WIDGET_MODULES[_name] = ".".join([__name__, *_parts])
-__all__ = ["save"]
-__all__ += WIDGET_MODULES
-
-
-def __getattr__(name: str) -> Any:
-    if name not in WIDGET_MODULES:
-        raise AttributeError(f"convlab.views has no {name!r}; it has {', '.join(__all__)}")
-    return getattr(import_module(WIDGET_MODULES[name]), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

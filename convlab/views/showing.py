@@ -10,8 +10,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.files import write_file
+from convlab._support import ConvLabError, one_of, write_file
 from convlab.saving import HAS_STILL, WIDGET_VIEW
 from convlab.views.interaction.explorer import Explorer
 from convlab.views.pictures import DRAWN_IN

@@ -11,8 +11,7 @@ from typing import Any
 import nbformat
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab._support.files import write_file
+from convlab._support import ConvLabError, write_file
 from convlab.exercises import Answer, Exercise, FaultyCheck
 from convlab.workbook import exercises
 from convlab.workbook.chapter_files import read_notebook

@@ -13,8 +13,7 @@ from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernel
 from nbconvert.filters import strip_ansi
 from nbformat import NotebookNode
 
-from convlab._support.errors import ConvLabError, refusals_at
-from convlab._support.files import read_text
+from convlab._support import ConvLabError, read_text, refusals_at
 from convlab.saving import WIDGET_VIEW
 from convlab.workbook.checking import SEED_VARIABLE
 from convlab.workbook.exercises import CHECKS, SOLUTIONS, WRONG_ANSWERS

@@ -11,7 +11,7 @@ from typing import Any, Literal, NoReturn
 
 import numpy as np
 
-from convlab._support.validation import whole_number
+from convlab._support import whole_number
 from convlab.exercises import Answer, Correct, Exercise, FaultyCheck, NotTried, Wrong
 from convlab.workbook.exercises import CHECKS, fault_in, find
 from convlab.workbook.handles import Handle, as_received

@@ -9,9 +9,7 @@ from typing import Annotated
 
 import typer
 
-from convlab._support.errors import ConvLabError
-from convlab._support.shipped import notebooks_folder
-from convlab._support.wording import counted, some
+from convlab._support import ConvLabError, counted, notebooks_folder, some
 from convlab.workbook.checking import SEED_VARIABLE
 from convlab.workbook.lab import TOUR, copy_workbook, demo_arguments, run_module
 from convlab.workbook.stopping import stoppable

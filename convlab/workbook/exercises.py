@@ -11,9 +11,7 @@ from runpy import run_path
 from traceback import extract_tb
 from typing import Any
 
-from convlab._support.errors import ConvLabError
-from convlab._support.shipped import notebooks_folder
-from convlab._support.wording import some
+from convlab._support import ConvLabError, notebooks_folder, some
 from convlab.exercises import DEFINED, Exercise, FaultyCheck
 
 CHECKS, SOLUTIONS, WRONG_ANSWERS = "checks", "solutions", "wrong-answers"  # beside the notebooks

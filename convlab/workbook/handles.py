@@ -29,7 +29,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from convlab._support.errors import ConvLabError
+from convlab._support import ConvLabError
 from convlab.exercises import FaultyCheck, NotTried, Wrong
 
 # The dataclasses and named tuples of these packages only hold data, so the check may rebuild them.

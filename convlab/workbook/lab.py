@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from ipaddress import ip_address
 from pathlib import Path
 
-from convlab._support.errors import ConvLabError
-from convlab._support.files import is_replaceable, write_output
-from convlab._support.shipped import notebooks_folder
+from convlab._support import ConvLabError, notebooks_folder, write_output
+from convlab._support.files import is_replaceable
 from convlab.workbook.exercises import CHECKS, SOLUTIONS
 
 TOUR, DEMO = "00-tour.ipynb", "demo.ipynb"

@@ -5,17 +5,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
+from convlab._support import ConvLabError, flag, one_of, refusals_at, whole_number
 from convlab._support.documents import read_document
-from convlab._support.errors import ConvLabError, one_of, refusals_at
-from convlab._support.validation import flag, whole_number
-from convlab.conv.frameworks import matmul
-from convlab.conv.operations import OPERATIONS
+from convlab.conv import OPERATIONS, matmul
 from convlab.networks.reading import lists
 from convlab.networks.reading.sources import LISTS
 from convlab.networks.reading.tables.rows import MEASURED, Row, layer_from
 from convlab.networks.reading.tables.table import read_rows
+from convlab.planner import Target, as_target
 from convlab.planner.calibration import Calibration, Measurement, cross_validate
-from convlab.planner.target import Target, as_target
 
 MOST_MEASUREMENTS = 10_000
 MATRIX_KEYS = ("rows", "inner", "columns")

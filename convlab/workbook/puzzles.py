@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError
-from convlab._support.wording import some
+from convlab._support import ConvLabError, Drawable, some
 from convlab.exercises import Answer, Correct, Exercise, NotTried, Wrong, exercise
-from convlab.planner.target import Target
+from convlab.planner import Target
 from convlab.simulator.tile_programs import Memories, TileRun, run_tiles
 from convlab.views.pictures.tile_runs import draw_outputs
 from convlab.workbook.checking import _folder_for

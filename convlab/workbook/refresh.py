@@ -6,7 +6,7 @@ from typing import Annotated
 import nbformat
 import typer
 
-from convlab._support.errors import ConvLabError
+from convlab._support import ConvLabError
 from convlab._support.files import replace_file
 from convlab.workbook.chapter_files import execute, find_chapters, read_notebook, strip_widgets
 from convlab.workbook.cli import refusals

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from convlab._support.errors import ConvLabError, refusals_at
-from convlab.conv.operations import OPERATIONS
+from convlab._support import ConvLabError, refusals_at
+from convlab.conv import OPERATIONS
 from convlab.networks.network import Layer
 from convlab.networks.reading.lists import layer_from
 from convlab.networks.reading.sources import read_network
-from convlab.planner.request.options import read_options
-from convlab.planner.target import Target, as_target
+from convlab.planner import Target, as_target, read_options
 
 
 def read_layer(layer: Mapping[str, Any] | str) -> Layer:

@@ -24,9 +24,9 @@ from typing import Any, Union, get_args, get_origin
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
+from convlab._support import ConvLabError, one_of, write_output
 from convlab._support.documents import read_yaml
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.files import is_replaceable, require_replaceable, spare_for, write_output
+from convlab._support.files import is_replaceable, require_replaceable, spare_for
 
 __all__ = ["Report"]
 

@@ -7,13 +7,12 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError, refusals_at
-from convlab._support.files import as_csv, read_bytes, write_file
-from convlab._support.validation import whole_number
-from convlab.conv.operations import Array
+from convlab._support import ConvLabError, read_bytes, refusals_at, whole_number, write_file
+from convlab._support.files import as_csv
+from convlab.conv import Array
 from convlab.networks.compiling.network import Figures
-from convlab.networks.digits import digits
-from convlab.networks.running.run import NetworkRun
+from convlab.networks.reading.builtin import digits
+from convlab.networks.running import NetworkRun
 
 LARGEST_FILE = 2**31
 USUAL_DIGITS = 10

@@ -12,7 +12,7 @@ from convlab.networks.compiling.costs import _combiners
 from convlab.networks.compiling.placement import wanted
 from convlab.networks.operators.table import BY_CHANNEL
 from convlab.planner.cost import prices
-from convlab.simulator.fast.counting import trace_of
+from convlab.simulator.fast.program import trace_of
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.tiling import Tiling
 

@@ -8,8 +8,8 @@ import pytest
 
 import convlab as cl
 from convlab.conv.operations import OPERATIONS
-from convlab.networks.accounts.counts import step_counts
 from convlab.networks.accounts.energy import joules
+from convlab.networks.accounts.ledger import step_counts
 from convlab.planner.schedule import steps
 from convlab.views.showing import picture_of
 

@@ -10,7 +10,7 @@ import convlab as cl
 from convlab.conv.operations import shapes
 from convlab.networks.compiling.placement import Spread, trace_of, wanted
 from convlab.networks.compiling.regions import Regions, concatenate
-from convlab.simulator.fast import counting
+from convlab.simulator.fast import program
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.tiling import Tiling
 from tests.strategies import any_plans
@@ -63,7 +63,7 @@ def test_any_plan_is_counted_as_the_simulator_counts_it(plan, data):
         else:  # a grouping that no plan wants
             operands.append(Spread(data.draw(shuffled(shape, plan.target.tiles)), (99,)))
             tiled.append(cl.Layout(operands[-1].regions.to_array(), (99,)))
-    got, due = trace_of(plan, *operands), counting.trace_of(Tiling(plan), True, tiled)
+    got, due = trace_of(plan, *operands), program.trace_of(Tiling(plan), True, tiled)
     assert got.steps == due.steps
     for table in ("cycles", "sent", "received", "live", "resident"):
         assert np.array_equal(getattr(got, table), getattr(due, table)), table

@@ -43,11 +43,16 @@ def members(kind):
     return sorted(name for name in names if not name.startswith("_"))
 
 
+def names_of(module):
+    """A module with no `__all__` holds nothing but its public names."""
+    return getattr(module, "__all__", [name for name in vars(module) if name[0] != "_"])
+
+
 def surface():
     found = {}
     for module in MODULES:
         prefix = "" if module is cl else module.__name__.rpartition(".")[2] + "."
-        for name in module.__all__:
+        for name in names_of(module):
             thing = getattr(module, name)
             found[prefix + name] = arguments(thing)
             for member in members(thing) if inspect.isclass(thing) else []:

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 import convlab as cl
 from convlab.conv.operations import OPERATIONS
 from convlab.simulator import plain
-from convlab.simulator.fast import counting
+from convlab.simulator.fast import program
 from convlab.simulator.fast.program import Program
 from convlab.simulator.refusals import _plain_work
 from tests.strategies import any_plans
@@ -72,7 +72,7 @@ def test_a_fast_machine_that_sends_no_operands_is_caught(monkeypatch):
     plan = cl.plan(LAYER, FOUR_TILES)
     assert_machines_agree(plan)
     monkeypatch.setattr(Program, "_send_operands", lambda *_: None)
-    monkeypatch.setattr(counting, "LARGEST_REMEMBERED", 0)
+    monkeypatch.setattr(program, "LARGEST_REMEMBERED", 0)
     with pytest.raises(AssertionError, match="bytes received"):
         assert_machines_agree(plan)
 

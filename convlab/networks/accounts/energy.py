@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError, one_of
+from convlab._support import ConvLabError, Drawable, one_of
 from convlab._support.validation import amount
-from convlab.networks.accounts.counts import Counts, tensors_named
-from convlab.networks.accounts.ledger import Ledger, ledger_of
+from convlab.networks.accounts.ledger import Counts, Ledger, ledger_of, tensors_named
 
 HOROWITZ = "sourced: Horowitz, ISSCC 2014, 45 nm"
 

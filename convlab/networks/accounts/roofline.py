@@ -4,12 +4,9 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError
+from convlab._support import ConvLabError, Drawable, figures_of
 from convlab._support.validation import amount
-from convlab._support.wording import figures_of
-from convlab.networks.accounts.counts import tensors_named
-from convlab.networks.accounts.ledger import Ledger, ledger_of
+from convlab.networks.accounts.ledger import Ledger, ledger_of, tensors_named
 
 FIGURES = ("macs", "bytes", "intensity", "peak", "bandwidth", "achieved", "bound_by")
 

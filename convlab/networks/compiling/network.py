@@ -7,16 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import one_of
-from convlab._support.wording import counted, figures_of, readable_bytes, some
-from convlab.conv.operations import Array
-from convlab.planner.plan import Plan
-from convlab.planner.schedule.steps import PHASES
-from convlab.planner.target import Target
-from convlab.simulator import chrome_trace
-from convlab.simulator.layouts.layout import Layout
-from convlab.simulator.trace import Trace
+from convlab._support import Drawable, counted, figures_of, one_of, readable_bytes, some
+from convlab.conv import Array
+from convlab.planner import PHASES, Plan, Target
+from convlab.simulator import Layout, Trace
+from convlab.simulator.trace import Entry, write_trace
 
 if TYPE_CHECKING:  # which would load ONNX, for whoever only wants a plan's energy
     from convlab.networks.compiling.costs import Bill
@@ -162,8 +157,8 @@ class Figures(Drawable, Generic[AnyNode]):
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the nodes and their steps in Chrome's trace format, which Perfetto opens."""
-        spans = [chrome_trace.Entry(x.name, x.trace, x.operator, bool(x.plans)) for x in self.nodes]
-        chrome_trace.save(path, spans, self.target, self.title)
+        spans = [Entry(x.name, x.trace, x.operator, bool(x.plans)) for x in self.nodes]
+        write_trace(path, spans, self.target, self.title)
 
     def holdings(self, node: CompiledNode) -> dict[str, int]:
         """What the fullest tile holds during a node, in bytes."""

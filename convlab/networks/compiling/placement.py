@@ -11,20 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab.conv.operations import Array, shapes
-from convlab.conv.params import Shape
+from convlab.conv import Array, Shape, shapes
 from convlab.networks.compiling.regions import Regions, overlap, places
-from convlab.planner.plan import Plan
+from convlab.planner import FIELD, INPUT, WEIGHTS, Effort, Plan
 from convlab.planner.rewriting import rewrites
-from convlab.planner.rewriting.indexing import pick, unmerge
 from convlab.planner.rewriting.problem import Problem
-from convlab.planner.rewriting.rewrites import FIELD, Effort
-from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
+from convlab.planner.rewriting.rewrites import pick, unmerge
 from convlab.planner.schedule.reduction import Stage
+from convlab.simulator import Tiling, Trace
 from convlab.simulator.fast.program import Program
 from convlab.simulator.fast.traffic import Delivery, Traffic
-from convlab.simulator.layouts.tiling import Tiling
-from convlab.simulator.trace import Trace
 
 OUTPUT = 2
 # A rewrite that repeats elements is undone into two more axes. For each pair of indices along them,

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.limits import require_memory
-from convlab.conv.operations import Array
-from convlab.conv.params import Shape
+from convlab._support import require_memory
+from convlab.conv import Array, Shape
 from convlab.simulator.layouts.layout import even_shares
 
 

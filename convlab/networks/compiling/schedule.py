@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from convlab.conv.formats import BYTES
-from convlab.conv.operations import Array
+from convlab.conv import BYTES, Array
 from convlab.networks.compiling import costs, placement
 from convlab.networks.compiling.costs import Bill, Job, arranged, evenly, in_shape
 from convlab.networks.compiling.fusion import Fused
@@ -17,9 +16,8 @@ from convlab.networks.compiling.placement import Spread
 from convlab.networks.graph import Graph, Node, is_real
 from convlab.networks.operators.products import Arrangement, Multiplication
 from convlab.networks.operators.table import BY_CHANNEL
-from convlab.planner.plan import Plan
-from convlab.planner.target import Target
-from convlab.simulator.trace import Trace
+from convlab.planner import Plan, Target
+from convlab.simulator import Trace
 
 # Sums of quarter are half, and so is all that lies between two layers.
 STORAGE = {"float": np.float32, "half": np.float16, "quarter": np.float16}

@@ -13,8 +13,7 @@ import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 from onnx.numpy_helper import to_array
 
-from convlab.conv.operations import Array
-from convlab.conv.quantization import by_channel
+from convlab.conv import Array, by_channel
 from convlab.networks.operators.quantised import saturated
 
 Reduction = Literal["none", "add", "mul", "max", "min"]

@@ -7,12 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab.conv import reference
+from convlab._support import ConvLabError
+from convlab.conv import Array, Shape, convolution, matmul, reference, transposed_convolution
 from convlab.conv.formats import TENSOR_TYPES, type_name
-from convlab.conv.frameworks import convolution, matmul, transposed_convolution
-from convlab.conv.operations import Array
-from convlab.conv.params import Shape
 from convlab.networks.network import Layer
 
 EXACT_SUMS = 2**24  # float partials hold every integer up to this

@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 from onnx import helper, numpy_helper
 
-from convlab.conv.operations import Array
+from convlab.conv import Array
 
 Sizes = tuple[int | None, ...]  # None stands for a size that is not known
 Opsets = Mapping[str, int]

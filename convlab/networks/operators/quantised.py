@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from convlab._support.errors import ConvLabError
-from convlab.conv.operations import Array
+from convlab._support import ConvLabError
+from convlab.conv import Array
 from convlab.networks.operators.protos import attributes, operator
 
 # For each operator: the plain one, and its inputs. A digit is the number of an operand, or of the

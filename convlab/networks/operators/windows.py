@@ -6,9 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab._support.limits import require_memory
-from convlab.conv.operations import Array
+from convlab._support import ConvLabError, require_memory
+from convlab.conv import Array
 
 Sizes = Sequence[int] | None
 

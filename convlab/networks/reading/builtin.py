@@ -1,15 +1,34 @@
-"""Four well-known image classifiers, for 224 x 224 images, with torchvision's layer names."""
+"""The networks that ship with convlab: a small trained one, and the shapes of four classifiers.
+
+Those take 224 x 224 images, and have torchvision's layer names.
+"""
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from convlab.conv.frameworks import convolution, matmul
-from convlab.conv.params import Shape
+import numpy as np
+
+from convlab._support import notebooks_folder
+from convlab.conv import Array, Shape, convolution, matmul
 from convlab.networks.network import Layer, Network
 
 CLASSES = 1000
 NOTE = "Shapes only. Pooling, normalisation, activations and additions are left out."
+
+
+class Digits(NamedTuple):
+    model: Path  # an ONNX file, for `run_network` or `read_network`
+    images: Array  # (1000, 1, 16, 16), from 0 to 1
+    labels: Array  # 0 to 9, over and over
+
+
+def digits() -> Digits:
+    """A network that reads noisy digits, and its test set. `notebooks/digits/` has the recipe."""
+    folder = notebooks_folder() / "digits"
+    with np.load(folder / "test.npz") as test:
+        return Digits(folder / "digits.onnx", test["images"] / np.float32(255), test["labels"])
 
 
 class Image(NamedTuple):

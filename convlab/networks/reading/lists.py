@@ -10,13 +10,11 @@ from typing import Any
 
 import yaml
 
+from convlab._support import ConvLabError, one_of, read_text, refusals_at, some, whole_number
 from convlab._support.documents import read_document, read_yaml
-from convlab._support.errors import ConvLabError, UnknownKey, one_of, refusals_at
-from convlab._support.files import read_text, require_version
-from convlab._support.validation import whole_number
-from convlab._support.wording import some
-from convlab.conv.frameworks import convolution
-from convlab.conv.params import ConvParams
+from convlab._support.errors import UnknownKey
+from convlab._support.files import require_version
+from convlab.conv import ConvParams, convolution
 from convlab.networks.network import Layer, Network, require_layer_count
 from convlab.networks.reading import workloads
 from convlab.planner.request.options import from_version_1

@@ -22,8 +22,8 @@ from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from convlab._support.errors import ConvLabError, one_of, refusals_at
-from convlab.conv.operations import Array
+from convlab._support import ConvLabError, one_of, refusals_at
+from convlab.conv import Array
 from convlab.networks.graph import as_array
 from convlab.networks.network import Layer, Network, require_layer_count
 from convlab.networks.operators.products import (

@@ -8,11 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from convlab._support.errors import ConvLabError, one_of, refusals_at, suggestion
-from convlab._support.files import write_file
-from convlab._support.validation import whole_number
-from convlab.conv.formats import tensor_type, usual_output_type
-from convlab.conv.params import ConvParams
+from convlab._support import ConvLabError, one_of, refusals_at, whole_number, write_file
+from convlab._support.errors import suggestion
+from convlab.conv import ConvParams, tensor_type
+from convlab.conv.formats import usual_output_type
 from convlab.networks.network import Layer, Network, require_layer_count
 from convlab.networks.reading import builtin, lists
 from convlab.networks.reading.tables import table as tables

@@ -14,13 +14,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from convlab._support import ConvLabError, one_of, read_text, refusals_at, some
 from convlab._support.documents import read_yaml
-from convlab._support.errors import ConvLabError, one_of, refusals_at
-from convlab._support.files import read_text
 from convlab._support.validation import Count, Positive, validate, whole_number
-from convlab._support.wording import some
-from convlab.conv.frameworks import convolution, matmul
-from convlab.conv.params import ConvParams
+from convlab.conv import ConvParams, convolution, matmul
 from convlab.networks.network import Layer, Network, require_layer_count
 
 Index = Mapping[str, int]  # a sum of loops, each times a step: 2 * P + R is {"P": 2, "R": 1}

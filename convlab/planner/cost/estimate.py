@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv.formats import BYTES
+from convlab.conv import BYTES
 from convlab.planner.arithmetic import Amount, ceil_divide, product
 from convlab.planner.cost import memory, prices
 from convlab.planner.rewriting.rewrites import Effort

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv.formats import BYTES
+from convlab.conv import BYTES
 from convlab.planner.arithmetic import Amount, ceil_divide, product
 from convlab.planner.methods import METHODS
 from convlab.planner.request.request import Request

@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from convlab.conv.formats import BYTES
+from convlab.conv import BYTES
 from convlab.planner.arithmetic import Amount
 from convlab.planner.methods import METHODS
 from convlab.planner.request.request import Request

@@ -15,17 +15,8 @@ from pydantic import (
     model_validator,
 )
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import (
-    Count,
-    Flag,
-    Positive,
-    Proportion,
-    Schema,
-    amount,
-    is_list,
-    validate,
-)
+from convlab._support import ConvLabError, is_list, one_of
+from convlab._support.validation import Count, Flag, Positive, Proportion, Schema, amount, validate
 
 GivenOptions = Mapping[str, Any] | str | None
 PartialsType = Literal["half", "float"]

@@ -5,9 +5,7 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
-from convlab.conv.formats import BYTES
-from convlab.conv.operations import TENSORS, shapes
-from convlab.conv.params import ConvParams
+from convlab.conv import BYTES, TENSORS, ConvParams, shapes
 from convlab.planner.request.options import LEAST, Options, read_options
 from convlab.planner.rewriting.problem import Problem
 from convlab.planner.rewriting.rewrites import DilatePostConv, ExtraFieldDims, Rewrite

@@ -5,7 +5,7 @@ from functools import lru_cache
 from math import gcd, prod
 from typing import NamedTuple
 
-from convlab.conv.geometry import Axis
+from convlab.conv import Axis
 from convlab.planner.arithmetic import Amount
 
 

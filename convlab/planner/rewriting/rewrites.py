@@ -8,6 +8,7 @@ weights are (groups, out channels, in channels, *kernel). Every method takes the
 was before the rewrite.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from math import prod
@@ -15,11 +16,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab._support.validation import is_list, whole_number
-from convlab.conv.geometry import Axis
-from convlab.conv.operations import Array
-from convlab.planner.rewriting.indexing import merge, pick, round_up, unmerge
+from convlab._support import ConvLabError, is_list, whole_number
+from convlab.conv import Array, Axis, Line
 from convlab.planner.rewriting.problem import Problem, is_pointwise
 
 FIELD = 3  # where the field axes start, in all three tensors
@@ -305,3 +303,30 @@ def _into_channels(values: Array, dims: tuple[int, ...]) -> Array:
     for dim in sorted(dims):
         values = np.expand_dims(merge(values, FIELD + dim, into=2), FIELD + dim)
     return values
+
+
+def pick(values: Array, axis: int, line: Line, positions: Array, fill: Any) -> Array:
+    """Replace `axis` by the elements of `line` at `positions`, and `fill` where it has none."""
+    index, between = np.divmod(positions - line.positions[0], line.step)
+    missing = (between != 0) | (index < 0) | (index >= line.size)
+    picked = np.take(values, index, axis, mode="clip")
+    picked[(slice(None),) * axis + (missing,)] = fill
+    return picked
+
+
+def merge(values: Array, axis: int, into: int) -> Array:
+    """Fold `axis` into the earlier axis `into`, as its faster-changing part."""
+    values = np.moveaxis(values, axis, into + 1)
+    return values.reshape(*values.shape[:into], -1, *values.shape[into + 2 :])
+
+
+def unmerge(values: Array, axis: int, size: int, to: int) -> Array:
+    """Undo `merge`: take a faster-changing part of this `size` out of `axis`."""
+    values = values.reshape(*values.shape[:axis], -1, size, *values.shape[axis + 1 :])
+    return np.moveaxis(values, axis + 1, to)
+
+
+def round_up(values: Array, multiples: Mapping[int, int], fill: Any) -> Array:
+    """Pad the end of each of these axes until its size is a multiple of the number given."""
+    widths = [(0, -size % multiples.get(axis, 1)) for axis, size in enumerate(values.shape)]
+    return np.pad(values, widths, constant_values=fill) if np.any(widths) else values

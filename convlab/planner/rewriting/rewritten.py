@@ -8,13 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError
-from convlab._support.limits import require_memory
-from convlab.conv import operations
-from convlab.conv.geometry import Axis, Line
-from convlab.conv.operations import TENSORS, Array, checked, merge_groups, split_groups
-from convlab.conv.params import ConvParams
+from convlab._support import ConvLabError, Drawable, require_memory
+from convlab.conv import TENSORS, Array, Axis, ConvParams, Line, checked, operations
+from convlab.conv.operations import merge_groups, split_groups
 from convlab.planner.rewriting.problem import Problem
 from convlab.planner.rewriting.rewrites import FIELD, Rewrite, SwapOperands
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv.operations import Array
+from convlab.conv import Array
 from convlab.planner.arithmetic import Amount, ceil_divide, product
 from convlab.planner.rewriting.problem import Span
 from convlab.planner.rewriting.rewritten import INPUT

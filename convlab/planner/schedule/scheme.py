@@ -5,7 +5,7 @@ from functools import cached_property, reduce
 from math import prod
 from typing import NamedTuple
 
-from convlab.conv.formats import BYTES
+from convlab.conv import BYTES
 from convlab.planner.arithmetic import Amount, ceil_divide, product, round_up_to
 from convlab.planner.request.request import Request
 from convlab.planner.rewriting.problem import Problem, Span

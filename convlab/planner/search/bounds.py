@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv.formats import BYTES
+from convlab.conv import BYTES
 from convlab.planner.arithmetic import SLACK, Amount, product, round_up_to
 from convlab.planner.cost import prices
 from convlab.planner.methods import METHODS

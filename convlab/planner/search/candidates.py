@@ -4,20 +4,12 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from itertools import combinations
 
-from convlab._support.errors import ConvLabError, one_of
+from convlab._support import ConvLabError, one_of
 from convlab.planner.methods import METHODS
 from convlab.planner.methods.base import Method
 from convlab.planner.request.request import Request
+from convlab.planner.rewriting import rewrites
 from convlab.planner.rewriting.problem import is_padded, is_pointwise
-from convlab.planner.rewriting.rewrites import (
-    EXPANSIONS,
-    FREE,
-    CombineGroups,
-    ExpandDims,
-    FlattenDims,
-    OutChanFlattenDims,
-    SwapOperands,
-)
 from convlab.planner.schedule.scheme import Form, Scheme, Vertex
 
 GROUPING_KEYS = ("convGroupsPerGroup", "inChansPerGroup", "partialChansPerGroup")
@@ -64,9 +56,9 @@ def forms(request: Request, obstacles: Obstacles) -> Iterator[Form]:
     """Every allowed chain of rewrites, in PopLibs' order, the least rewritten first."""
     asked = request.options.plan_constraints.chip.transform
     for swapped in _swapped(request, Form.of(request)):
-        for expanded in _on_dims(request, swapped, ExpandDims, asked.expand_dims):
+        for expanded in _on_dims(request, swapped, rewrites.ExpandDims, asked.expand_dims):
             for dense in _on_dims(
-                request, expanded, OutChanFlattenDims, asked.out_chan_flatten_dims
+                request, expanded, rewrites.OutChanFlattenDims, asked.out_chan_flatten_dims
             ):
                 yield from _combined(request, _flattened(dense), obstacles)
 
@@ -106,13 +98,13 @@ def _swapped(request: Request, form: Form) -> Iterator[Form]:
     if asked or (asked is None and not request.options.disable_transformations):
         # For a named pass, two matrices are stored from the start for whichever part they play.
         is_free = form.problem.is_matmul and request.options.pass_ != "NONE"
-        yield form.then(SwapOperands(), is_free)
+        yield form.then(rewrites.SwapOperands(), is_free)
 
 
 def _on_dims(
     request: Request,
     form: Form,
-    kind: type[ExpandDims | OutChanFlattenDims],
+    kind: type[rewrites.ExpandDims | rewrites.OutChanFlattenDims],
     asked: tuple[int, ...] | None,
 ) -> Iterator[Form]:
     if asked is not None:
@@ -122,14 +114,16 @@ def _on_dims(
         choices = [()]
     else:
         dims = range(len(form.problem.axes))
-        choices = _subsets([dim for dim in dims if kind((dim,)).efforts(form.problem) != FREE])
+        choices = _subsets(
+            [dim for dim in dims if kind((dim,)).efforts(form.problem) != rewrites.FREE]
+        )
     for dims_chosen in choices:
         yield form.then(kind(dims_chosen)) if dims_chosen else form
 
 
 def _flattened(form: Form) -> Form:
     dims = tuple(dim for dim, axis in enumerate(form.problem.axes) if is_pointwise(axis))
-    flattened = form.then(FlattenDims(dims))
+    flattened = form.then(rewrites.FlattenDims(dims))
     return form if flattened.problem == form.problem else flattened
 
 
@@ -142,12 +136,12 @@ def _combined(request: Request, form: Form, obstacles: Obstacles) -> Iterator[Fo
             f"combineConvGroupsFactor allows {list(allowed)}, but {request.params.input_type} "
             f"input with inputChannelsPerConvGroup {channels} can take only {factors}"
         )
-        obstacles.note(Hurdle.REWRITE, CombineGroups.name, reason)
+        obstacles.note(Hurdle.REWRITE, rewrites.CombineGroups.name, reason)
         factors = [factor for factor in factors if factor in allowed]
     elif form.problem.groups == 1 or request.options.disable_transformations:
         factors = [1]
     for factor in factors:
-        yield form.then(CombineGroups(factor)) if factor > 1 else form
+        yield form.then(rewrites.CombineGroups(factor)) if factor > 1 else form
 
 
 def _tile_expansions(request: Request, form: Form, method: Method) -> Iterable[tuple[int, ...]]:
@@ -155,11 +149,11 @@ def _tile_expansions(request: Request, form: Form, method: Method) -> Iterable[t
     asked = request.options.plan_constraints.tile.transform.expand_dims
     problem = form.problem
     if asked:
-        ExpandDims(asked).check(problem)
+        rewrites.ExpandDims(asked).check(problem)
     if not (
         (asked or (asked is None and request.options.enable_tile_level_expand_dims))
         and method.expands_on_tile
-        and not form.has(*EXPANSIONS)
+        and not form.has(*rewrites.EXPANSIONS)
         and problem.in_channels * request.input_bytes >= LEAST_TILE_EXPANSION_BYTES
         and not any(map(is_padded, problem.axes))
     ):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv.operations import Array
+from convlab.conv import Array
 from convlab.planner.arithmetic import SLACK, Amount
 from convlab.planner.cost.estimate import Estimate
 from convlab.planner.cost.memory import total

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from convlab.conv.operations import Array
+from convlab.conv import Array
 from convlab.planner.arithmetic import SLACK, Amount
 from convlab.planner.methods import METHODS
 from convlab.planner.schedule.partition import Partition, is_useful, useful_splits

@@ -14,9 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv.operations import Array
-from convlab.planner.rewriting.indexing import round_up
-from convlab.planner.rewriting.rewrites import FIELD
+from convlab.conv import Array
+from convlab.planner.rewriting.rewrites import FIELD, round_up
 from convlab.simulator.fast.rounding import NoRounding, Rounding, round_quickly
 from convlab.simulator.layouts.tiling import Tiling
 

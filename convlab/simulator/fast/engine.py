@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from convlab.conv.operations import Array, with_special_values
-from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
+from convlab.planner import INPUT, WEIGHTS
 from convlab.simulator.fast import traffic
 from convlab.simulator.fast.compute import Tiles
 from convlab.simulator.fast.rounding import Rounding

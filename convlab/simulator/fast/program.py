@@ -4,30 +4,29 @@ Nothing here is copied from the plan's estimate. Amounts come from where each el
 and which tile needs it; only the prices are shared with the planner.
 """
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab.conv.formats import BYTES
-from convlab.conv.operations import Array, shapes
+from convlab._support import ConvLabError
+from convlab.conv import BYTES, Array, shapes
+from convlab.planner import INPUT, WEIGHTS, Effort, Plan, Step
 from convlab.planner.arithmetic import Amount, ceil_divide
 from convlab.planner.cost import memory, prices
-from convlab.planner.rewriting.rewrites import CombineGroups, Effort
-from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
+from convlab.planner.rewriting.rewrites import CombineGroups
 from convlab.planner.schedule import steps
 from convlab.planner.schedule.partition import largest_work
 from convlab.planner.schedule.scheme import Work
-from convlab.planner.schedule.steps import Step
 from convlab.simulator.fast import traffic
-from convlab.simulator.layouts import ownership
+from convlab.simulator.layouts import ownership, placement
 from convlab.simulator.layouts.layout import Layout, even_shares, linear_tiles, tile_type
 from convlab.simulator.layouts.tiling import Tiling
 from convlab.simulator.trace import Event, Trace, per_tile
 
 MOST_CYCLES = 2**62  # of all tiles together, for a trace counts in 64 bits
 _NOT_YET_MADE = ("partial sums", "method scratch")
+LARGEST_REMEMBERED = 4000  # serial steps × tiles, for a trace of a megabyte or two
 
 
 class Program:
@@ -228,3 +227,32 @@ class Program:
 
     def _in_grains(self, which: int, tiles: Array) -> Array:
         return self.tiling.in_grains(*self.plan.rewritten.carry(which, tiles, -1), -1)
+
+
+def trace_of(tiling: Tiling, reduces: bool, layouts: list[Layout | None]) -> Trace:
+    """`layouts` has None for an operand that is a plain array."""
+    plan = tiling.plan
+    first, second = (each and placement.if_foreign(plan, n, each) for n, each in enumerate(layouts))
+    is_usual = reduces and tiling.with_halos and first is None and second is None
+    if not is_usual or plan.partition.steps * plan.target.tiles > LARGEST_REMEMBERED:
+        return Program(tiling, reduces=reduces).trace((first, second))
+    trace = _usual_trace(plan)
+    return Trace(trace.events, trace.resident.copy())  # whose tables are the caller's to change
+
+
+def idle_trace(plan: Plan, layouts: list[Layout | None]) -> Trace:
+    """With nothing to multiply there are no steps, but the tensors still have to be stored."""
+    rooms, tiles = dict[str, Amount](plan.resident), plan.target.tiles
+    for which, layout in enumerate(layouts):
+        if layout and placement.if_foreign(plan, which, layout):
+            stored = traffic.count(layout.tiles, tiles) * plan.request.input_bytes
+            rooms[plan.request.names[which]] = stored.astype(int)
+    return Trace((), sum(rooms.values(), np.zeros(tiles, int)))
+
+
+@lru_cache(maxsize=64)
+def _usual_trace(plan: Plan) -> Trace:
+    return Program(Tiling(plan)).trace((None, None))
+
+
+forget_traces = _usual_trace.cache_clear

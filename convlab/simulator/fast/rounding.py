@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from convlab.conv.formats import Format
-from convlab.conv.operations import Array
+from convlab.conv import Array, Format
 
 ROUNDED_AT_ONCE = 2**15  # small enough to stay in the processor's cache
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv.operations import Array
-from convlab.planner.rewriting.rewrites import FIELD
+from convlab.conv import Array
+from convlab.planner import FIELD
 from convlab.planner.schedule import reduction
 from convlab.simulator.layouts.tiling import Extent, Tiling
 

@@ -12,10 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab._support.validation import whole_number
-from convlab.conv.operations import Array
-from convlab.conv.params import Shape
+from convlab._support import ConvLabError, whole_number
+from convlab.conv import Array, Shape
 
 Strided = tuple[int, int]  # how many elements, and how far apart they lie in memory
 

@@ -9,12 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError
-from convlab._support.limits import require_memory
-from convlab._support.validation import whole_number
-from convlab.conv.operations import Array
-from convlab.conv.params import Shape
+from convlab._support import ConvLabError, Drawable, require_memory, whole_number
+from convlab.conv import Array, Shape
 from convlab.planner.target import MOST_TILES
 
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from convlab.conv.operations import Array
-from convlab.planner.rewriting.rewritten import INPUT
+from convlab.conv import Array
+from convlab.planner import INPUT
 from convlab.planner.schedule import reduction
 from convlab.simulator.layouts.layout import tile_type
 from convlab.simulator.layouts.tiling import Tiling

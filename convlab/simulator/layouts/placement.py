@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab._support.limits import require_memory
-from convlab.conv.operations import Array, shapes
-from convlab.conv.params import Shape
-from convlab.planner.plan import Plan
-from convlab.planner.rewriting.rewrites import Effort
+from convlab._support import require_memory
+from convlab.conv import Array, Shape, shapes
+from convlab.planner import Effort, Plan
 from convlab.planner.target import tile_number
 from convlab.simulator.layouts import ownership
 from convlab.simulator.layouts.layout import Layout, linear_tiles

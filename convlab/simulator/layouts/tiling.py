@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab.conv.operations import Array
-from convlab.planner.plan import Plan
-from convlab.planner.rewriting.indexing import round_up, unmerge
+from convlab.conv import Array
+from convlab.planner import FIELD, INPUT, Plan
 from convlab.planner.rewriting.problem import Span
-from convlab.planner.rewriting.rewrites import FIELD
-from convlab.planner.rewriting.rewritten import INPUT
+from convlab.planner.rewriting.rewrites import round_up, unmerge
 from convlab.planner.schedule.scheme import Work
 
 

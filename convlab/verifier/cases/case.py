@@ -10,12 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab.conv.formats import FORMATS
-from convlab.conv.operations import TENSORS, Array, shapes
+from convlab._support import ConvLabError
+from convlab.conv import FORMATS, TENSORS, Array, ConvParams, Scales, by_channel, shapes
 from convlab.conv.padding_modes import convolve
-from convlab.conv.params import ConvParams
-from convlab.conv.quantization import Scales, by_channel
 from convlab.verifier.cases.layers import REFERENCE_MACS_PER_STEP, spend, steps, terms
 from convlab.verifier.cases.memory import placed
 from convlab.verifier.cases.promises import (

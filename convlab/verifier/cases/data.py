@@ -7,12 +7,9 @@ from math import ceil, isqrt, log2, prod
 import numpy as np
 from numpy.random import Generator
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import flag, whole_number
-from convlab.conv.formats import FORMATS
-from convlab.conv.operations import OPERATIONS, Array, require_room, shapes
-from convlab.conv.params import ConvParams, Shape
-from convlab.conv.quantization import RANGES, Scales
+from convlab._support import ConvLabError, flag, one_of, whole_number
+from convlab.conv import FORMATS, OPERATIONS, RANGES, Array, ConvParams, Scales, Shape, shapes
+from convlab.conv.operations import require_room
 from convlab.verifier.cases.case import (
     FINEST_UNIT,
     SPECIAL_STYLES,

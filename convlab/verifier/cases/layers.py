@@ -7,11 +7,10 @@ from functools import lru_cache, partial
 from math import inf, prod
 from typing import Any, NamedTuple
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import is_list
-from convlab.conv.frameworks import convolution, transposed_convolution
-from convlab.conv.params import FIELD_NAMES, ConvParams, positive
-from convlab.conv.transforms import Pair, axis_settings
+from convlab._support import ConvLabError, is_list, one_of
+from convlab.conv import FIELD_NAMES, ConvParams, Pair, convolution, transposed_convolution
+from convlab.conv.params import positive
+from convlab.conv.transforms import axis_settings
 
 COUNTS = ("batch", "groups", "in_channels", "out_channels")
 # Each setting that an axis can do without, and the value that turns it off.

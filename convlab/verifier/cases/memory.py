@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from convlab.conv.operations import Array
-from convlab.conv.params import Shape
+from convlab.conv import Array, Shape
 
 JUNK = (101, 87, 113, 95, 79, 121, 107)  # fits every type, and is unlike the data
 CHANNELS_LAST = "channels_last"  # a view, like those in VIEWS, that depends on the tensor

@@ -7,14 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import flag, require
+from convlab._support import ConvLabError, flag, one_of, require
+from convlab.conv import FORMATS, Array, ConvParams, Quantization, Scales, type_name
 from convlab.conv.activations import Activation, Clamp, activation_of
-from convlab.conv.formats import FORMATS, type_name
-from convlab.conv.operations import Array
 from convlab.conv.padding_modes import PADDING_MODES
-from convlab.conv.params import ConvParams
-from convlab.conv.quantization import Quantization, Scales
 
 FLOAT_TYPES = ("float", "half", "bfloat16", "tf32")
 

@@ -11,8 +11,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from convlab.verifier.cases.case import NoAnswer
-from convlab.verifier.cases.layers import budget, is_empty, steps, work
+from convlab.verifier.cases import NoAnswer, is_empty, work
+from convlab.verifier.cases.layers import budget, steps
 from convlab.verifier.diagnosis import places, sums
 from convlab.verifier.diagnosis.circumstances import awkward_arrays, clues, earlier_calls
 from convlab.verifier.diagnosis.evidence import Evidence, Explanation

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.wording import some
-from convlab.conv.operations import TENSORS
-from convlab.verifier.cases.case import Case, detached
-from convlab.verifier.cases.layers import FEATURES, is_empty
+from convlab._support import some
+from convlab.conv import TENSORS
+from convlab.verifier.cases import Case, is_empty, peak
+from convlab.verifier.cases.case import detached
+from convlab.verifier.cases.layers import FEATURES
 from convlab.verifier.cases.memory import in_buffer, read_as_dense, to_channels_last
-from convlab.verifier.cases.promises import peak
 from convlab.verifier.diagnosis.evidence import Evidence, Explanation
 from convlab.verifier.kernels.trials import (
     OVERWRITTEN,

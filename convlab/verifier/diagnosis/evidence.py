@@ -7,11 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv.operations import Array
-from convlab.conv.params import ConvParams, Shape
-from convlab.verifier.cases.case import Case
-from convlab.verifier.cases.data import CaseMaker
-from convlab.verifier.cases.layers import Size, uses, work
+from convlab.conv import Array, ConvParams, Shape
+from convlab.verifier.cases import Case, CaseMaker, Size, uses, work
 from convlab.verifier.kernels.trials import Bench, Trial, fails, passes
 from convlab.verifier.products.table import Products
 

@@ -8,13 +8,11 @@ from itertools import combinations, product
 
 import numpy as np
 
-from convlab._support.wording import some
-from convlab.conv import reference
-from convlab.conv.operations import TENSORS, Array
+from convlab._support import some
+from convlab.conv import TENSORS, Array, ConvParams, reference
 from convlab.conv.padding_modes import filled
-from convlab.conv.params import ConvParams
-from convlab.verifier.cases.layers import NEUTRAL, Size, spans, uses
-from convlab.verifier.cases.promises import peak
+from convlab.verifier.cases import NEUTRAL, Size, peak, uses
+from convlab.verifier.cases.layers import spans
 from convlab.verifier.diagnosis.evidence import (
     Blocked,
     Evidence,

@@ -10,12 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv.operations import Array, as_forward, forward_operands, forward_result
-from convlab.conv.params import ConvParams, Shape
-from convlab.conv.quantization import RANGES
-from convlab.verifier.cases.case import Case, NoAnswer
-from convlab.verifier.cases.layers import NEUTRAL, spend, uses, work
-from convlab.verifier.cases.promises import Fusion, peak
+from convlab.conv import RANGES, Array, ConvParams, Shape
+from convlab.conv.operations import as_forward, forward_operands, forward_result
+from convlab.verifier.cases import NEUTRAL, Case, Fusion, NoAnswer, peak, uses, work
+from convlab.verifier.cases.layers import spend
 from convlab.verifier.diagnosis.evidence import Evidence, Explanation
 from convlab.verifier.diagnosis.variants import Variant, arithmetic
 from convlab.verifier.diagnosis.variants.settings import SETTING_VARIANTS

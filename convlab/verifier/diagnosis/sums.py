@@ -6,12 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from convlab.conv.formats import FORMATS
-from convlab.conv.params import ConvParams
-from convlab.conv.quantization import RANGES, Scales, by_channel
-from convlab.verifier.cases.case import Case
-from convlab.verifier.cases.layers import spans, terms
-from convlab.verifier.cases.promises import Precision, holds, is_whole, peak, whole_limit
+from convlab.conv import FORMATS, RANGES, ConvParams, Scales, by_channel
+from convlab.verifier.cases import Case, Precision, is_whole, peak, terms
+from convlab.verifier.cases.layers import spans
+from convlab.verifier.cases.promises import holds, whole_limit
 from convlab.verifier.diagnosis.evidence import Blocked, Evidence, Explanation, summed_loops
 from convlab.verifier.kernels.trials import Trial, differs, fails, judge, passes
 from convlab.verifier.products.measuring import calm

@@ -10,21 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab.conv.operations import TENSORS, Array
-from convlab.conv.params import ConvParams
-from convlab.conv.quantization import Scales
-from convlab.conv.transforms import Pair
+from convlab._support import ConvLabError, one_of
+from convlab.conv import TENSORS, Array, ConvParams, Pair, Scales
+from convlab.verifier.cases import CaseMaker, uses
 from convlab.verifier.cases.case import detached, keywords_of
-from convlab.verifier.cases.data import CaseMaker
-from convlab.verifier.cases.layers import (
-    PADDING_WORDS,
-    has_padding,
-    listed,
-    net_padding,
-    spans,
-    uses,
-)
+from convlab.verifier.cases.layers import PADDING_WORDS, has_padding, listed, net_padding, spans
 from convlab.verifier.cases.memory import from_channels_last, in_buffer, placed, to_channels_last
 from convlab.verifier.kernels.trials import Adapter
 

@@ -20,18 +20,15 @@ import numpy as np
 from pydantic import ConfigDict
 from pydantic.alias_generators import to_camel
 
-from convlab._support.errors import ConvLabError, one_of, refusals_at
-from convlab._support.files import read_text, replace_file, require_version
+from convlab._support import ConvLabError, one_of, read_text, refusals_at
+from convlab._support.files import replace_file, require_version
 from convlab._support.validation import Count, Model, Schema, validate
-from convlab.conv.operations import TENSORS, Array, shapes
+from convlab.conv import TENSORS, Array, ConvParams, Scales, Shape, shapes
 from convlab.conv.padding_modes import PADDING_MODES
-from convlab.conv.params import ConvParams, Shape
-from convlab.conv.quantization import Scales
+from convlab.verifier.cases import COUNTS, NEUTRAL, CaseMaker, Fusion
 from convlab.verifier.cases.case import OPERAND_NAMES, RESULT_NAMES
-from convlab.verifier.cases.data import CaseMaker
-from convlab.verifier.cases.layers import COUNTS, NEUTRAL
 from convlab.verifier.cases.memory import from_channels_last, in_buffer, placed, to_channels_last
-from convlab.verifier.cases.promises import Fusion, storage
+from convlab.verifier.cases.promises import storage
 from convlab.verifier.kernels.trials import Adapter, KernelFailure
 
 VERSION = 2

@@ -14,14 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from convlab.conv.formats import FORMATS
-from convlab.conv.operations import Array, shapes
+from convlab.conv import FORMATS, Array, ConvParams, Shape, shapes
 from convlab.conv.padding_modes import can_fill
-from convlab.conv.params import ConvParams, Shape
-from convlab.verifier.cases.case import Case, NoAnswer, detached
-from convlab.verifier.cases.data import CaseMaker
-from convlab.verifier.cases.layers import Supports, spend, steps, terms
-from convlab.verifier.cases.promises import Precision, peak, rms
+from convlab.verifier.cases import Case, CaseMaker, NoAnswer, Precision, peak, rms, terms
+from convlab.verifier.cases.case import detached
+from convlab.verifier.cases.layers import Supports, spend, steps
 
 Kernel = Callable[..., Any]
 LIBRARIES = tuple(map(sysconfig.get_path, ("stdlib", "purelib")))

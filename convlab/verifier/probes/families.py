@@ -6,19 +6,10 @@ from itertools import combinations, product
 from random import Random
 from typing import Any
 
-from convlab._support.errors import ConvLabError
-from convlab.conv.frameworks import convolution, transposed_convolution
-from convlab.conv.params import ConvParams
-from convlab.verifier.cases.layers import (
-    COUNTS,
-    FEATURES,
-    NEUTRAL,
-    is_empty,
-    keywords,
-    uses,
-    with_room,
-    work,
-)
+from convlab._support import ConvLabError
+from convlab.conv import ConvParams, convolution, transposed_convolution
+from convlab.verifier.cases import COUNTS, NEUTRAL, is_empty, uses, work
+from convlab.verifier.cases.layers import FEATURES, keywords, with_room
 
 Family = Callable[[Random, int], ConvParams]
 FREE_WORK = 400  # below this, a lighter layer is no quicker to run

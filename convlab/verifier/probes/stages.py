@@ -10,24 +10,11 @@ from math import prod
 from random import Random
 from typing import NamedTuple
 
-from convlab.conv.operations import shapes
+from convlab.conv import ConvParams, shapes
 from convlab.conv.padding_modes import can_fill
-from convlab.conv.params import ConvParams
+from convlab.verifier.cases import COUNTS, NEUTRAL, Fusion, Size, terms, uses, work
 from convlab.verifier.cases.data import STYLES, CaseMaker
-from convlab.verifier.cases.layers import (
-    COUNTS,
-    NEUTRAL,
-    Size,
-    Supports,
-    altered,
-    keywords,
-    terms,
-    uses,
-    with_entry,
-    with_room,
-    work,
-)
-from convlab.verifier.cases.promises import Fusion
+from convlab.verifier.cases.layers import Supports, altered, keywords, with_entry, with_room
 from convlab.verifier.probes.families import FAMILIES, Family, crossed, fast_path_layers, varied
 
 SMALL_PROBES = 400

@@ -16,14 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab.conv.formats import FORMATS
-from convlab.conv.operations import Array
-from convlab.conv.params import ConvParams
-from convlab.conv.quantization import RANGES, Scales
-from convlab.verifier.cases.case import Case
-from convlab.verifier.cases.layers import COUNTS, Size, budget, spend, steps
-from convlab.verifier.cases.promises import peak
+from convlab._support import ConvLabError
+from convlab.conv import FORMATS, RANGES, Array, ConvParams, Scales
+from convlab.verifier.cases import COUNTS, Case, Size, peak
+from convlab.verifier.cases.layers import budget, spend, steps
 from convlab.verifier.kernels import trials
 from convlab.verifier.kernels.trials import Bench, KernelFailure, Trial, as_array, call, differs
 from convlab.verifier.probes.families import relatives

@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab._support.drawing import Drawable
-from convlab._support.wording import counted, some
-from convlab.conv.operations import TENSORS, Array
-from convlab.conv.params import ConvParams, Shape
+from convlab._support import Drawable, counted, some
+from convlab.conv import TENSORS, Array, ConvParams, Shape
 from convlab.verifier.cases.case import OPERAND_NAMES, RESULT_NAMES, Case
 
 # Flat indices into the result and the two operands. The bias follows the second operand's

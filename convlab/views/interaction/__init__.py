@@ -1,5 +1,4 @@
 """Controls, and a picture that follows them. Start at `explorer.py`."""
-# ruff: noqa: F401
 
 from convlab.views.interaction.controls import Player, choice, slider, span, steps, toggle
 from convlab.views.interaction.explorer import Explorer

@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets as widgets
 from traitlets import TraitError
 
-from convlab._support.errors import ConvLabError
+from convlab._support import ConvLabError
 
 
 def _look(label: str, width: int = 0) -> dict[str, Any]:

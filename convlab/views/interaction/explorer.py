@@ -10,8 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import ipywidgets as widgets
 
-from convlab._support.drawing import Drawable
-from convlab._support.errors import ConvLabError, one_of
+from convlab._support import ConvLabError, Drawable, one_of
 from convlab.views.interaction import controls as moves
 from convlab.views.render.canvas import Canvas
 from convlab.views.scene import Column, Picture, Text

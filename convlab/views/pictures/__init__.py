@@ -4,15 +4,13 @@
 # that drawing a plan need not load the verifier or ONNX.
 DRAWN_IN = {
     "accounts": ["Energy", "EnergyPrices", "Roofline"],
-    "alternatives": ["Difference", "Rivals"],
-    "calibration": ["Calibration"],
+    "alternatives": ["Curve", "Difference", "Rivals"],
     "comparisons": ["Comparison"],
-    "curves": ["Curve"],
-    "layer_lists": ["LayerPlan", "Network", "NetworkPlan"],
     "layers": ["ConvParams"],
     "layouts": ["Layout", "Tiled"],
+    "measurements": ["Calibration"],
     "multi_plans": ["MultiPlan", "MultiRun"],
-    "networks": ["CompiledNetwork", "NetworkRun"],
+    "networks": ["CompiledNetwork", "LayerPlan", "Network", "NetworkPlan", "NetworkRun"],
     "plans": ["Plan"],
     "rewriting": ["Rewritten"],
     "runs": ["Run", "Trace", "TrainingStep"],

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.wording import counted
-from convlab.conv.operations import Array
-from convlab.views.scene import HALF_PAGE, Cell, Frame, Grid, Swatch
+from convlab._support import counted
+from convlab.conv import Array
+from convlab.views.scene import Cell, Grid, Swatch
 from convlab.views.scene.palette import SERIES
+from convlab.views.scene.parts import HALF_PAGE, Frame
 
 MOST_CELLS = 2048
 ALWAYS_WHOLE = 64  # a larger target that is mostly idle is drawn without its idle tiles

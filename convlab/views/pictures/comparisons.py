@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from convlab.conv.operations import Array
+from convlab.conv import Array
 from convlab.simulator.comparison import Comparison
 from convlab.views.pictures.chip import Bins
 from convlab.views.pictures.gauges import Banner
 from convlab.views.pictures.strips import SYMBOLS, subscript
-from convlab.views.scene import PAGE_WIDTH, Grid, Image, Part, Picture, Row, Swatch
+from convlab.views.scene import Grid, Part, Picture, Row, Swatch
+from convlab.views.scene.parts import PAGE_WIDTH, Image
 
 SIZE = 280
 RIGHT, WRONG = Swatch("output", 0.2), Swatch("error", 0.85)

@@ -3,22 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from convlab._support.wording import figures_of
-from convlab.planner.schedule.steps import PHASES
-from convlab.views.scene import (
-    HALF_PAGE,
-    PAGE_WIDTH,
-    SOLID,
-    Bar,
-    Column,
-    Row,
-    Swatch,
-    Table,
-    Text,
-    small,
-)
+from convlab._support import figures_of
+from convlab.planner import PHASES
+from convlab.views.scene import Bar, Column, Row, Swatch, Table, Text, small
 from convlab.views.scene.marks import Box, Label, Mark, rule, text_width
-from convlab.views.scene.parts import Block, Segments
+from convlab.views.scene.parts import HALF_PAGE, PAGE_WIDTH, SOLID, Block, Segments
 
 KINDS = {kind: Swatch(kind, SOLID) for kind in ("exchange", "compute", "reduce")}
 _PHASE_COLOURS = {"transpose": "series3", "rearrange": "series3"} | {kind: kind for kind in KINDS}

@@ -9,10 +9,8 @@ from operator import add
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab._support.wording import counted
-from convlab.conv.params import FIELD_NAMES, ConvParams
-from convlab.conv.transforms import AxisSettings
+from convlab._support import ConvLabError, counted
+from convlab.conv import FIELD_NAMES, AxisSettings, ConvParams
 from convlab.views.pictures.strips import ZERO, Strip, by, element, operand_strips, plane, subscript
 from convlab.views.scene import Cell, Column, Grid, Picture, Row, Swatch, small
 

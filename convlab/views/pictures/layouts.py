@@ -4,26 +4,16 @@ from math import prod
 
 import numpy as np
 
-from convlab._support.wording import counted
-from convlab.conv.operations import Array
-from convlab.simulator.layouts.layout import Layout, Tiled
+from convlab._support import counted
+from convlab.conv import Array
+from convlab.simulator import Layout, Tiled
 from convlab.views.pictures.chip import IDLE, Bins, Chip, series
 from convlab.views.pictures.comparisons import numbers
 from convlab.views.pictures.strips import subscript
-from convlab.views.scene import (
-    PAGE_WIDTH,
-    Cell,
-    Column,
-    Grid,
-    Part,
-    Picture,
-    Row,
-    Swatch,
-    Text,
-    small,
-)
+from convlab.views.scene import Cell, Column, Grid, Part, Picture, Row, Swatch, Text, small
 from convlab.views.scene.marks import text_width
 from convlab.views.scene.palette import SERIES
+from convlab.views.scene.parts import PAGE_WIDTH
 
 MOST_ELEMENTS = 2**24  # beyond this, listing every element's tile would take too much memory
 MOST_CELLS, MOST_PLANES, MOST_ACROSS = 2400, 12, 28

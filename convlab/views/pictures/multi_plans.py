@@ -4,28 +4,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from convlab._support.wording import counted, some
-from convlab.conv.params import ConvParams
-from convlab.planner.multi import MultiPlan
+from convlab._support import counted, some
+from convlab.conv import ConvParams
+from convlab.planner import MultiPlan
 from convlab.planner.schedule import steps
-from convlab.simulator.multi import MultiRun
+from convlab.simulator import MultiRun
 from convlab.views.pictures.chip import IDLE, Chip
 from convlab.views.pictures.gauges import Banner, figure, figures
 from convlab.views.pictures.runs import run_picture
 from convlab.views.pictures.strips import by
-from convlab.views.scene import (
-    Chart,
-    Column,
-    Part,
-    Patch,
-    Picture,
-    Scale,
-    Swatch,
-    Table,
-    counting,
-    small,
-)
+from convlab.views.scene import Column, Part, Picture, Swatch, Table, small
+from convlab.views.scene.chart import Chart, Patch
 from convlab.views.scene.palette import SERIES
+from convlab.views.scene.scales import Scale, counting
 
 CAPTIONS = {
     "serial": "The convolutions take turns, and each may use every tile.",

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab._support.wording import counted
-from convlab.conv.operations import Array
-from convlab.planner.plan import Plan
+from convlab._support import counted
+from convlab.conv import Array
+from convlab.planner import Plan
 from convlab.simulator.layouts.tiling import Cut, Tiling
 from convlab.views.pictures.chip import IDLE, Bins, Chip, as_slice, series, shades
 from convlab.views.pictures.gauges import (
@@ -20,8 +20,9 @@ from convlab.views.pictures.gauges import (
     memory_gauge,
 )
 from convlab.views.pictures.strips import axis_names
-from convlab.views.scene import HALF_PAGE, Column, Grid, Picture, Row, Swatch, Text, small
+from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Text, small
 from convlab.views.scene.palette import RESTING, SERIES
+from convlab.views.scene.parts import HALF_PAGE
 
 FADED = {"faded tile: a smaller share": Swatch("series0", 0.2)}
 LABEL_WIDTH = 150

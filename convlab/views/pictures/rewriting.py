@@ -6,32 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab._support.wording import counted
-from convlab.conv.operations import TENSORS, Array, shapes
+from convlab._support import counted
+from convlab.conv import TENSORS, Array, shapes
+from convlab.planner import INPUT, WEIGHTS, Plan, Request, Target, read_options
 from convlab.planner.methods import METHODS
-from convlab.planner.plan import Plan
-from convlab.planner.request.options import read_options
-from convlab.planner.request.request import Request
 from convlab.planner.rewriting.problem import Problem
 from convlab.planner.rewriting.rewrites import FREE, ExtraFieldDims
-from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS, Rewritten
+from convlab.planner.rewriting.rewritten import Rewritten
 from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Form, Scheme
-from convlab.planner.target import Target
 from convlab.views.pictures.strips import COLOURS, SYMBOLS, by, subscript
-from convlab.views.scene import (
-    PAGE_WIDTH,
-    Cell,
-    Column,
-    Grid,
-    Part,
-    Picture,
-    Row,
-    Swatch,
-    Table,
-    Text,
-    small,
-)
+from convlab.views.scene import Cell, Column, Grid, Part, Picture, Row, Swatch, Table, Text, small
+from convlab.views.scene.parts import PAGE_WIDTH
 
 MOST_ELEMENTS = 300  # in a tensor that is drawn element by element
 MOST_ROWS = 24

@@ -4,11 +4,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from convlab._support.wording import counted
-from convlab.simulator.multi import MultiRun
-from convlab.simulator.run import Run, Traced
-from convlab.simulator.trace import Trace
-from convlab.simulator.training import TrainingStep
+from convlab._support import counted
+from convlab.simulator import MultiRun, Run, Trace, TrainingStep
+from convlab.simulator.run import Traced
 from convlab.views.pictures.chip import Chip, shades
 from convlab.views.pictures.gauges import (
     Banner,
@@ -19,21 +17,9 @@ from convlab.views.pictures.gauges import (
     phase_legend,
 )
 from convlab.views.pictures.timeline import LEGEND, Timeline, spans
-from convlab.views.scene import (
-    Chart,
-    Column,
-    Grid,
-    Legend,
-    Part,
-    Patch,
-    Picture,
-    Row,
-    Swatch,
-    Table,
-    Text,
-    categories,
-    counting,
-)
+from convlab.views.scene import Column, Grid, Legend, Part, Picture, Row, Swatch, Table, Text
+from convlab.views.scene.chart import Chart, Patch
+from convlab.views.scene.scales import categories, counting
 
 TRACE_HEADER = ["step", "estimated cycles", "bytes sent", "bytes received", "most temporary bytes"]
 STRENGTH = 0.45

@@ -6,12 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab._support.validation import whole_number
-from convlab.conv.geometry import Axis, Line
-from convlab.conv.operations import Array
-from convlab.conv.params import ConvParams
-from convlab.views.scene import Cell, Frame, Grid, Swatch
+from convlab._support import ConvLabError, whole_number
+from convlab.conv import Array, Axis, ConvParams, Line
+from convlab.views.scene import Cell, Grid, Swatch
+from convlab.views.scene.parts import Frame
 
 ZERO = Swatch("muted", hollow=True)
 UNUSED = Swatch("muted", strength=0.08)

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv.operations import Array
-from convlab.planner.schedule.steps import Step
-from convlab.simulator.trace import Trace
+from convlab.conv import Array
+from convlab.planner import Step
+from convlab.simulator import Trace
 from convlab.views.pictures.chip import Bins
 from convlab.views.pictures.gauges import KINDS
-from convlab.views.scene import PAGE_WIDTH, Grid, Swatch, counting
+from convlab.views.scene import Grid, Swatch
 from convlab.views.scene.marks import Box, Label, Mark, text_width
-from convlab.views.scene.parts import Block
+from convlab.views.scene.parts import PAGE_WIDTH, Block
+from convlab.views.scene.scales import counting
 
 MOST_STAGES = 36
 MOST_BANDS = 48

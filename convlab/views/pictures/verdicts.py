@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab.conv.operations import TENSORS, Array
+from convlab.conv import TENSORS, Array
+from convlab.verifier.cases import is_whole
 from convlab.verifier.cases.case import RESULT_NAMES
-from convlab.verifier.cases.promises import is_whole
 from convlab.verifier.kernels.trials import Trial
 from convlab.verifier.products.table import ONE, Products, Term
 from convlab.verifier.verdict import Verdict
@@ -15,9 +15,9 @@ from convlab.views.pictures.chip import Bins
 from convlab.views.pictures.comparisons import LEGEND, RIGHT, WRONG, marked
 from convlab.views.pictures.gauges import Banner
 from convlab.views.pictures.strips import subscript
-from convlab.views.scene import PAGE_WIDTH, Column, Grid, Picture, Row, Swatch, Text, small
+from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Text, small
 from convlab.views.scene.marks import Stroke
-from convlab.views.scene.parts import Block
+from convlab.views.scene.parts import PAGE_WIDTH, Block
 from convlab.views.scene.picture import keys
 
 MOST_ROWS, MOST_COLUMNS = 6, 12

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab._support.wording import counted
-from convlab.conv import operations, reference
-from convlab.conv.operations import TENSORS, Array, as_forward
-from convlab.conv.params import ConvParams
+from convlab._support import ConvLabError, counted
+from convlab.conv import TENSORS, Array, ConvParams, operations, reference
+from convlab.conv.operations import as_forward
 from convlab.views.pictures.strips import (
     COLOURS,
     SYMBOLS,
@@ -24,7 +22,8 @@ from convlab.views.pictures.strips import (
     operand_strips,
     subscript,
 )
-from convlab.views.scene import Cell, Column, Frame, Grid, Part, Row, Text
+from convlab.views.scene import Cell, Column, Grid, Part, Row, Text
+from convlab.views.scene.parts import Frame
 
 MOST_CELLS, MOST_PRODUCTS, MOST_TERMS = 1500, 8000, 27
 Index = tuple[int, ...]

@@ -10,11 +10,11 @@ import PIL.Image
 from anywidget import AnyWidget
 from traitlets import Int, List, Unicode
 
-from convlab.conv.operations import Array
-from convlab.views.scene import PAGE_WIDTH, Cell, Picture
+from convlab.conv import Array
+from convlab.views.scene import Cell, Picture
 from convlab.views.scene.marks import Cells, Mark, Raster
 from convlab.views.scene.palette import DEEP, css_variables
-from convlab.views.scene.parts import ROOM
+from convlab.views.scene.parts import PAGE_WIDTH, ROOM
 
 _SCRIPT = Path(__file__).with_suffix(".js").read_text("utf-8")
 _STYLE = css_variables() + Path(__file__).with_suffix(".css").read_text("utf-8")

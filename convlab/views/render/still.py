@@ -19,7 +19,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
-from convlab._support.errors import one_of
+from convlab._support import one_of
 from convlab.views.scene import Cell, Picture
 from convlab.views.scene.marks import Box, Cells, Label, Raster, Stroke, text_width
 from convlab.views.scene.palette import DEEP, LIT, THEMES

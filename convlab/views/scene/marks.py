@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from convlab.conv.operations import Array
+from convlab.conv import Array
 
 Point = tuple[float, float]
 Rectangle = tuple[float, float, float, float]  # x, y, width and height

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from convlab._support.drawing import Drawable
+from convlab._support import Drawable
 from convlab.views.scene.parts import Block, Cell, Column, Part, Row, Swatch, Text, small
 
 MARGIN = 8

@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import whole_number
-from convlab._support.wording import counted
-from convlab.conv.operations import Array
+from convlab._support import ConvLabError, counted, one_of, whole_number
+from convlab.conv import Array
 from convlab.views.interaction import Explorer, Player, choice
 from convlab.views.pictures.strips import matrix, paged
-from convlab.views.scene import Bar, Cell, Column, Frame, Grid, Picture, Row, Swatch, Table
+from convlab.views.scene import Bar, Cell, Column, Grid, Picture, Row, Swatch, Table
 from convlab.views.scene.palette import SERIES
+from convlab.views.scene.parts import Frame
 
-__all__ = ["loop_nest", "systolic_array", "labels"]
 LONGEST_LOOP = 1024
 # For each matrix: its title, its colour, and the places of its two counters in (m, k, n).
 MATRICES = {
@@ -41,8 +39,6 @@ class loop_nest(Explorer[dict[str, int]]):
 
     The default has an order for each operand that can stay. `value` is the fetches so far.
     """
-
-    EXHIBIT = 15, "Loop orders", "Play, then change the order. Which operand stays still?"
 
     def __init__(
         self,
@@ -139,8 +135,6 @@ class systolic_array(Explorer[Film]):
     A film has an entry for each cycle, with the fields of a `Film`; the last may be left out.
     `value` is the entry on show.
     """
-
-    EXHIBIT = 15, "A systolic array", "Play, and follow one sum from the top to the bottom."
 
     def __init__(self, *, stays: str | None = None, cycle: int = 4, **films: Sequence) -> None:
         films = films or {"weights": _example()}

@@ -7,27 +7,14 @@ import ipywidgets
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.errors import ConvLabError
-from convlab.conv.formats import FORMATS, Format
-from convlab.conv.operations import Array
+from convlab._support import ConvLabError
+from convlab.conv import FORMATS, Array, Format
 from convlab.views.interaction import Explorer, choice, slider
 from convlab.views.pictures.gauges import figure, figures
-from convlab.views.scene import (
-    Chart,
-    Column,
-    Grid,
-    Patch,
-    Picture,
-    Row,
-    Scale,
-    Swatch,
-    Table,
-    categories,
-    counting,
-    stack,
-)
+from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Table
+from convlab.views.scene.chart import Chart, Patch, stack
+from convlab.views.scene.scales import Scale, categories, counting
 
-__all__ = ["number_formats", "quarter_scale"]
 # The formats that tiles store, widest first, each in the same colour wherever it is drawn.
 COLOURS = {"float": "series0", "half": "series6", "F143": "series2", "F152": "series7"}
 ROUNDINGS = ("nearest", "stochastic")
@@ -92,8 +79,6 @@ def finite_numbers(name: str, values: ArrayLike, most: int) -> Array:
 
 class number_formats(Explorer[dict[str, float]]):
     """See a number's bits in float, half and both FP8 formats. `value` is what each one stores."""
-
-    EXHIBIT = 9, "Number formats", "See what each format makes of one number."
 
     def __init__(self, number: float = 0.1) -> None:
         number = float(finite_numbers("number", number, most=1)[0])
@@ -221,8 +206,6 @@ class quarter_scale(Explorer[Format]):
 
     `value` is the `Format`, ready for `convlab.simulate(..., formats=...)`. Zeros are left out.
     """
-
-    EXHIBIT = 9, "Scaling FP8", "Find the scale that loses least."
 
     def __init__(self, values: ArrayLike | None = None) -> None:
         values = np.random.default_rng(0).normal(0, 2e-4, 10_000) if values is None else values

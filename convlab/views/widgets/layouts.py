@@ -7,18 +7,14 @@ from math import prod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import whole_number
-from convlab._support.wording import counted
-from convlab.conv.frameworks import convolution
-from convlab.conv.operations import Array
-from convlab.planner.plan import Plan
-from convlab.planner.planning import best_plan
+from convlab._support import ConvLabError, counted, one_of, whole_number
+from convlab.conv import Array, convolution
+from convlab.planner import Plan, best_plan
 from convlab.planner.schedule.steps import rearranging
+from convlab.simulator import Layout, Run, Tiled
 from convlab.simulator.layouts.grouping import split_activations
-from convlab.simulator.layouts.layout import Layout, Tiled, linear_tiles
+from convlab.simulator.layouts.layout import linear_tiles
 from convlab.simulator.layouts.placement import operand_layouts
-from convlab.simulator.run import Run
 from convlab.views.interaction import Explorer, choice, slider, steps
 from convlab.views.interaction.subject import Subject, operands_of, plan_of, quiet_run
 from convlab.views.pictures.chip import series
@@ -28,10 +24,9 @@ from convlab.views.pictures.layouts import MOST_ELEMENTS, TensorMap
 from convlab.views.pictures.plans import draw_plan
 from convlab.views.pictures.runs import overflow_banner
 from convlab.views.pictures.strips import ZERO
-from convlab.views.scene import PAGE_WIDTH, SOLID, Frame, Grid, Picture, Row, Swatch
-from convlab.views.scene.parts import Segments
+from convlab.views.scene import Grid, Picture, Row, Swatch
+from convlab.views.scene.parts import PAGE_WIDTH, SOLID, Frame, Segments
 
-__all__ = ["tile_count", "tile_mapping", "memory_order"]
 RESNET_LAYER = convolution(
     (56, 56), 3, in_channels=64, out_channels=64, batch=4, padding="same", dtype="half"
 )
@@ -47,8 +42,6 @@ class tile_count(Explorer[Plan]):
 
     The default is a layer of ResNet-50 on a Mk2. `value` is the plan on show.
     """
-
-    EXHIBIT = 0, "More tiles", "Do twice the tiles take half the time?"
 
     def __init__(self, layer: Subject = None, tiles: int | None = None) -> None:
         self._given = plan = plan_of(RESNET_LAYER if layer is None else layer)
@@ -82,8 +75,6 @@ class tile_mapping(Explorer[Layout]):
 
     `value` is the layout on show, and `run` is the run that starts from it.
     """
-
-    EXHIBIT = 5, "Tensors on tiles", "Choose a mapping. Hover on a tile or an element."
 
     def __init__(self, plan: Subject = None, mapping: str | Layout = "in equal runs") -> None:
         self._plan = chosen = plan_of(plan)
@@ -168,8 +159,6 @@ class memory_order(Explorer[Array]):
 
     `value` is what memory holds, with shape (groupings, positions, grouping).
     """
-
-    EXHIBIT = 5, "Channels in memory", "Change the grouping."
 
     def __init__(self, x: ArrayLike | None = None, grouping: int = 1) -> None:
         x = np.add.outer(10 * np.arange(8), np.arange(6)) if x is None else np.asarray(x)

@@ -7,33 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import whole_number
-from convlab.conv import reference
-from convlab.conv.operations import Array
-from convlab.conv.params import ConvParams
-from convlab.planner.target import Target
+from convlab._support import ConvLabError, one_of, whole_number
+from convlab.conv import Array, ConvParams, reference
+from convlab.planner import Target
 from convlab.simulator.training import TrainingStep, training_step
 from convlab.views.interaction import Explorer, Player, choice, slider, steps
 from convlab.views.pictures.gauges import figure, figures
 from convlab.views.pictures.strips import by, matrix, number
-from convlab.views.scene import (
-    PAGE_WIDTH,
-    Chart,
-    Column,
-    Grid,
-    Image,
-    Part,
-    Picture,
-    Row,
-    Scale,
-    Series,
-    counting,
-    small,
-)
+from convlab.views.scene import Column, Grid, Part, Picture, Row, small
+from convlab.views.scene.chart import Chart, Series
+from convlab.views.scene.parts import PAGE_WIDTH, Image
+from convlab.views.scene.scales import Scale, counting
 from convlab.views.widgets.formats import amount, power
 
-__all__ = ["photograph", "images", "photo_filter", "learn_filter"]
 LONGEST_SIDE, SMALLEST_SIDE = 300, 72
 KERNELS = {
     "vertical edges": [[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]],
@@ -126,8 +112,6 @@ class photo_filter(Explorer[ConvParams]):
     `value` is the layer, and `x`, `w` and `y` are its tensors.
     """
 
-    EXHIBIT = 1, "Filter a photograph", "Choose a kernel, or click on its weights."
-
     def __init__(self, kernel: Any = "vertical edges", image: ArrayLike | None = None) -> None:
         image = photograph() if image is None else image
         self.x = as_pixels("the image", image, colour=False)[None, None]
@@ -190,8 +174,6 @@ class learn_filter(Explorer[TrainingStep]):
 
     `weights` is what has been learned, `losses` the curve so far, and `value` the next step.
     """
-
-    EXHIBIT = 11, "Learn a filter", "Press play to train on simulated tiles."
 
     def __init__(self, kernel: str | ArrayLike = "vertical edges", step: int = 10) -> None:
         hidden = kernel_of(kernel, WIDEST_LEARNED)

@@ -10,20 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from traitlets import dlink
 
-from convlab._support.errors import ConvLabError
-from convlab._support.validation import whole_number
-from convlab._support.wording import counted
-from convlab.conv.operations import Array, check_params
-from convlab.conv.params import ConvParams
-from convlab.views.interaction import (
-    Explorer,
-    Subject,
-    adjusted,
-    layer_sliders,
-    params_of,
-    slider,
-    span,
-)
+from convlab._support import ConvLabError, counted, whole_number
+from convlab.conv import Array, ConvParams, check_params
+from convlab.views import interaction
 from convlab.views.pictures.strips import (
     UNUSED,
     ZERO,
@@ -39,9 +28,9 @@ from convlab.views.pictures.strips import (
     require_short,
     subscript,
 )
-from convlab.views.scene import Cell, Column, Frame, Grid, Part, Picture, Row, Swatch
+from convlab.views.scene import Cell, Column, Grid, Part, Picture, Row, Swatch
+from convlab.views.scene.parts import Frame
 
-__all__ = ["ranges", "halos", "receptive_field"]
 TENSORS = {"x": ("input", "Input x"), "w": ("kernel", "Kernel w"), "y": ("output", "Output y")}
 WIDEST_PLANE = 20  # larger fields are drawn one axis at a time
 MOST_TILES = 16
@@ -58,16 +47,14 @@ class Ranges(NamedTuple):
     outputs: tuple[range, ...]
 
 
-class ranges(Explorer[Ranges]):
+class ranges(interaction.Explorer[Ranges]):
     """Select outputs, starting from one range for each axis, and see what they need.
 
     `value` has `inputs`, `taps` and `outputs`, each with a range for every axis.
     """
 
-    EXHIBIT = 3, "What outputs need", "Drag across some outputs."
-
-    def __init__(self, params: Subject = None, *outputs: range) -> None:
-        self.params = params = params_of(params, ConvParams(12, 3, input_padding=1))
+    def __init__(self, params: interaction.Subject = None, *outputs: range) -> None:
+        self.params = params = interaction.params_of(params, ConvParams(12, 3, input_padding=1))
         require_short(params, 0)
         outputs = outputs or tuple(range(min(n, max(n // 8, 2))) for n in params.output_field)
         if len(outputs) != params.rank or not all(isinstance(at, range) and at for at in outputs):
@@ -86,7 +73,9 @@ class ranges(Explorer[Ranges]):
         labels = axis_names(params.rank) if params.rank > 1 else ["outputs"]
         ends = [(chosen[0], chosen[-1]) for chosen in outputs]
         lasts = [size - 1 for size in params.output_field]
-        super().__init__(**{f"outputs_{n}": span(labels[n], ends[n], 0, lasts[n]) for n in axes})
+        super().__init__(
+            **{f"outputs_{n}": interaction.span(labels[n], ends[n], 0, lasts[n]) for n in axes}
+        )
 
     def compute(self) -> Ranges:
         outputs = [range(first, last + 1) for first, last in map(self.__getitem__, self.controls)]
@@ -192,24 +181,24 @@ def _slices(symbol: str, ranges: tuple[range, ...]) -> str:
     return subscript(symbol, [f"{chosen.start}:{chosen.stop}" for chosen in ranges])
 
 
-class halos(Explorer[ConvParams]):
+class halos(interaction.Explorer[ConvParams]):
     """Split one axis of the output among `tiles`, by default four.
 
     `value` is the layer, and `outputs` and `inputs` hold a range for each tile.
     """
 
-    EXHIBIT = 3, "Halos", "Add tiles, and count the inputs that are fetched twice."
-
-    def __init__(self, params: Subject = None, tiles: int | None = None, axis: int = 0) -> None:
-        self._given = params = params_of(params, ConvParams(24, 3, input_padding=1))
+    def __init__(
+        self, params: interaction.Subject = None, tiles: int | None = None, axis: int = 0
+    ) -> None:
+        self._given = params = interaction.params_of(params, ConvParams(24, 3, input_padding=1))
         self._axis = axis = require_short(params, axis)
         tiles = min(4, params.output_field[axis]) if tiles is None else tiles
-        sliders = layer_sliders(params, "kernel", "stride", "dilation", axis=axis)
+        sliders = interaction.layer_sliders(params, "kernel", "stride", "dilation", axis=axis)
         tiles = whole_number("tiles", tiles, minimum=1)
-        super().__init__(tiles=slider("tiles", tiles, 1, 12), **sliders)
+        super().__init__(tiles=interaction.slider("tiles", tiles, 1, 12), **sliders)
 
     def compute(self) -> ConvParams:
-        params, tiles = adjusted(self._given, self.moved), self["tiles"]
+        params, tiles = interaction.adjusted(self._given, self.moved), self["tiles"]
         count = params.output_field[self._axis]
         if tiles > (most := min(count, MOST_TILES)):
             outputs = counted(count, "output")
@@ -265,10 +254,8 @@ class halos(Explorer[ConvParams]):
         )
 
 
-class receptive_field(Explorer[range]):
+class receptive_field(interaction.Explorer[range]):
     """What one output sees through layers that feed each other. `value` is the range of inputs."""
-
-    EXHIBIT = 3, "Receptive fields", "Hover on an output to see all that feeds it."
 
     def __init__(self, layers: Iterable[ConvParams] | None = None, axis: int = 0) -> None:
         layers = _stack(EXAMPLE if layers is None else layers, axis)
@@ -283,8 +270,8 @@ class receptive_field(Explorer[range]):
             below = [reads @ reach > 0 for reach in self._reach[-1]]
             self._reach.append([*below, np.eye(size, dtype=bool)])
         last = self._sizes[-1]
-        layers_up = slider("layer", len(layers), 0, len(layers))
-        outputs = slider("output", last // 2, 0, last - 1)
+        layers_up = interaction.slider("layer", len(layers), 0, len(layers))
+        outputs = interaction.slider("output", last // 2, 0, last - 1)
         dlink((layers_up, "value"), (outputs, "max"), lambda level: self._sizes[level] - 1)
         super().__init__(layer=layers_up, output=outputs)
 

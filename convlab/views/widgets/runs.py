@@ -6,16 +6,14 @@ from functools import cache, lru_cache, partial
 import numpy as np
 from traitlets import dlink
 
-from convlab._support.errors import one_of
-from convlab._support.validation import whole_number
-from convlab.conv.operations import TENSORS, Array
-from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
+from convlab._support import one_of, whole_number
+from convlab.conv import TENSORS, Array
+from convlab.planner import INPUT, WEIGHTS
 from convlab.planner.schedule import steps
+from convlab.simulator import Run, Tiling
 from convlab.simulator.comparison import compare
 from convlab.simulator.layouts import ownership, placement
 from convlab.simulator.layouts.placement import check_tile
-from convlab.simulator.layouts.tiling import Tiling
-from convlab.simulator.run import Run
 from convlab.simulator.tile_programs import TileRun
 from convlab.views.interaction import Explorer, Player, choice, slider
 from convlab.views.interaction.subject import Subject, operands_of, plan_of, quiet_run
@@ -27,10 +25,9 @@ from convlab.views.pictures.plans import Cuts
 from convlab.views.pictures.strips import COLOURS, SYMBOLS, subscript
 from convlab.views.pictures.tile_runs import draw_tile_run
 from convlab.views.pictures.timeline import LEGEND, Stretch, Timeline, spans
-from convlab.views.scene import HALF_PAGE, Column, Grid, Picture, Row, Swatch, Table, small
+from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Table, small
+from convlab.views.scene.parts import HALF_PAGE
 
-__all__ = ["machine", "faults"]
-EXHIBIT = 6, "The machine", "Play through the steps, and click on a tile."
 MOST_ACROSS = 28
 TENSOR_SIZE = 124
 ELSEWHERE, LACKING = Swatch("rule", 0.15), Swatch("ink", hollow=True)
@@ -233,8 +230,6 @@ class faults(Explorer[Run]):
     `fault` is "none", "dead tile", "dropped halos" or "skipped reduction". `value` is the faulty
     run, and `comparison` says where it is wrong.
     """
-
-    EXHIBIT = 6, "Break the machine", "Choose a fault, and see which outputs go wrong."
 
     def __init__(self, run: Subject = None, fault: str = DEAD, tile: int = 0) -> None:
         self._plan = plan = plan_of(run)

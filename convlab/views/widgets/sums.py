@@ -9,35 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.wording import counted
-from convlab.conv import reference
-from convlab.conv.formats import FORMATS, Format
-from convlab.conv.frameworks import matmul
-from convlab.conv.operations import Array, checked, random_operands
-from convlab.conv.params import ConvParams
-from convlab.planner.plan import Plan
+from convlab._support import ConvLabError, counted, one_of
+from convlab.conv import FORMATS, Array, ConvParams, Format, checked, matmul, reference
+from convlab.conv.operations import random_operands
+from convlab.planner import Plan, Target
 from convlab.planner.planning import plan
-from convlab.planner.target import Target
-from convlab.simulator.run import Run
+from convlab.simulator import Run
 from convlab.views.interaction import Explorer, choice, steps
 from convlab.views.interaction.subject import Subject, params_of, quiet_run, quietly
 from convlab.views.pictures.gauges import figure, figures
-from convlab.views.scene import (
-    Chart,
-    Column,
-    Patch,
-    Picture,
-    Row,
-    Scale,
-    Series,
-    Swatch,
-    Table,
-    counting,
-    ratios,
-    small,
-    spanning,
-)
+from convlab.views.scene import Column, Picture, Row, Swatch, Table, small
+from convlab.views.scene.chart import Chart, Patch, Series
+from convlab.views.scene.scales import Scale, counting, ratios, spanning
 from convlab.views.widgets.formats import (
     COLOURS,
     ROUNDINGS,
@@ -47,7 +30,6 @@ from convlab.views.widgets.formats import (
     relative_error,
 )
 
-__all__ = ["running_sum", "rounding_error"]
 MOST_TERMS = 20_000
 MOST_COLUMNS = 60
 STRENGTH = 0.6
@@ -64,8 +46,6 @@ class running_sum(Explorer[float]):
 
     `value` is the sum, and `totals` holds the running total after each of the `terms`.
     """
-
-    EXHIBIT = 9, "A sum that stalls", "Keep the total in another format."
 
     def __init__(self, terms: ArrayLike | None = None, kept_in: str = "half") -> None:
         self._given = np.ones(3000) if terms is None else finite_numbers("terms", terms, MOST_TERMS)
@@ -193,8 +173,6 @@ class rounding_error(Explorer[Run]):
     The default layer adds up 8,192 products for each output. `value` is the chosen run, and
     `errors` maps (operands, split) to the error against float64, as a share of the output.
     """
-
-    EXHIBIT = 9, "Rounding error", "Split the sums, and change the precision."
 
     def __init__(self, layer: Subject = None, x: Any = None, w: Any = None) -> None:
         params, self._data = params_of(layer, matmul(8, 8192, 8)), {}

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import ipywidgets as widgets
 import numpy as np
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab.conv.geometry import Line
-from convlab.conv.params import ConvParams
-from convlab.conv.transforms import AxisSettings, Transform
+from convlab._support import ConvLabError, one_of
+from convlab.conv import AxisSettings, ConvParams, Line
+from convlab.conv.transforms import Transform
 from convlab.views.interaction import Explorer, Subject, params_of, slider, toggle
 from convlab.views.pictures.strips import (
     UNUSED,
@@ -70,8 +69,6 @@ class transforms(Explorer[ConvParams]):
 
     `value` is the layer. Controls are named like `input_padding_lower_0`: setting, side and axis.
     """
-
-    EXHIBIT = 2, "Transforms", "Pad, dilate and stride. Hover to follow one element."
 
     def __init__(self, params: Subject = None, tensor: str | None = None) -> None:
         self._given = params = params_of(params, ConvParams(6, 3, input_padding=1, stride=2))

@@ -10,15 +10,15 @@ from typing import Any
 import ipywidgets as widgets
 import numpy as np
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import whole_number
-from convlab._support.wording import figures_of
-from convlab.conv.frameworks import convolution
+from convlab._support import ConvLabError, figures_of, one_of, whole_number
+from convlab.conv import convolution
 from convlab.networks.accounts.roofline import Roofline, roofline
 from convlab.planner.planning import plan
 from convlab.views.interaction import Explorer, choice, steps
 from convlab.views.pictures.gauges import colours_of, part_bars
-from convlab.views.scene import Chart, Picture, Scale, Series, Swatch, ratios, spanning
+from convlab.views.scene import Picture, Swatch
+from convlab.views.scene.chart import Chart, Series
+from convlab.views.scene.scales import Scale, ratios, spanning
 from convlab.views.showing import picture_of
 
 EXAMPLE: dict[str, Any] = {"gb_per_second": [10, 100, 300, 1000, 3000], "batch": [2, 4, 8]}
@@ -44,11 +44,6 @@ class what_if(Explorer[Any]):
     axes, and `log` is "x", "y" or "xy". `value` is what the function last returned.
     """
 
-    EXHIBIT = (
-        14,
-        "Roofline",
-        "Buy faster memory, or raise the batch, until a layer leaves the slope.",
-    )
     looks_ahead = False  # the reader's function is called only when the reader asks
 
     def __init__(

@@ -6,13 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab._support.validation import whole_number
-from convlab._support.wording import counted
-from convlab.conv import reference
-from convlab.conv.frameworks import convolution
-from convlab.conv.operations import OPERATIONS, TENSORS, as_forward, checked
-from convlab.conv.params import ConvParams
+from convlab._support import ConvLabError, counted, whole_number
+from convlab.conv import OPERATIONS, TENSORS, ConvParams, checked, convolution, reference
+from convlab.conv.operations import as_forward
 from convlab.views.interaction import Explorer, Player, slider
 from convlab.views.interaction.subject import Subject, adjusted, layer_sliders, params_of
 from convlab.views.pictures.layers import miniature, remark
@@ -20,7 +16,6 @@ from convlab.views.pictures.strips import SYMBOLS, ZERO, by
 from convlab.views.pictures.worked import Worked, extents, fits, require_drawable, small_numbers
 from convlab.views.scene import Column, Grid, Part, Picture, Row, Swatch, Table, Text, small
 
-__all__ = ["sliding_window", "channels", "passes"]
 WIDTH, HEIGHT = 780, 480  # that the cells may take up
 SMALLEST_CELL, LARGEST_CELL = 24, 44
 EXAMPLE = convolution((8, 8), 3, in_channels=6, out_channels=6, groups=2)
@@ -36,8 +31,6 @@ class sliding_window(Explorer[ConvParams]):
     Without `x` and `w`, small numbers are made up, and a large layer is shown in miniature.
     `value` is the layer on show, and `x`, `w` and `y` are its tensors.
     """
-
-    EXHIBIT = 1, "The sliding window", "Press play, or hover on any number."
 
     def __init__(
         self, params: Subject = None, x: Any = None, w: Any = None, *, step: int = 0
@@ -96,8 +89,6 @@ def _is_legible(params: ConvParams) -> bool:
 
 class channels(Explorer[ConvParams]):
     """How channels, groups and batch shape a layer. `value` is the layer."""
-
-    EXHIBIT = 1, "Channels and groups", "Add groups, and count the weights."
 
     def __init__(self, params: Subject = None) -> None:
         self._given = params = params_of(params, EXAMPLE)
@@ -167,8 +158,6 @@ def _sizes(params: ConvParams) -> Table:
 
 class passes(Explorer[ConvParams]):
     """The forward pass, input gradient and weight gradient side by side. `value` is the layer."""
-
-    EXHIBIT = 4, "The three passes", "Raise the stride, and watch the gradients."
 
     def __init__(self, params: Subject = None) -> None:
         given = params_of(params, ConvParams(5, 3))

@@ -13,9 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, NamedTuple
 
-from convlab._support.errors import ConvLabError
-from convlab._support.files import read_bytes
-from convlab._support.wording import readable_bytes
+from convlab._support import ConvLabError, read_bytes, readable_bytes
 from convlab.workbook.chapter_files import LARGEST_NOTEBOOK
 
 MOST_FILES = 100_000

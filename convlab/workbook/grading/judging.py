@@ -16,8 +16,7 @@ from typing import Any
 
 import psutil
 
-from convlab._support.files import write_file
-from convlab._support.wording import counted, readable_bytes, some
+from convlab._support import counted, readable_bytes, some, write_file
 from convlab.exercises import Exercise, FaultyCheck
 from convlab.workbook.checking import judge
 from convlab.workbook.exercises import exercises_of

@@ -12,9 +12,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from convlab._support.errors import ConvLabError, refusals_at
-from convlab._support.files import as_csv, read_bytes, require_replaceable, write_output
-from convlab._support.wording import counted, some
+from convlab._support import ConvLabError, counted, read_bytes, refusals_at, some, write_output
+from convlab._support.files import as_csv, require_replaceable
 from convlab.workbook.chapter_files import chapter_data
 from convlab.workbook.exercises import SHIPPED, checks_folder, numbered
 from convlab.workbook.grading.download import Received, Student

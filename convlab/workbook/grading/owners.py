@@ -13,14 +13,8 @@ from pathlib import PurePosixPath
 
 import yaml
 
-from convlab._support.errors import ConvLabError
-from convlab.workbook.grading.download import (
-    GRADESCOPE_LIST,
-    NOTEBOOK_SUFFIX,
-    Received,
-    Student,
-    is_archive,
-)
+from convlab._support import ConvLabError
+from convlab.workbook.grading import download
 
 # Each matches from the start of a file's or folder's name. What follows is the student's own path.
 LAYOUTS = {
@@ -43,13 +37,13 @@ NOBODYS_FOLDERS = ("convlab-workbook", "notebooks", "submissions", "submitted")
 WORK = re.compile(r"(?i)\.(ipynb(\.\w+)?|py|pdf|html?|docx?|odt|rtf|zip|rar|7z|tar(\.\w+)?|tgz)$")
 COPY = r"(?:-Copy\d+| ?\(\d+\)|(?: -)? copy(?: \d+)?)*$"  # as Jupyter, browsers and desktops add
 
-Files = Sequence[Received]
-Matches = dict[Received, re.Match[str]]
+Files = Sequence[download.Received]
+Matches = dict[download.Received, re.Match[str]]
 
 
 def find_owners(files: Files, top: str, titles: list[str]) -> None:
     """`top` is the download's own name. `titles` are the chapters', and no part of a student's."""
-    depths: dict[Received, int] = {}
+    depths: dict[download.Received, int] = {}
     for file in files:
         file.inner = file.path
     for platform, pattern in LAYOUTS.items():
@@ -65,7 +59,7 @@ def find_owners(files: Files, top: str, titles: list[str]) -> None:
             students = [_named(platform, match)] if listed is None else listed(match)
             if students and depth < depths.get(file, depth + 1):
                 depths[file], fields = depth, match.groupdict()
-                file.students = tuple(Student(*each, platform) for each in students)
+                file.students = tuple(download.Student(*each, platform) for each in students)
                 file.inner = PurePosixPath(match.string[match.end() :].lstrip("/"))
                 file.attempt = _in_order(platform, fields.get("attempt", ""))
                 file.is_late = bool(fields.get("late"))
@@ -107,7 +101,7 @@ def _is_canvas(place: str, named: Matches, files: Files) -> bool:
     """Many a name has two numbers in it, such as cs_101_2024_fall/ or ada/hw_1_2_final.ipynb."""
     uploads = {m.string[len(place) :].partition("/")[0]: m for m in named.values()}
     loose = [file for file in named if file.path.name in uploads and not file.is_folder]
-    if not loose and not any(map(is_archive, uploads)):
+    if not loose and not any(map(download.is_archive, uploads)):
         return False  # Canvas hands out files, not folders
     numbers = [named[file][0] for file in loose if file.is_notebook]
     if len(numbers) > len(set(numbers)):
@@ -155,7 +149,7 @@ def _blackboard(found: Matches, _: Files) -> Listed:
 def _gradescope(_: Matches, files: Files) -> Listed:
     """Folders are only numbered. A list beside them has the names, several for a group."""
     students = {}
-    for file in (file for file in files if file.path.name == GRADESCOPE_LIST):
+    for file in (file for file in files if file.path.name == download.GRADESCOPE_LIST):
         try:  # The plainest loader keeps an id such as 0071 as text, and ignores Ruby's tags.
             for folder, entry in yaml.load(file.read(), yaml.BaseLoader).items():
                 students[f"{file.path.parent / folder}/"] = [
@@ -171,7 +165,7 @@ TESTS = {"Canvas": _is_canvas, "Sakai": _is_sakai, "nbgrader": _is_nbgrader}
 LISTS = {"Blackboard": _blackboard, "Gradescope": _gradescope}
 
 
-def _text(file: Received) -> str:
+def _text(file: download.Received) -> str:
     with suppress(ConvLabError):
         return file.read().decode(errors="replace")
     return ""
@@ -200,9 +194,9 @@ class _Paths:
                 self._share(notebook, "\n".join(notebook.code or ()))
         for file in self.files:
             names = sorted({self.names[each] for each in file.users}) or [self._owner(file)]
-            file.students = tuple(Student(name) for name in names if name)
+            file.students = tuple(download.Student(name) for name in names if name)
 
-    def _share(self, notebook: Received, code: str) -> None:
+    def _share(self, notebook: download.Received, code: str) -> None:
         """In a shared folder, a file goes with the code that names it, unless it is another's."""
         others = self.students - {self.names[notebook]}
         for file in self.files:
@@ -220,7 +214,7 @@ class _Paths:
         name = "/".join(filter(None, (self._folder_name(path.parent), path.name)))
         return any(re.match(rf"{re.escape(each)}[ _.-]", name) for each in students)
 
-    def _owner(self, file: Received) -> str:
+    def _owner(self, file: download.Received) -> str:
         """The student's name, or nothing if it cannot be told."""
         if file in self.names:
             return self.names[file]
@@ -252,10 +246,10 @@ class _Paths:
             return folders
         return {folder for (folder, _), count in counts.items() if count > 1}
 
-    def _notebooks_names(self) -> dict[Received, str]:
+    def _notebooks_names(self) -> dict[download.Received, str]:
         """Two notebooks of one chapter never share a name, so no mark can hide another."""
         names = {file: self._name(file.path, ignored=COPY) for file in self.notebooks}
-        zipped = {file for file in names if any(map(is_archive, file.path.parent.parts))}
+        zipped = {file for file in names if any(map(download.is_archive, file.path.parent.parts))}
         for longer in (lambda path: self._name(path, ignored="$"), str):
             keys = {file: (name, file.chapter) for file, name in names.items()}
             loose = {(keys[file], file.code) for file in names.keys() - zipped}
@@ -271,7 +265,7 @@ class _Paths:
         folder = self._folder_name(path.parent)
         if folder and path.parent not in self.shared:
             return folder
-        own = self._without_title(NOTEBOOK_SUFFIX.sub("", path.name), ignored)
+        own = self._without_title(download.NOTEBOOK_SUFFIX.sub("", path.name), ignored)
         return "/".join(filter(None, (folder, own)))
 
     def _without_title(self, stem: str, ignored: str = COPY) -> str:
@@ -281,8 +275,10 @@ class _Paths:
         parts: list[str] = []
         for path in reversed([folder, *folder.parents][:-1]):
             # Zipping a folder puts that folder at the top of the archive.
-            is_wrapper = is_archive(path.parent.name) and len(self.children[path.parent]) == 1
-            part = self._without_title(path.stem) if is_archive(path.name) else path.name
+            is_wrapper = (
+                download.is_archive(path.parent.name) and len(self.children[path.parent]) == 1
+            )
+            part = self._without_title(path.stem) if download.is_archive(path.name) else path.name
             if part and part.lower() not in NOBODYS_FOLDERS and not (is_wrapper and parts):
                 parts.append(part)
         return "/".join(parts)

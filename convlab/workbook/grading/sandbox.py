@@ -11,9 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from convlab._support.errors import ConvLabError
-from convlab._support.shipped import PACKAGE, notebooks_folder
-from convlab._support.wording import some
+from convlab._support import ConvLabError, notebooks_folder, some
+from convlab._support.files import PACKAGE
 from convlab.workbook.exercises import SHIPPED, SOLUTIONS
 from convlab.workbook.grading import student
 from convlab.workbook.handles import CheckSide

@@ -12,9 +12,7 @@ from typing import IO, Any
 from IPython.core.interactiveshell import InteractiveShell
 
 import convlab
-from convlab._support.errors import ConvLabError
-from convlab._support.files import write_file
-from convlab._support.shipped import notebooks_folder
+from convlab._support import ConvLabError, notebooks_folder, write_file
 from convlab.workbook.checking import Result
 from convlab.workbook.handles import Side, StudentSide
 

@@ -9,9 +9,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from convlab._support.errors import ConvLabError
-from convlab._support.shipped import notebooks_folder
-from convlab._support.wording import some
+from convlab._support import ConvLabError, notebooks_folder, some
 from convlab.exercises import NUMBER
 from convlab.workbook.exercises import SHIPPED, chapters, exercises_of, numbered
 from convlab.workbook.grading.download import Received, list_download

@@ -23,10 +23,8 @@ import nbformat
 from sphinx.application import Sphinx
 from sphinx.util.docutils import docutils_namespace
 
-from convlab._support import files
-from convlab._support.errors import ConvLabError
-from convlab._support.shipped import PACKAGE, notebooks_folder, shipped
-from convlab._support.wording import counted
+from convlab._support import ConvLabError, counted, files, notebooks_folder
+from convlab._support.files import PACKAGE, shipped
 from convlab.exercises import NUMBER
 from convlab.views.render.canvas import PAGE_ASSETS
 from convlab.workbook.chapter_files import chapter_data, find_chapters, read_notebook, without_notes

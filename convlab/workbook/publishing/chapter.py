@@ -19,19 +19,10 @@ from nbformat import NotebookNode
 from pygments import formatters, highlight, lexers
 from tqdm import tqdm
 
-from convlab._support.errors import ConvLabError, refusals_at
-from convlab._support.files import read_bytes, require_replaceable, write_output
-from convlab._support.shipped import notebooks_folder
-from convlab._support.wording import counted, some
+from convlab._support import ConvLabError, counted, refusals_at, some
+from convlab._support.files import notebooks_folder, read_bytes, require_replaceable, write_output
 from convlab.views.render.canvas import PAGE_ASSETS
-from convlab.workbook.chapter_files import (
-    LARGEST_NOTEBOOK,
-    execute,
-    find_chapters,
-    read_notebook,
-    title_of,
-    without_notes,
-)
+from convlab.workbook import chapter_files
 from convlab.workbook.stopping import threads
 
 # With this in a kernel's environment, a picture is data that the page draws and lights by itself.
@@ -57,14 +48,14 @@ def prepared(paths: Sequence[Path], run: bool) -> list[Chapter]:
     """Without `run`, pictures are the stills that the notebooks store."""
 
     def prepare(path: Path) -> Chapter:
-        notebook = read_notebook(path)
+        notebook = chapter_files.read_notebook(path)
         add_slide_breaks(notebook)
         if run:
-            execute(notebook, path, AS_PAGE)
-        for cell in without_notes(notebook).cells:
+            chapter_files.execute(notebook, path, AS_PAGE)
+        for cell in chapter_files.without_notes(notebook).cells:
             if cell.cell_type == "markdown":
                 cell.source = _with_pictures(cell, path)
-        return Chapter(path, title_of(notebook) or path.stem, notebook.cells)
+        return Chapter(path, chapter_files.title_of(notebook) or path.stem, notebook.cells)
 
     with threads() as (pool, _):
         return list(tqdm(pool.map(prepare, paths), total=len(paths), unit="chapter", disable=None))
@@ -79,7 +70,7 @@ def _with_pictures(cell: NotebookNode, notebook: Path) -> str:
         for kind, data in cell.get("attachments", {}).get(name.partition(":")[2], {}).items():
             return f"{found['start']}data:{kind};base64,{''.join(data.split())}"
         with refusals_at(f"{notebook} shows {name}"):
-            content = read_bytes(notebook.parent / name, LARGEST_NOTEBOOK)
+            content = read_bytes(notebook.parent / name, chapter_files.LARGEST_NOTEBOOK)
         return f"{found['start']}data:{guess_type(name)[0]};base64,{b64encode(content).decode()}"
 
     return re.sub(f"{PICTURE}|{CODE}", embedded, cell.source, flags=re.DOTALL)
@@ -140,7 +131,7 @@ def _as_html(output: NotebookNode) -> str:
 
 def make_slides(names: Sequence[str], output: Path, run: bool) -> str:
     """A chapter's number means the reader's own copy, if this folder has one."""
-    paths = find_chapters(names, Path(), notebooks_folder())
+    paths = chapter_files.find_chapters(names, Path(), notebooks_folder())
     decks = [output / f"{path.stem}.html" for path in paths]
     if len(set(decks)) < len(decks):
         raise ConvLabError("two notebooks have one name, so one deck would be lost; rename one")

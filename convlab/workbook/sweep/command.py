@@ -7,8 +7,8 @@ from pathlib import Path
 import filelock
 from tqdm import tqdm
 
-from convlab._support.errors import ConvLabError, refusals_at
-from convlab._support.files import LEDGER, require_replaceable, write_file
+from convlab._support import ConvLabError, refusals_at, write_file
+from convlab._support.files import LEDGER, require_replaceable
 from convlab.workbook import stopping
 from convlab.workbook.sweep import running
 from convlab.workbook.sweep.grid import read_sweep

@@ -18,10 +18,9 @@ from pydantic import Field
 
 from convlab._support.documents import read_document
 from convlab._support.errors import ConvLabError, UnknownKey, one_of, refusals_at
-from convlab._support.files import require_version
-from convlab._support.shipped import notebooks_folder
+from convlab._support.files import notebooks_folder, require_version
 from convlab._support.validation import Count, Schema, validate
-from convlab.planner.request.options import read_options
+from convlab.planner import read_options
 from convlab.workbook.chapter_files import read_notebook, title_of
 from convlab.workbook.report_inputs import options_by_operation, read_layer, read_target
 from convlab.workbook.reports import assignments, typed

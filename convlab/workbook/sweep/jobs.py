@@ -18,17 +18,8 @@ from typing import Any
 import nbformat
 
 import convlab
-from convlab._support.errors import ConvLabError, refusals_at
-from convlab._support.files import (
-    EARLIER,
-    LEDGER,
-    is_replaceable,
-    read_bytes,
-    require_version,
-    spare_for,
-    write_output,
-)
-from convlab._support.wording import readable_bytes
+from convlab._support import ConvLabError, read_bytes, readable_bytes, refusals_at, write_output
+from convlab._support.files import EARLIER, LEDGER, is_replaceable, require_version, spare_for
 from convlab.workbook.reports import as_json
 from convlab.workbook.sweep.grid import Sweep
 

@@ -22,8 +22,8 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbconvert.filters import strip_ansi
 
-from convlab._support.errors import ConvLabError
-from convlab._support.files import LEDGER, write_file, write_output
+from convlab._support import ConvLabError, write_file, write_output
+from convlab._support.files import LEDGER
 from convlab.workbook.chapter_files import strip_widgets
 from convlab.workbook.reports import is_empty
 from convlab.workbook.stopping import threads

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from convlab._support.errors import ConvLabError, suggestion
-from convlab._support.files import as_csv, read_text, write_output
-from convlab._support.wording import counted
-from convlab.views.pictures.sweeps import is_number, sweep_plot
+from convlab._support import ConvLabError, counted, read_text, write_output
+from convlab._support.errors import suggestion
+from convlab._support.files import as_csv
+from convlab.views.pictures.measurements import is_number, sweep_plot
 from convlab.views.render import still
 from convlab.views.scene.picture import Picture
 from convlab.workbook.reports import ENVELOPE, as_json

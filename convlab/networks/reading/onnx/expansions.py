@@ -11,8 +11,8 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.inliner import inline_selected_functions
 
-from convlab._support.errors import ConvLabError
-from convlab.conv.params import Shape
+from convlab._support import ConvLabError
+from convlab.conv import Shape
 from convlab.networks.network import require_layer_count
 from convlab.networks.operators import protos
 from convlab.networks.operators.protos import Opsets, attributes, name_of

@@ -11,7 +11,7 @@ from pathlib import Path
 import onnx
 from onnx import helper
 
-from convlab._support.errors import ConvLabError
+from convlab._support import ConvLabError
 from convlab.networks.graph import Node, failures_at
 from convlab.networks.operators import protos
 from convlab.networks.operators.protos import Opsets, name_of, operator, place_of

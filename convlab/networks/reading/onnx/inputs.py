@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from convlab._support.errors import ConvLabError, one_of
-from convlab._support.validation import is_list, whole_number
-from convlab.conv.params import Shape
+from convlab._support import ConvLabError, is_list, one_of, whole_number
+from convlab.conv import Shape
 from convlab.networks.operators.protos import Sizes, attributes, nested, operator, renamed, sizes_of
 from convlab.networks.operators.quantised import unwrap
 from convlab.networks.operators.table import PRODUCTS

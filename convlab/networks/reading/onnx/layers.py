@@ -8,21 +8,13 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field
 
-from convlab._support.errors import ConvLabError
-from convlab._support.validation import Count, Flag, Positive, validate, whole_number
-from convlab.conv.operations import Array
-from convlab.conv.params import ConvParams, Shape, per_axis, positive
-from convlab.conv.transforms import Pair
+from convlab._support import ConvLabError, whole_number
+from convlab._support.validation import Count, Flag, Positive, validate
+from convlab.conv import Array, ConvParams, Pair, Shape
+from convlab.conv.params import per_axis, positive
 from convlab.networks.graph import Node
 from convlab.networks.network import Layer
-from convlab.networks.operators.products import (
-    Multiplication,
-    conv_product,
-    exact_base,
-    matrix_product,
-    nearest_type,
-    with_values,
-)
+from convlab.networks.operators import products
 from convlab.networks.operators.protos import attributes
 from convlab.networks.reading.onnx.tensors import Facts
 
@@ -90,7 +82,7 @@ def read_attributes(node: Node) -> Attributes:
     return validate(Attributes, attributes(node.unwrapped.plain), "attributes")
 
 
-def multiplications(node: Node, facts: Facts) -> list[Multiplication]:
+def multiplications(node: Node, facts: Facts) -> list[products.Multiplication]:
     """Inputs come as (data, weights, bias), and a MultiConv has several such triples."""
     given, found = read_attributes(node), []
     triples = [(*node.inputs[at : at + 3], "", "")[:3] for at in range(0, len(node.inputs), 3)]
@@ -102,7 +94,7 @@ def multiplications(node: Node, facts: Facts) -> list[Multiplication]:
     rows = zip(triples, shapes, parts, node.unwrapped.plain.output, strict=True)
     for index, (names, (data, weights, addend), own, output) in enumerate(rows):
         name = f"{node.name}[{index}]" if is_multi else node.name
-        dtype = nearest_type(facts.dtype(names[0]).name, [])
+        dtype = products.nearest_type(facts.dtype(names[0]).name, [])
         if "Conv" in node.op_type:
             product = _conv(name, data, weights, own, dtype, node.op_type == "ConvTranspose")
             due: Shape = product.layer.params.bias_shape
@@ -111,27 +103,29 @@ def multiplications(node: Node, facts: Facts) -> list[Multiplication]:
             if node.op_type == "Gemm" and (len(data), len(weights)) != (2, 2):
                 raise ConvLabError(f"Gemm needs two matrices, not shapes {data} and {weights}")
             turned = given.transpose_left, given.transpose_right
-            product = matrix_product(name, data, weights, dtype, turned)
+            product = products.matrix_product(name, data, weights, dtype, turned)
             due = product.restore.shape
             is_right = len(addend) < 3 and all(a in (1, b) for a, b in zip(addend[::-1], due[::-1]))
         if names[2] and not is_right:
             raise ConvLabError(f"the bias has shape {addend}, but needs {due}")
         if node.is_quantised and not node.unwrapped.operands[0].scale:  # its sums must be exact
-            product = product._replace(base=exact_base(product, _real(node, names[1], facts)))
+            product = product._replace(
+                base=products.exact_base(product, _real(node, names[1], facts))
+            )
         layer = replace(product.layer, options=given.options(index, len(triples)))
         found.append(product._replace(layer=layer, names=names, output=output))
     return found
 
 
-def layer_of(node: Node, product: Multiplication, facts: Facts, notes: list[str]) -> Layer:
+def layer_of(node: Node, product: products.Multiplication, facts: Facts, notes: list[str]) -> Layer:
     """With its real weights and bias, where they are known. Gemm's factors go into them."""
-    nearest_type(facts.dtype(product.names[0]).name, notes)
+    products.nearest_type(facts.dtype(product.names[0]).name, notes)
     given = read_attributes(node)
     if set(given.input_dilations) - {1} or any(given.output_pads):
         notes.append("MultiConv's inDilations and outPads are ignored, as PopART ignores them.")
     factors = zip(product.names[1:], (given.alpha, given.beta))
     weights, addend = (_real(node, name, facts, factor) for name, factor in factors)
-    return with_values(product, weights, addend, notes)
+    return products.with_values(product, weights, addend, notes)
 
 
 def _real(node: Node, name: str, facts: Facts, factor: float = 1) -> Array | None:
@@ -148,7 +142,7 @@ def _real(node: Node, name: str, facts: Facts, factor: float = 1) -> Array | Non
 
 def _conv(
     name: str, data: Shape, weights: Shape, given: Attributes, dtype: str, transposed: bool
-) -> Multiplication:
+) -> products.Multiplication:
     rank = max(len(weights) - 2, 0)
     if given.kernel_shape and tuple(given.kernel_shape) != weights[2:]:
         raise ConvLabError(
@@ -169,9 +163,9 @@ def _conv(
         extras = per_axis("output_padding", given.output_padding or 0, rank, whole_number)
         settings["output_padding"] = extras
     if transposed and (given.output_shape or given.auto_pad.startswith("SAME")):
-        whole = conv_product("", data, weights, settings | {"padding": 0}, transposed)
+        whole = products.conv_product("", data, weights, settings | {"padding": 0}, transposed)
         settings["padding"] = _crops(whole.layer.params, given)
-    return conv_product(name, data, weights, settings, transposed)
+    return products.conv_product(name, data, weights, settings, transposed)
 
 
 def _crops(uncropped: ConvParams, given: Attributes) -> list[Pair]:

@@ -8,10 +8,7 @@ from typing import Any
 import onnx
 import onnx.inliner
 
-from convlab._support.errors import ConvLabError
-from convlab._support.files import read_bytes
-from convlab._support.validation import whole_number
-from convlab._support.wording import some
+from convlab._support import ConvLabError, read_bytes, some, whole_number
 from convlab.networks.graph import Graph, by_name, failures_at, is_real, require_shape
 from convlab.networks.network import Layer, MultiConv, Network, require_layer_count
 from convlab.networks.operators.protos import operator, place_of, subgraphs

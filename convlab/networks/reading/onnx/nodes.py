@@ -12,9 +12,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from convlab._support.errors import ConvLabError
-from convlab.conv.operations import Array
-from convlab.conv.params import Shape
+from convlab._support import ConvLabError
+from convlab.conv import Array, Shape
 from convlab.networks.graph import REAL_TYPES, Node, checked_results, failures_at, is_real
 from convlab.networks.operators import arithmetic, host, protos, table
 from convlab.networks.operators.products import Arrangement

@@ -12,10 +12,8 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
-from convlab._support.errors import ConvLabError
-from convlab._support.wording import some
-from convlab.conv.operations import Array
-from convlab.conv.params import Shape
+from convlab._support import ConvLabError, some
+from convlab.conv import Array, Shape
 from convlab.networks.graph import MissingValues, Tensor
 from convlab.networks.operators.protos import Sizes, nested, sizes_of, subgraphs
 

@@ -6,12 +6,9 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from convlab._support.errors import ConvLabError, refusals_at
+from convlab._support import ConvLabError, flag, refusals_at, whole_number
 from convlab._support.files import require_version
-from convlab._support.validation import flag, whole_number
-from convlab.conv.formats import tensor_type
-from convlab.conv.frameworks import convolution, matmul
-from convlab.conv.params import ConvParams
+from convlab.conv import ConvParams, convolution, matmul, tensor_type
 from convlab.networks.network import Layer
 
 # Our names for the columns that hold a number for each axis, or for each side of each axis.

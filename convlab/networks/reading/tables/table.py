@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from convlab._support.errors import ConvLabError, refusals_at
-from convlab._support.files import as_csv, read_text
-from convlab._support.wording import counted, some
+from convlab._support import ConvLabError, counted, read_text, refusals_at, some
+from convlab._support.files import as_csv
 from convlab.networks.network import Layer, Network, require_layer_count
 from convlab.networks.reading.tables.rows import (
     VERSION,

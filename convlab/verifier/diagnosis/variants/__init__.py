@@ -11,12 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab.conv.geometry import Axis, Line
-from convlab.conv.operations import TENSORS, Array, shapes
+from convlab.conv import TENSORS, Array, Axis, ConvParams, Line, Shape, shapes
 from convlab.conv.padding_modes import can_fill
-from convlab.conv.params import ConvParams, Shape
 from convlab.conv.transforms import axis_settings
-from convlab.verifier.cases.case import Case
+from convlab.verifier.cases import Case
 from convlab.verifier.cases.layers import build, keywords
 
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from convlab.conv import RANGES, Array, by_channel
 from convlab.conv.activations import CLAMPS, Clamp
-from convlab.conv.operations import Array
 from convlab.conv.padding_modes import PADDING_MODES, can_fill, filled
-from convlab.conv.quantization import RANGES, ROUNDINGS, by_channel
+from convlab.conv.quantization import ROUNDINGS
 from convlab.verifier.cases.case import Case, zero_points
 from convlab.verifier.diagnosis.variants import Variant
 

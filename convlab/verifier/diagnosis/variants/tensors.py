@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from convlab.conv.operations import Array
-from convlab.conv.params import ConvParams
+from convlab.conv import Array, ConvParams
 from convlab.conv.transforms import Transform
 from convlab.verifier.cases.layers import NEUTRAL, altered, spans, uses
 from convlab.verifier.diagnosis.evidence import split_shape

@@ -5,25 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support.errors import ConvLabError
-from convlab.conv.frameworks import convolution
+from convlab._support import ConvLabError
+from convlab.conv import convolution
+from convlab.planner import Plan, Request, best_plan
 from convlab.planner.explanations import Difference
 from convlab.planner.methods import METHODS
-from convlab.planner.plan import Plan
-from convlab.planner.planning import best_plan
-from convlab.planner.request.request import Request
 from convlab.planner.schedule.scheme import Form
 from convlab.planner.search.candidates import COMBINING_FACTORS
 from convlab.planner.search.search import Goal, Search
-from convlab.views.interaction import Explorer, Subject, adjusted, choice, steps, toggle
-from convlab.views.interaction.subject import without_data
+from convlab.views.interaction import Explorer, Subject, adjusted, choice, steps, subject, toggle
 from convlab.views.pictures.alternatives import Lane, race, race_legend
 from convlab.views.pictures.rewriting import LEGEND, before_and_after, pass_card
 from convlab.views.pictures.strips import axis_names
 from convlab.views.scene import Column, Picture, Row, Text, small
-from convlab.views.widgets.planner._request import GivenTarget, free_request, planned, with_keywords
 
-__all__ = ["methods", "rewriting"]
 EXAMPLE = convolution((32, 32), 3, in_channels=32, out_channels=32, dtype="half")
 CARD_WIDTH = 168
 ORDER = ("AMP", "SLIC", "HMAC", "VMAC", "OUTER_PRODUCT")
@@ -45,10 +40,8 @@ class methods(Explorer[Plan]):
     `value` is the fastest of them, and `plans` holds them all by the method's name.
     """
 
-    EXHIBIT = 7, "Methods", "Change the layer until another method wins."
-
-    def __init__(self, layer: Subject = None, target: GivenTarget = None) -> None:
-        self._request = free_request(layer, target, EXAMPLE, tiles=16)
+    def __init__(self, layer: Subject = None, target: subject.GivenTarget = None) -> None:
+        self._request = subject.free_request(layer, target, EXAMPLE, tiles=16)
         params, sliders = self._request.params, {}
         for name, (label, stops) in _SLIDERS.items():
             for start in np.ravel(getattr(params, name))[-1:].tolist():  # a field may have no axis
@@ -63,8 +56,8 @@ class methods(Explorer[Plan]):
         if not params.macs:
             raise ConvLabError("the kernel does not fit in the field; make the field larger")
         names = dict.fromkeys((*ORDER, *METHODS))
-        request = with_keywords(self._request, params, disable_transformations=True)
-        self._lanes = [_lane(name, with_keywords(request, method=name)) for name in names]
+        request = subject.with_keywords(self._request, params, disable_transformations=True)
+        self._lanes = [_lane(name, subject.with_keywords(request, method=name)) for name in names]
         self.plans = {lane.name: lane.plan for lane in self._lanes if lane.plan}
         return min(self.plans.values(), key=lambda plan: (not plan.fits, plan.cycles))
 
@@ -109,12 +102,10 @@ class rewriting(Explorer[Plan]):
     `layer` is parameters, or a plan whose rewrites to start from.
     """
 
-    EXHIBIT = 7, "Rewrites", "Rewrite the layer, and watch the waste."
-
-    def __init__(self, layer: Subject = None, target: GivenTarget = None) -> None:
-        layer = without_data(layer)
+    def __init__(self, layer: Subject = None, target: subject.GivenTarget = None) -> None:
+        layer = subject.without_data(layer)
         start = layer.constraints()["0"]["transform"] if isinstance(layer, Plan) else {}
-        self._request = request = free_request(layer, target, GREY_IMAGE, tiles=16)
+        self._request = request = subject.free_request(layer, target, GREY_IMAGE, tiles=16)
         self._best = best_plan(request)
         self._plain = self._on_amp(False, [], [], 1)
         problem = Form.of(request).problem
@@ -141,7 +132,7 @@ class rewriting(Explorer[Plan]):
             raise ConvLabError(f"AMP cannot take these rewrites together{cause}") from None
 
     def _on_amp(self, swap: bool, expand: list[int], dense: list[int], factor: int) -> Plan:
-        return planned(
+        return subject.planned(
             self._request,
             method="AMP",
             swap_operands=swap,

@@ -3,17 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from convlab._support.errors import ConvLabError
-from convlab.planner.multi import MultiPlan, plan_multi, plan_on_shares, tile_pair_shares
-from convlab.planner.target import Target
+from convlab._support import ConvLabError
+from convlab.planner import MultiPlan, Target
+from convlab.planner.multi import plan_multi, plan_on_shares, tile_pair_shares
 from convlab.views.interaction import Explorer, slider, steps
-from convlab.views.interaction.subject import quietly
+from convlab.views.interaction.subject import Layers, layers_and_target, quietly
 from convlab.views.pictures.gauges import Banner, figure, figures
 from convlab.views.pictures.multi_plans import links, members, schedule, schedule_legend, time_taken
-from convlab.views.scene import Chart, Column, Picture, Text
-from convlab.views.widgets.planner._request import Layers, layers_and_target
-
-__all__ = ["serial_or_parallel", "share_tiles"]
+from convlab.views.scene import Column, Picture, Text
+from convlab.views.scene.chart import Chart
 
 
 class serial_or_parallel(Explorer[MultiPlan]):
@@ -21,8 +19,6 @@ class serial_or_parallel(Explorer[MultiPlan]):
 
     `serial` and `parallel` are the two multi-plans, and `value` is the faster one.
     """
-
-    EXHIBIT = 10, "Serial or parallel", "When do layers gain by sharing a chip?"
 
     def __init__(self, layers: Layers = None, target: Target | str | None = None) -> None:
         self._layers, self._target = layers_and_target(layers, target, Target.named("mk2"))
@@ -106,8 +102,6 @@ class share_tiles(Explorer[MultiPlan]):
     The largest has no slider, and takes the tiles that the others leave. `value` is your
     multi-plan and `shares` your tile counts. `planned` and `serial` are its rivals.
     """
-
-    EXHIBIT = 10, "Share out the tiles", "Make all the layers finish together."
 
     def __init__(self, layers: Layers = None, target: Target | str | None = None) -> None:
         layers, target = layers_and_target(layers, target, Target.named("mk2", tiles=256))

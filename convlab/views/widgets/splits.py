@@ -3,26 +3,21 @@
 from dataclasses import replace
 from math import prod
 
-from convlab._support.errors import ConvLabError
-from convlab._support.wording import counted, some
-from convlab.conv.frameworks import convolution
+from convlab._support import ConvLabError, counted, some
+from convlab.conv import convolution
+from convlab.planner import Plan, best_plan
 from convlab.planner.explanations import Difference, frontier
-from convlab.planner.plan import Plan
-from convlab.planner.planning import best_plan
 from convlab.planner.schedule.partition import Partition, is_useful, useful_splits
 from convlab.planner.search.space import Dimension, dimensions
-from convlab.views.interaction import Explorer, steps, toggle
-from convlab.views.interaction.subject import Subject, without_data
-from convlab.views.pictures.alternatives import Lane, race, race_legend, times
+from convlab.views.interaction import Explorer, steps, subject, toggle
+from convlab.views.pictures.alternatives import Lane, chart, race, race_legend, times
 from convlab.views.pictures.chip import IDLE
-from convlab.views.pictures.curves import chart
 from convlab.views.pictures.gauges import figure, memory_gauge
 from convlab.views.pictures.plans import Cuts
 from convlab.views.pictures.strips import axis_names
-from convlab.views.scene import HALF_PAGE, Column, Picture, Row, Swatch, Text
-from convlab.views.widgets.planner._request import GivenTarget, free_request, planned, with_keywords
+from convlab.views.scene import Column, Picture, Row, Swatch, Text
+from convlab.views.scene.parts import HALF_PAGE
 
-__all__ = ["by_hand", "memory_limit"]
 MOST_STEPS = 64
 EXAMPLE = convolution(
     (28, 28), 3, in_channels=64, out_channels=64, batch=2, padding=1, dtype="half"
@@ -43,11 +38,9 @@ class by_hand(Explorer[Plan]):
     Parameters start unsplit, with the planner's method and rewrites. A plan starts as it is.
     """
 
-    EXHIBIT = 8, "Beat the planner", "Split the layer, and close the gap to the best plan."
-
-    def __init__(self, layer: Subject = None, target: GivenTarget = None) -> None:
-        start = without_data(layer)
-        self._request = request = free_request(start, target, EXAMPLE, tiles=64)
+    def __init__(self, layer: subject.Subject = None, target: subject.GivenTarget = None) -> None:
+        start = subject.without_data(layer)
+        self._request = request = subject.free_request(start, target, EXAMPLE, tiles=64)
         self.best, is_from_scratch = best_plan(request), False
         if not isinstance(start, Plan) or start.target != request.target:
             start, is_from_scratch = self.best, True
@@ -102,7 +95,7 @@ class by_hand(Explorer[Plan]):
             )
         self._check_channels("in", ins, in_serial)
         self._check_channels("out", outs, out_serial)
-        return planned(
+        return subject.planned(
             self._request,
             plan_constraints=self._constraints,
             group_split=groups,
@@ -198,11 +191,9 @@ class memory_limit(Explorer[Plan]):
     `value` is the best plan for tiles of the chosen size, and `frontier` has those on the curve.
     """
 
-    EXHIBIT = 8, "Memory against cycles", "Shrink the tiles' memory."
-
-    def __init__(self, layer: Subject = None, target: GivenTarget = None) -> None:
-        request = free_request(layer, target, LARGER, tiles=16)
-        self._request = with_keywords(request, available_memory_proportion=1)
+    def __init__(self, layer: subject.Subject = None, target: subject.GivenTarget = None) -> None:
+        request = subject.free_request(layer, target, LARGER, tiles=16)
+        self._request = subject.with_keywords(request, available_memory_proportion=1)
         best, whole = best_plan(self._request), request.target.bytes_per_tile
         self.frontier = frontier(best)
         found = {plan.peak_bytes: plan for plan in (*self.frontier, best)}

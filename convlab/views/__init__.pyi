@@ -1,0 +1,35 @@
+"""The public names of `convlab.views`."""
+
+from .showing import save as save
+from .widgets.dataflows import labels as labels
+from .widgets.dataflows import loop_nest as loop_nest
+from .widgets.dataflows import systolic_array as systolic_array
+from .widgets.formats import number_formats as number_formats
+from .widgets.formats import quarter_scale as quarter_scale
+from .widgets.layouts import memory_order as memory_order
+from .widgets.layouts import tile_count as tile_count
+from .widgets.layouts import tile_mapping as tile_mapping
+from .widgets.methods import methods as methods
+from .widgets.methods import rewriting as rewriting
+from .widgets.network import bottlenecks as bottlenecks
+from .widgets.network import inside_network as inside_network
+from .widgets.photographs import images as images
+from .widgets.photographs import learn_filter as learn_filter
+from .widgets.photographs import photo_filter as photo_filter
+from .widgets.photographs import photograph as photograph
+from .widgets.ranges import halos as halos
+from .widgets.ranges import ranges as ranges
+from .widgets.ranges import receptive_field as receptive_field
+from .widgets.runs import faults as faults
+from .widgets.runs import machine as machine
+from .widgets.sharing import serial_or_parallel as serial_or_parallel
+from .widgets.sharing import share_tiles as share_tiles
+from .widgets.splits import by_hand as by_hand
+from .widgets.splits import memory_limit as memory_limit
+from .widgets.sums import rounding_error as rounding_error
+from .widgets.sums import running_sum as running_sum
+from .widgets.transforms import transforms as transforms
+from .widgets.what_if import what_if as what_if
+from .widgets.windows import channels as channels
+from .widgets.windows import passes as passes
+from .widgets.windows import sliding_window as sliding_window

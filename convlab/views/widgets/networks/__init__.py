@@ -1,1 +1,0 @@
-"""Widgets about whole networks, and training. Start at `bottlenecks.py`."""

@@ -1,1 +1,0 @@
-"""Widgets about the planner's choices. Start at `methods.py`."""
