@@ -1,4 +1,4 @@
-"""A whole network, as a layer: shapes → plan → run. `compiling/` prices it, `running/` runs it."""
+"""A whole network, as a layer: shapes → plan → run. `compiling/` prices it, `running` runs it."""
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping

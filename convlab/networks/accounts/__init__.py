@@ -1,1 +1,1 @@
-"""Where time and energy go. Start at `counts.py`: `roofline.py` and `energy.py` only price it."""
+"""Where time and energy go. Start at `ledger.py`: `roofline.py` and `energy.py` only price it."""
