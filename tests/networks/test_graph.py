@@ -212,13 +212,14 @@ def test_einsum_is_matrix_products(equation, shapes, count):
     ],
 )
 def test_recurrent_layers_are_matrix_products(operator, given, settings, direction):
-    steps, batch, width, size = 4, 2, 3, 5
+    steps, batch, width, size = 4, 3, 2, 5
     ways, rows = 1 + (direction == "bidirectional"), size * {"LSTM": 4, "GRU": 3}.get(operator, 1)
     settings = {key: x * ways if isinstance(x, list) else x for key, x in settings.items()}
     if "activation_alpha" in settings:
         settings["activation_beta"] = [0.4] * ways
     constants = {"w": normal(ways, rows, width), "r": normal(ways, rows, size) / 2}
-    constants |= {"b": normal(ways, 2 * rows), "l": np.int32([4, 2]), "p": normal(ways, 3 * size)}
+    constants |= {"b": normal(ways, 2 * rows), "p": normal(ways, 3 * size)}
+    constants["l"] = np.int32([4, 0, 2])  # an empty sequence ends in zeros, whatever its start
     constants |= {"h": normal(ways, batch, size), "c": normal(ways, batch, size)}
     inputs = [*"xwr", *(x * (x in given) for x in "blhcp"[: 5 if operator == "LSTM" else 3])]
     outputs = "yzv" if operator == "LSTM" else "yz"

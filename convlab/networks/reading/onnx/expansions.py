@@ -253,6 +253,9 @@ class Direction:
         rows = write.reshaped(self.x, [steps * batch, width])
         inputs = write.split(write("Gemm", rows, self.w, self.input_bias, transB=1), steps, axis=0)
         lengths, outputs = self.lengths and write.reshaped(self.lengths, [batch, 1]), [""] * steps
+        if lengths and any(self.starts):  # as in onnxruntime, an empty sequence ends in zeros
+            is_alive = write("Greater", lengths, np.int32(0))
+            states = [write("Where", is_alive, state, zero) for state in states]
         advance = getattr(self, write.node.op_type.lower())
         for step in range(steps)[::stride]:
             before, states = states, advance(inputs[step], *states)
