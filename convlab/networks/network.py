@@ -15,6 +15,7 @@ class Layer:
     """One convolution. Weights and bias are in convlab's layout, or None if they are unknown.
 
     `options` holds any planner options that the file gave this layer, under PopLibs' keys.
+    `has_weights` is false if its second operand is an activation, as attention's keys are.
     """
 
     name: str
@@ -22,6 +23,7 @@ class Layer:
     weights: Array | None = field(default=None, repr=False)
     bias: Array | None = field(default=None, repr=False)
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    has_weights: bool = field(default=True, repr=False)
 
     def __post_init__(self) -> None:
         check_params(self.params)

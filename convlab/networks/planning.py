@@ -317,8 +317,6 @@ def plan_layer(layer: Layer, target: Target, shared: dict, others: dict[str, Byt
 
 
 def _weight_bytes(network: Network, kind: str) -> list[int]:
-    """In each layer's `kind` of type. Where a model has weights, a product without any has none."""
-    is_bare = all(layer.weights is None for layer in network)
-    layers = (layer.params for layer in network)
-    sizes = (prod(each.weights_shape) * BYTES[getattr(each, kind)] for each in layers)
-    return [size * (is_bare or each.weights is not None) for size, each in zip(sizes, network)]
+    """For each layer, in its `kind` of type."""
+    sizes = (prod(x.params.weights_shape) * BYTES[getattr(x.params, kind)] for x in network)
+    return [size * layer.has_weights for size, layer in zip(sizes, network)]

@@ -7,6 +7,7 @@ import pytest
 import convlab as cl
 from convlab.networks import planning
 from convlab.views.showing import picture_of
+from tests.networks.onnx_models import model, node, whole_numbers
 
 TARGET = cl.Target.named("mk2", tiles=8)
 SMALL = cl.convolution((8, 8), 3, in_channels=4, out_channels=8, padding=1)
@@ -177,3 +178,46 @@ def test_a_check_that_could_not_tell_zeros_from_the_answer_says_so():
     planned = cl.plan_network({"blank": nothing, "empty": SMALL.replace(batch=0)}, TARGET).check()
     assert planned.summary().startswith("Not checked: empty. Checked only in part: blank.")
     assert [problem[:18] for problem in planned.problems] == ["empty: not checked"]
+
+
+def attention_between_layers(*absent):
+    """Two 8 by 8 matrices of weights, and 64 keys. The `absent` have shapes only."""
+    nodes = [node("MatMul", ["x", "u"], ["q"]), node("Transpose", ["q"], ["k"])]
+    nodes += [node("MatMul", ["q", "k"], ["s"]), node("MatMul", ["s", "q"], ["a"])]
+    nodes += [node("MatMul", ["a", "w"], ["y"])]
+    built = model(nodes, {"x": (64, 8)}, dict.fromkeys("uw", whole_numbers(8, 8)))
+    for tensor in built.graph.initializer:
+        if tensor.name in absent:
+            tensor.ClearField("raw_data")
+            tensor.data_location = tensor.EXTERNAL
+    return cl.read_network(built)
+
+
+@pytest.mark.parametrize("absent", ["", "w", "uw"])
+def test_unread_weights_count_and_keys_and_values_do_not(absent):
+    assert cl.plan_network(attention_between_layers(*absent), TARGET).weight_bytes == 2 * 64 * 4
+
+
+def test_an_input_may_be_weights_unless_it_is_a_stack_of_matrices():
+    for shape, due in (((8, 8), 256), ((2, 8, 8), 0)):
+        built = model([node("MatMul", ["x", "w"], ["y"])], {"x": (2, 4, 8), "w": shape})
+        assert cl.plan_network(cl.read_network(built), TARGET).weight_bytes == due
+
+
+def test_layers_without_values_do_not_fit_because_another_has_them():
+    known = cl.Layer("known", SMALL, cl.random_operands(SMALL)[1])
+    assert not cl.plan_network([known, *[cl.matmul(1, 512, 512)] * 5], TARGET).fits
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_a_modules_weights_are_what_does_not_follow_from_its_input(device):
+    torch = pytest.importorskip("torch")
+
+    class Masked(torch.nn.TransformerEncoderLayer):
+        def forward(self, x):
+            y = super().forward(x) @ (2 * self.linear1.weight)
+            return y @ y.mT
+
+    module = Masked(8, 2, 8, batch_first=True, device=device)
+    network = cl.read_network(module, torch.zeros(2, 32, 8, device=device))
+    assert cl.plan_network(network, TARGET).weight_bytes == (3 + 1 + 2 + 1) * 64 * 4

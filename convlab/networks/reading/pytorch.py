@@ -12,6 +12,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -21,6 +22,7 @@ from torch.export import Dim
 from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.weak import WeakIdKeyDictionary
 
 from convlab._support import ConvLabError, one_of, refusals_at
 from convlab.conv import Array
@@ -55,6 +57,7 @@ def read(module: Any, example: Any, input_shape: Any) -> Network:
     if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
         raise ConvLabError("TorchScript hides its calls; give the original module, or export ONNX")
     watcher = Watcher(type(module).__name__, module)
+    watcher.activations |= dict.fromkeys(_tensors_in(call.inputs, set()))
     hooks = [hook for name, part in module.named_modules() for hook in watcher.track(name, part)]
     try:
         with evaluating(module), torch.no_grad(), Calls(watcher), watcher:
@@ -105,6 +108,7 @@ class Watcher(TorchDispatchMode):
         self.left_out = Counter[str]()
         self.uncounted: list[str] = []
         self.uses = Counter[str]()
+        self.activations = WeakIdKeyDictionary()  # the inputs, and all that follows from them
         self.unpadded: tuple[int, ...] = ()  # the input's shape, while padding="same" is at work
 
     def track(self, name: str, module: torch.nn.Module) -> list[Any]:
@@ -124,6 +128,8 @@ class Watcher(TorchDispatchMode):
             if (result := func.decompose(*args, **given)) is not NotImplemented:
                 return result
         result = func(*args, **given)
+        if any(each in self.activations for each in _tensors_in(args, set())):
+            self.activations |= dict.fromkeys(_tensors_in(result, set()))
         if kernel == "convolution":
             self.convolution(*args[:9])
         elif kernel in PRODUCTS:
@@ -135,8 +141,10 @@ class Watcher(TorchDispatchMode):
             # Several heads of queries may share one of keys.
             query = query.expand(max(len(query), len(key)), *query.shape[1:]).flatten(1, -2)
             query = query.unflatten(1, (key.shape[1], -1))
-            self.product(query, key.mT)
-            self.product(query @ key.mT, value)
+            keys = key.mT
+            self.activations |= {keys: None, value: None}
+            self.product(query, keys)
+            self.product(query @ keys, value)
         elif OPAQUE.search(kernel) or func.namespace not in OWN_KERNELS:
             self.uncounted.append(f"{kernel} in {self.running[-1]!r}")
         return result
@@ -153,7 +161,7 @@ class Watcher(TorchDispatchMode):
         name = self._name(weights)
         with refusals_at(name):
             product = conv_product(name, shape, tuple(weights.shape), settings, is_transposed)
-        self.add(product, _values(weights), _values(bias))
+        self.add(product, weights, _values(weights), _values(bias))
 
     def product(
         self, left: Any, right: Any, addend: Any = None, alpha: Any = 1, beta: Any = 1
@@ -164,7 +172,8 @@ class Watcher(TorchDispatchMode):
             addend = None
         # An activation's values belong to this one example.
         weights = _values(right, alpha) if isinstance(_base(right), torch.nn.Parameter) else None
-        self.add(matrix_product(self._name(right), *shapes, dtype), weights, _values(addend, beta))
+        product = matrix_product(self._name(right), *shapes, dtype)
+        self.add(product, right, weights, _values(addend, beta))
 
     def _type(self, tensor: torch.Tensor) -> str:
         return nearest_type(str(tensor.dtype).removeprefix("torch."), self.notes)
@@ -174,8 +183,11 @@ class Watcher(TorchDispatchMode):
         self.uses[name] += 1
         return name + (f"#{self.uses[name]}" if self.uses[name] > 1 else "")
 
-    def add(self, product: Multiplication, weights: Array | None, addend: Array | None) -> None:
-        self.layers.append(with_values(product, weights, addend, self.notes))
+    def add(
+        self, product: Multiplication, right: Any, weights: Array | None, addend: Array | None
+    ) -> None:
+        layer = with_values(product, weights, addend, self.notes)
+        self.layers.append(replace(layer, has_weights=right not in self.activations))
         require_layer_count(len(self.layers))
 
 
@@ -213,7 +225,8 @@ class Calls(TorchFunctionMode):
             bias = _values(given.get("bias", [*args, None][2]))
             product = matrix_product(layer.name, *shapes, dtype)
             if product.layer.params.macs == layer.params.macs:  # under vmap, a call sees one sample
-                watcher.layers[-1] = with_values(product, weights, bias, watcher.notes)
+                whole = with_values(product, weights, bias, watcher.notes)
+                watcher.layers[-1] = replace(whole, has_weights=layer.has_weights)
         return result
 
 

@@ -117,7 +117,9 @@ def multiplications(node: Node, facts: Facts) -> list[products.Multiplication]:
     return found
 
 
-def layer_of(node: Node, product: products.Multiplication, facts: Facts, notes: list[str]) -> Layer:
+def layer_of(
+    node: Node, product: products.Multiplication, facts: Facts, computed: set[str], notes: list[str]
+) -> Layer:
     """With its real weights and bias, where they are known. Gemm's factors go into them."""
     products.nearest_type(facts.dtype(product.names[0]).name, notes)
     given = read_attributes(node)
@@ -125,7 +127,11 @@ def layer_of(node: Node, product: products.Multiplication, facts: Facts, notes: 
         notes.append("MultiConv's inDilations and outPads are ignored, as PopART ignores them.")
     factors = zip(product.names[1:], (given.alpha, given.beta))
     weights, addend = (_real(node, name, facts, factor) for name, factor in factors)
-    return products.with_values(product, weights, addend, notes)
+    # Weights may be inputs of the model, but are not `computed` from a layer, or stacked as keys.
+    name = product.names[1]
+    is_stack = node.op_type == "MatMul" and len(facts.shape(name) or ()) > 2
+    has_weights = name in facts.constants or not (name in computed or is_stack)
+    return replace(products.with_values(product, weights, addend, notes), has_weights=has_weights)
 
 
 def _real(node: Node, name: str, facts: Facts, factor: float = 1) -> Array | None:

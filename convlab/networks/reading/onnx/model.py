@@ -80,14 +80,16 @@ class Model:
 
     def network(self, batch: int | None, input_shape: InputShape | None) -> Network:
         """The graph's layers. Other nodes matter only for the shapes that they give those."""
-        layers, multi_convs = list[Layer](), []
+        layers, multi_convs, computed = list[Layer](), [], set[str]()
         with failures_at(self.place, DAMAGED):
             found = Importer(self.proto, self.folder, Inputs(self.proto.graph, batch, input_shape))
             if fixable := [(place, why) for place, why in found.uncounted.items() if why]:
                 raise ConvLabError(": ".join(fixable[0]))
             facts, notes = found.facts, found.inputs.notes
             for node in found.nodes:
-                layers += [layer_of(node, each, facts, notes) for each in node.multiplications]
+                layers += [layer_of(node, x, facts, computed, notes) for x in node.multiplications]
+                if node.multiplications or computed & node.reads.keys():
+                    computed.update(node.results)
                 if node.op_type == "MultiConv":
                     positions = range(len(layers) - len(node.multiplications), len(layers))
                     multi_convs.append(MultiConv(positions, read_attributes(node).shared_options()))
