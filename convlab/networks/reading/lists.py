@@ -111,12 +111,9 @@ def _params(settings: Any) -> ConvParams:
         one_of("key", key, FRAMEWORK_WORDS, UnknownKey)
     for key in {"field", "kernel"} - settings.keys():
         raise ConvLabError(f"{key} is missing; add it")
-    return convolution(**{key: _split_sizes(value) for key, value in settings.items()})
-
-
-def _split_sizes(value: Any) -> Any:
-    """Sizes may be joined by x, as in a table."""
-    return value.split("x") if re.fullmatch(r"\d+(x\d+)+", str(value)) else value
+    # Sizes may be joined by x, as in a table.
+    joined = (key for key in settings if re.fullmatch(r"\d+(x\d+)+", str(settings[key])))
+    return convolution(**{**settings, **{key: settings[key].split("x") for key in joined}})
 
 
 def write(layers: Iterable[Layer], as_json: bool) -> bytes:

@@ -7,22 +7,20 @@ tensors a loop runs over says what it is, whatever it is called.
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from itertools import starmap
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AliasChoices, BaseModel, Field
 
 from convlab._support import ConvLabError, one_of, read_text, refusals_at, some
 from convlab._support.documents import read_yaml
 from convlab._support.validation import Count, Positive, validate, whole_number
-from convlab.conv import ConvParams, convolution, matmul
+from convlab.conv import ConvParams, Pair, convolution, matmul
 from convlab.networks.network import Layer, Network, require_layer_count
 
-Index = Mapping[str, int]  # a sum of loops, each times a step: 2 * P + R is {"P": 2, "R": 1}
-
-ROLES = {  # by whether a loop runs over the input, the weights and the output
+ROLES: dict[tuple, str] = {  # by whether a loop runs over the input, the weights and the output
     (True, True, True): "groups",
     (True, False, True): "batch",  # or a position, if it slides a window
     (True, True, False): "in_channels",  # or a tap of that window
@@ -60,112 +58,90 @@ EQUATION = re.compile(rf"{TENSOR}\+?={TENSOR}([*+]){TENSOR}")
 NO_PRODUCTS = re.compile(r"pool|max|add", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Nest:
-    sizes: Mapping[str, int]
-    input: Sequence[Index]
-    weights: Sequence[Index]
-    output: Sequence[Index]
-    # Where a file says more of a window's input. Each is keyed by the loops of its index.
-    fields: Mapping[frozenset[str], int] = field(default_factory=dict)
-    paddings: Mapping[frozenset[str], tuple[int, int]] = field(default_factory=dict)
+class Axis(NamedTuple):
+    """Along each axis of a tensor, the index is a sum of loops, each times a step."""
 
-    def params(self) -> ConvParams:
-        for loop in _loops([*self.input, *self.weights, *self.output]):
-            if loop not in self.sizes:
-                raise ConvLabError(f"the loop {loop} has no size; give it one")
-        windows = [index for index in self.input if self._is_window(index)]
-        plain = [index for index in self.input if index not in windows]
-        for index in (*plain, *self.weights, *self.output):
-            self._require_packed(index)
-        groups, batch, ins, outs = (self._total(role, _loops(windows)) for role in ROLES.values())
-        if not windows:
-            return matmul(batch, ins, outs, groups=groups)
-        order = _loops(self.output)
-        windows.sort(key=lambda index: order.index(self._having("batch", index)[0]))
-        size, kernel, stride, dilation, padding = zip(*map(self._axis, windows))
-        geometry: dict[str, Any] = {"stride": stride, "dilation": dilation, "padding": padding}
-        channels: dict[str, Any] = {"in_channels": groups * ins, "out_channels": groups * outs}
-        return convolution(size, kernel, batch=batch, groups=groups, **geometry, **channels)
+    steps: Mapping[str, int]  # 2 * P + R is {"P": 2, "R": 1}
+    size: int | None = None  # where a file says more of a window's input
+    padding: Pair = (0, 0)
 
-    def _role(self, loop: str) -> str | None:
-        tensors = (self.input, self.weights, self.output)
-        inputs, weights, outputs = (loop in _loops(tensor) for tensor in tensors)
-        role = ROLES.get((inputs, weights, outputs))
-        if role is None and self.sizes[loop] != 1:
-            raise ConvLabError(
-                f"the loop {loop} runs over fewer than two of the three tensors, so this is no "
-                "convolution or matrix product; leave the layer out"
-            )
-        return role
 
-    def _having(self, role: str, index: Index) -> list[str]:
-        return [loop for loop in index if self._role(loop) == role]
-
-    def _total(self, role: str, sliding: Sequence[str]) -> int:
-        loops = (loop for loop in self.sizes if loop not in sliding and self._role(loop) == role)
-        return prod(self.sizes[loop] for loop in loops)
-
-    def _is_window(self, index: Index) -> bool:
-        positions, taps = self._having("batch", index), self._having("in_channels", index)
-        return (
-            len(positions) == 1 and len(taps) <= 1 and (len(index) > 1 or 1 not in index.values())
+def _params(sizes: Mapping[str, int], tensors: Sequence[list[Axis]]) -> ConvParams:
+    """From the size of each loop, and the axes of the input, the weights and the output."""
+    loops = [[loop for axis in tensor for loop in axis.steps] for tensor in tensors]
+    if missing := [loop for each in loops for loop in each if loop not in sizes]:
+        raise ConvLabError(f"the loop {missing[0]} has no size; give it one")
+    roles = {loop: ROLES.get(tuple(loop in each for each in loops)) for loop in sizes}
+    if strays := [loop for loop in sizes if sizes[loop] > 1 and not roles[loop]]:
+        raise ConvLabError(
+            f"the loop {strays[0]} runs over fewer than two of the three tensors, so this is no "
+            "convolution or matrix product; leave the layer out"
         )
+    windows, still = [], dict(sizes)  # the loops that slide no window
+    for axis in tensors[0]:
+        positions = [loop for loop in axis.steps if roles[loop] == "batch"]
+        taps = [loop for loop in axis.steps if roles[loop] == "in_channels"]
+        if len(positions) == 1 and len(taps) <= 1 and list(axis.steps.values()) != [1]:
+            windows.append((loops[2].index(positions[0]), _window(axis, sizes, *positions, *taps)))
+            still |= dict.fromkeys(axis.steps, 1)
+        else:
+            _require_packed(axis.steps, sizes)
+    for axis in tensors[1] + tensors[2]:
+        _require_packed(axis.steps, sizes)
+    totals = (prod(still[x] for x in still if roles[x] == role) for role in ROLES.values())
+    groups, batch, ins, outs = totals
+    if not windows:
+        return matmul(batch, ins, outs, groups=groups)
+    size, kernel, stride, dilation, padding = zip(*(window for _, window in sorted(windows)))
+    geometry: dict[str, Any] = {"stride": stride, "dilation": dilation, "padding": padding}
+    channels: dict[str, Any] = {"in_channels": groups * ins, "out_channels": groups * outs}
+    return convolution(size, kernel, batch=batch, groups=groups, **geometry, **channels)
 
-    def _require_packed(self, index: Index) -> None:
-        """Loops may share an index as digits share a number, like a group and its channels."""
-        span = 1
-        for loop in sorted((loop for loop in index if self.sizes[loop] > 1), key=index.__getitem__):
-            if index[loop] != span:
-                written = " + ".join(f"{step} * {name}" for name, step in index.items())
-                raise ConvLabError(
-                    f"the index {written} is neither a window of the input nor a plain axis, so "
-                    "convlab cannot read it as a convolution; leave the layer out"
-                )
-            span *= self.sizes[loop]
 
-    def _axis(self, index: Index) -> tuple[int, int, int, int, tuple[int, int]]:
-        [position], taps = self._having("batch", index), self._having("in_channels", index)
-        self._require_packed({loop: 0 for loop in index if loop not in (position, *taps)})
-        stride, outputs = index[position], self.sizes[position]
-        kernel, dilation = (self.sizes[taps[0]], index[taps[0]]) if taps else (1, 1)
-        reach = (outputs - 1) * stride + (kernel - 1) * dilation + 1
-        padding = self.paddings.get(frozenset(index), (0, 0))
-        size = self.fields.get(frozenset(index), reach - sum(padding))
-        if not reach <= size + sum(padding) < reach + stride:
+def _window(axis: Axis, sizes: Mapping[str, int], position: str, tap: str | None = None) -> tuple:
+    """The input's size, and the kernel, stride, dilation and padding."""
+    _require_packed({loop: 0 for loop in axis.steps if loop not in (position, tap)}, sizes)
+    stride, outputs = axis.steps[position], sizes[position]
+    kernel, dilation = (1, 1) if tap is None else (sizes[tap], axis.steps[tap])
+    reach = (outputs - 1) * stride + (kernel - 1) * dilation + 1
+    size = axis.size or reach - sum(axis.padding)
+    if not reach <= size + sum(axis.padding) < reach + stride:
+        raise ConvLabError(
+            f"{outputs} outputs along {position} read {reach} inputs, but the file gives "
+            f"{size} and a padding of {list(axis.padding)}; correct one of them"
+        )
+    return size, kernel, stride, dilation, axis.padding
+
+
+def _require_packed(steps: Mapping[str, int], sizes: Mapping[str, int]) -> None:
+    """Loops may share an index as digits share a number, like a group and its channels."""
+    span = 1
+    for loop in sorted(steps, key=steps.__getitem__):
+        if sizes[loop] > 1 and steps[loop] != span:
+            written = " + ".join(f"{step} * {name}" for name, step in steps.items())
             raise ConvLabError(
-                f"{outputs} outputs along {position} read {reach} inputs, but the file gives "
-                f"{size} and a padding of {list(padding)}; correct one of them"
+                f"the index {written} is neither a window of the input nor a plain axis, so "
+                "convlab cannot read it as a convolution; leave the layer out"
             )
-        return size, kernel, stride, dilation, padding
+        span *= sizes[loop]
 
 
-def _loops(indices: Sequence[Index]) -> list[str]:
-    return [loop for index in indices for loop in index]
-
-
-class _Part(BaseModel):
-    # Before version 0.4, keys had hyphens.
-    model_config = ConfigDict(
-        alias_generator=lambda name: name.replace("_", "-"), populate_by_name=True
-    )
-
-
-class _Coefficient(_Part):
+class _Coefficient(BaseModel):
     name: str
     default: Positive = 1
 
 
-class _DataSpace(_Part):
+class _DataSpace(BaseModel):
     name: str
     projection: list[list[tuple[str] | tuple[str, str]]]  # indices, of terms: a loop and its step
-    read_write: bool = False
+    read_write: bool = Field(False, validation_alias=AliasChoices("read_write", "read-write"))
 
 
-class _Shape(_Part):
+class _Shape(BaseModel):
     dimensions: list[str]
     coefficients: list[_Coefficient] = []
-    data_spaces: list[_DataSpace]
+    # Before version 0.4, keys had hyphens.
+    spaces: list[_DataSpace] = Field(validation_alias=AliasChoices("data_spaces", "data-spaces"))
 
 
 def with_includes(path: Path) -> str:
@@ -198,9 +174,8 @@ def read_timeloop(name: str, document: Mapping[str, Any]) -> Network:
         instance = problem.get("instance", {})
         if not isinstance(instance, Mapping):
             raise ConvLabError(f"instance must be sizes by name, not {instance!r:.60}")
-        values, unused = _values(shape, instance or problem)
+        params, unused = _timeloop_params(shape, instance or problem)
         unused += [key for key in problem if instance and key not in STRUCTURE]
-        params = _nest(shape, values).params()
     notes = ["Timeloop has no padding and no types, so the input is as large as the outputs need."]
     if not problem.get("shape"):
         notes.append("The problem has no shape, so it is a cnn-layer, as in Timeloop.")
@@ -215,8 +190,8 @@ def _merged(base: Any, own: Any) -> Any:
     return {**base, **{key: _merged(base.get(key), value) for key, value in own.items()}}
 
 
-def _values(shape: _Shape, instance: Mapping[str, Any]) -> tuple[dict[str, int], list[str]]:
-    """The size of each loop and coefficient, and the instance's other keys."""
+def _timeloop_params(shape: _Shape, instance: Mapping[str, Any]) -> tuple[ConvParams, list[str]]:
+    """The layer, and the instance's keys that are neither loops nor coefficients."""
     values = {each.name: each.default for each in shape.coefficients}
     coefficients = {name.lower(): name for name in values}  # files write Hstride and HStride
     unused = []
@@ -228,35 +203,26 @@ def _values(shape: _Shape, instance: Mapping[str, Any]) -> tuple[dict[str, int],
             unused.append(key)
     if missing := [name for name in shape.dimensions if name not in values]:
         raise ConvLabError(f"it gives no size for {some(missing, most=10)}; add it, or the shape")
-    return values, unused
+    operands = [space for space in shape.spaces if not space.read_write]
+    results = [space for space in shape.spaces if space.read_write]
+    if (len(operands), len(results)) != (2, 1):
+        raise ConvLabError(
+            f"it reads {len(operands)} tensors and writes {len(results)}, but a convolution or "
+            "matrix product reads 2 and writes 1; check read_write, or leave the layer out"
+        )
+    steps = {each.name: values[each.name] for each in shape.coefficients}
 
-
-def _nest(shape: _Shape, values: Mapping[str, int]) -> Nest:
-    def indices(space: _DataSpace) -> list[Index]:
-        steps = {each.name: values[each.name] for each in shape.coefficients}
-        return [
-            {
-                loop: steps[one_of("coefficient", step[0], steps)] if step else 1
-                for loop, *step in terms
-            }
-            for terms in space.projection
-        ]
+    def term(loop: str, by: str | None = None) -> tuple[str, int]:
+        return loop, 1 if by is None else steps[one_of("coefficient", by, steps)]
 
     def is_like_weights(space: _DataSpace) -> tuple[bool, bool]:
         """By having no window, then by name; failing both, the second operand is the weights."""
         is_plain = all(len(terms) == 1 for terms in space.projection)
         return is_plain, space.name.lower().startswith(("w", "filter"))
 
-    operands = [space for space in shape.data_spaces if not space.read_write]
-    results = [space for space in shape.data_spaces if space.read_write]
-    if (len(operands), len(results)) != (2, 1):
-        raise ConvLabError(
-            f"it reads {len(operands)} tensors and writes {len(results)}, but a convolution or "
-            "matrix product reads 2 and writes 1; check read_write, or leave the layer out"
-        )
-    sizes = {name: values[name] for name in shape.dimensions}
-    inputs, weights = sorted(operands, key=is_like_weights)
-    return Nest(sizes, indices(inputs), indices(weights), indices(results[0]))
+    spaces = sorted(operands, key=is_like_weights) + results
+    tensors = [[Axis(dict(starmap(term, terms))) for terms in x.projection] for x in spaces]
+    return _params({name: values[name] for name in shape.dimensions}, tensors), unused
 
 
 class _Entry(BaseModel):
@@ -291,7 +257,7 @@ def read_zigzag(name: str, document: Any) -> Network:
             continue
         with refusals_at(place):
             label = entry.name or f"Layer{number if entry.id is None else entry.id}"
-            layers.append(Layer(str(label), _params(entry)))
+            layers.append(Layer(str(label), _zigzag_params(entry)))
         bits |= {size for key, size in entry.operand_precision.items() if key[:1] != "O"}
     if not layers:
         raise ConvLabError("this ZigZag workload has no convolution or matrix product; add one")
@@ -302,7 +268,7 @@ def read_zigzag(name: str, document: Any) -> Network:
     return Network(name, tuple(layers), (note,) if bits else (), left_out)
 
 
-def _params(entry: _Entry) -> ConvParams:
+def _zigzag_params(entry: _Entry) -> ConvParams:
     parts = EQUATION.fullmatch("".join(entry.equation.upper().split()))
     if not parts or parts[5] != "*":
         raise ConvLabError(
@@ -312,23 +278,18 @@ def _params(entry: _Entry) -> ConvParams:
     # The weights are W or, where neither operand is, the one on the right.
     weights, inputs = (parts[4], parts[7]) if parts[3] == "W" else (parts[7], parts[4])
     related = dict(map(_relation, entry.dimension_relations or []))
-
-    def indices(brackets: str) -> list[Index]:
-        return [related.get(loop, {loop: 1}) for loop in re.findall(r"\w+", brackets)]
-
-    def by_window(key: str) -> dict[frozenset[str], Any]:
-        values = getattr(entry, key)
-        named = _paired(entry.pr_loop_dims or [], values, key) if values else {}
-        for unknown in named.keys() - related.keys():
-            raise ConvLabError(f"pr_loop_dims has {unknown}, which no relation defines; add one")
-        return {frozenset(related[loop]): value for loop, value in named.items()}
-
-    sizes = _paired(entry.loop_dims, entry.loop_sizes, "loop_sizes")
-    tensors = indices(inputs), indices(weights), indices(parts[2])
-    return Nest(sizes, *tensors, by_window("pr_loop_sizes"), by_window("padding")).params()
+    fields = _paired(entry.pr_loop_dims or [], entry.pr_loop_sizes, "pr_loop_sizes")
+    pads = _paired(entry.pr_loop_dims or [], entry.padding, "padding")
+    for unknown in {*fields, *pads} - related.keys():
+        raise ConvLabError(f"pr_loop_dims has {unknown}, which no relation defines; add one")
+    tensors = [
+        [Axis(related.get(x, {x: 1}), fields.get(x), pads.get(x, (0, 0))) for x in names]
+        for names in (re.findall(r"\w+", brackets) for brackets in (inputs, weights, parts[2]))
+    ]
+    return _params(_paired(entry.loop_dims, entry.loop_sizes, "loop_sizes"), tensors)
 
 
-def _relation(text: str) -> tuple[str, Index]:
+def _relation(text: str) -> tuple[str, dict[str, int]]:
     """Such as ix=2*ox+1*fx."""
     term = r"(?:(\d{1,9})\*)?([A-Z]\w*)"
     parts = re.fullmatch(rf"(\w+)={term}\+{term}", "".join(text.upper().split()))
@@ -337,9 +298,9 @@ def _relation(text: str) -> tuple[str, Index]:
     return parts[1], {parts[3]: int(parts[2] or 1), parts[5]: int(parts[4] or 1)}
 
 
-def _paired(loops: list[str], values: list[Any], key: str) -> dict[str, Any]:
-    paired = dict(zip(map(str.upper, loops), values))
-    if not len(paired) == len(loops) == len(values):
+def _paired(loops: list[str], values: list[Any] | None, key: str) -> dict[str, Any]:
+    paired = dict(zip(map(str.upper, loops), values or ()))
+    if values and not len(paired) == len(loops) == len(values):
         raise ConvLabError(
             f"{key} has {len(values)} entries for the loops {some(loops, 10)}; name each loop "
             "once, and give each one entry"
