@@ -17,11 +17,11 @@ import convlab as cl
 from convlab.views.pictures.gauges import colours_of
 from convlab.views.render import canvas, still
 from convlab.views.render.canvas import Canvas
+from convlab.views.scene.chart import Scale
 from convlab.views.scene.marks import Cells, Label
 from convlab.views.scene.palette import LIT, THEMES
 from convlab.views.scene.parts import PAGE_WIDTH, Grid, Row, Table, Text
 from convlab.views.scene.picture import Picture
-from convlab.views.scene.scales import Scale
 from convlab.views.showing import WIDGET_VIEW, picture_of
 from tests.strategies import convolutions
 

@@ -9,8 +9,7 @@ from convlab.networks.accounts.energy import Energy, EnergyPrices, joules
 from convlab.networks.accounts.roofline import Roofline
 from convlab.views.pictures.gauges import Banner, colours_of, figure, figures, part_bars, short_name
 from convlab.views.scene import Bar, Column, Picture, Row, Swatch, Table, Text, small
-from convlab.views.scene.chart import Chart, Series
-from convlab.views.scene.scales import Scale, ratios
+from convlab.views.scene.chart import Chart, Scale, Series, ratios
 
 MOST_LAYERS = 10
 MOST_NAMED = 6  # with more layers, a colour tells what bounds a layer, not which it is

@@ -10,9 +10,8 @@ from convlab.planner import Plan
 from convlab.planner.explanations import Curve, Difference, Rival, Rivals
 from convlab.views.pictures.gauges import by_phase, phase_legend
 from convlab.views.scene import Bar, Column, Picture, Row, Swatch, Table, Text, small
-from convlab.views.scene.chart import Chart, Series
+from convlab.views.scene.chart import Chart, Scale, Series, ratios
 from convlab.views.scene.parts import HALF_PAGE
-from convlab.views.scene.scales import Scale, ratios
 
 LONGEST = 4  # times the yardstick; a longer bar is drawn broken, so that the rest stay readable
 MOST_ROWS = 14

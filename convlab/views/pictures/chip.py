@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from math import ceil, sqrt
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,15 @@ MOST_CELLS = 2048
 ALWAYS_WHOLE = 64  # a larger target that is mostly idle is drawn without its idle tiles
 SPECTRUM = [SERIES[number] for number in (0, 3, 6, 4, 1, 2, 7, 5)]
 IDLE = Swatch("muted", 0.06)
+Key, Value = TypeVar("Key"), TypeVar("Value")
+
+
+def grouped(pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:
+    """The values of each key, in the order that they come."""
+    groups: dict[Key, list[Value]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups
 
 
 class Bins:
@@ -76,24 +85,26 @@ class Chip:
         faulty: Sequence[int] = (),
         **looks: Any,
     ) -> Grid:
-        """`colour` and `strength` are for each tile. A cell shows the strongest of its tiles."""
-        drawn, is_faulty = self.bins.count, np.isin(np.arange(self.tiles), faulty)
-        colour, strength = np.where(is_faulty, "error", colour), np.where(is_faulty, 1, strength)
-        strengths = strength[:drawn]
-        padded = np.pad(strengths, (0, -drawn % self.bins.each), constant_values=-1)
-        shown = self.bins.firsts + padded.reshape(len(self.bins), -1).argmax(axis=1)
-        if self.bins.each > 1:
-            title += f" ({self.bins.each} tiles a cell)"
+        """`colour` and `strength` are one value, or one for each of the first tiles. A tile with no
+        strength is idle. A cell shows the strongest of its tiles."""
+        drawn, each = self.bins.count, self.bins.each
+        colours = np.resize(np.asarray(colour, object), self.tiles)
+        strengths = np.zeros(self.tiles)
+        strengths[: np.size(strength) if np.ndim(strength) else None] = strength
+        colours[strengths == 0], strengths[strengths == 0] = IDLE.colour, IDLE.strength
+        colours[list(faulty)], strengths[list(faulty)] = "error", 1
+        padded = np.pad(strengths[:drawn], (0, -drawn % each))
+        shown = self.bins.firsts + padded.reshape(-1, each).argmax(axis=1)
+        left_out = f"Not drawn: {counted(self.tiles - drawn, 'unused tile')}."
         return Grid(
             self.name,
             (self.rows, self.columns),
-            self._filled(colour[shown], ""),
+            self._filled(colours[shown], ""),
             strength=self._filled(strengths[shown], 0),
             notes=self._filled([note(tile) for tile in shown.tolist()], ""),
             text=self._filled(shown.astype(str), "") if self.cell >= 20 else "",
-            title=title,
-            remark=f"Not drawn: {counted(self.tiles - drawn, 'unused tile')}."
-            * (drawn < self.tiles),
+            title=title + f" ({each} tiles a cell)" * (each > 1),
+            remark=left_out * (drawn < self.tiles),
             cell=self.cell,
             **looks,
         )
@@ -130,7 +141,7 @@ def series(numbers: ArrayLike, count: int = 0) -> Array:
 def shades(amounts: Array, darkest: float = 0.5) -> Array:
     """Strengths in proportion to `amounts`, in which even a little differs from nothing."""
     share = amounts / max(amounts.max(initial=0), 1)
-    return np.where(amounts > 0, 0.12 + (darkest - 0.12) * share, IDLE.strength)
+    return np.where(amounts > 0, 0.12 + (darkest - 0.12) * share, 0)
 
 
 def _columns(cells: int, run: int) -> int:

@@ -1,5 +1,6 @@
 """Which tile holds each element of a tensor."""
 
+from itertools import chain, product
 from math import prod
 
 import numpy as np
@@ -7,10 +8,10 @@ import numpy as np
 from convlab._support import counted
 from convlab.conv import Array
 from convlab.simulator import Layout, Tiled
-from convlab.views.pictures.chip import IDLE, Bins, Chip, series
+from convlab.views.pictures.chip import Bins, Chip, grouped, series
 from convlab.views.pictures.comparisons import numbers
 from convlab.views.pictures.strips import subscript
-from convlab.views.scene import Cell, Column, Grid, Part, Picture, Row, Swatch, Text, small
+from convlab.views.scene import Column, Grid, Part, Picture, Row, Swatch, Text, small
 from convlab.views.scene.marks import text_width
 from convlab.views.scene.palette import SERIES
 from convlab.views.scene.parts import PAGE_WIDTH
@@ -43,9 +44,8 @@ class TensorMap:
         self.layout, self.values = layout, values
         self.held = np.bincount(layout.tiles.ravel(), minlength=tiles)
         self.chip = Chip(len(self.held), width=290, used=int(layout.tiles.max()) + 1)
-        self.width = (
-            PAGE_WIDTH - 40 - max(self.chip.columns * self.chip.cell, 260 * (len(self.held) > 64))
-        )
+        beside = max(self.chip.columns * self.chip.cell, 260 * (len(self.held) > 64))
+        self.width = PAGE_WIDTH - 40 - beside
         self.leading = layout.shape[:-2]
         self.rows, self.columns = (Bins(size, MOST_ACROSS) for size in (1, 1, *layout.shape)[-2:])
         room = max(MOST_CELLS // (len(self.rows) * len(self.columns)), 1)
@@ -55,8 +55,7 @@ class TensorMap:
         self.shown = np.unique(self.owners)
         # A tile with nothing on show is a pale shade of the last one that has something.
         ranks = np.searchsorted(self.shown, np.arange(len(self.held)), "right").clip(1) - 1
-        self.colours = np.where(self.held > 0, series(ranks, len(self.shown)), IDLE.colour)
-        self.strengths = np.where(self.held > 0, PALE, IDLE.strength)
+        self.colours, self.strengths = series(ranks, len(self.shown)), PALE * (self.held > 0)
         self.strengths[self.shown] = STRENGTH
         if len(self.shown) > len(SERIES):  # to tell apart the neighbours that share a colour
             self.strengths[self.shown[1::2]] = 0.7 * STRENGTH
@@ -68,16 +67,13 @@ class TensorMap:
         grids = [self._grid(number, self._cell(abreast)) for number in range(len(self.planes))]
         lines = [Row(*grids[at : at + abreast], gap=GAP) for at in range(0, len(grids), abreast)]
         title = f"{'Tile' if self.values is None else 'Value'} of each element"
-        tensor = Column(*lines, *self._omissions(), gap=8, title=title)
+        tensor = Column(*lines, self._omissions(), gap=8, title=title)
         chip = self.chip.grid("Tiles", self.colours, self.strengths, self._holding)
         result = Picture(description, Row(tensor, chip, gap=36), *below, caption=self._balance())
         if np.count_nonzero(self.held) > len(self.shown):
             result.legend["pale tile: its elements are not drawn"] = Swatch("series0", PALE)
-        members: dict[int, list[Cell]] = {}
-        for grid, owners in zip(grids, self.owners):
-            for index, tile in enumerate(owners.ravel().tolist()):
-                members.setdefault(tile, []).append((grid.name, index))
-        for tile, cells in members.items():
+        owned = (zip(owners.flat, grid.where(True)) for grid, owners in zip(grids, self.owners))
+        for tile, cells in grouped(chain(*owned)).items():
             result.link(cells + self.chip.cells([tile]))
         return result
 
@@ -95,15 +91,11 @@ class TensorMap:
 
     def _grid(self, number: int, cell: int) -> Grid:
         plane, owners = self.planes[number], self.owners[number]
-        rank = len(self.layout.shape)
-        places = (
-            (*plane, row, column)[-rank:] if rank else ()
-            for row in self.rows.firsts.tolist()
-            for column in self.columns.firsts.tolist()
-        )
+        places = product(self.rows.firsts.tolist(), self.columns.firsts.tolist())
+        extra = max(2 - len(self.layout.shape), 0)  # the axes that a vector or a scalar lacks
         notes = [
-            f"{subscript('Element ', place).strip()} is on tile {tile}."
-            for place, tile in zip(places, owners.ravel().tolist())
+            f"{subscript('Element ', (*plane, *place[extra:])).strip()} is on tile {tile}."
+            for place, tile in zip(places, owners.flat)
         ]
         return Grid(
             f"plane {number}",
@@ -111,26 +103,23 @@ class TensorMap:
             self.colours[owners],
             strength=self.strengths[owners],
             text=owners if self.values is None else numbers(self._sample(self.values, plane)),
-            notes=np.reshape(notes, owners.shape),
+            notes=notes,
             title=subscript("", plane) if prod(self.leading) > 1 else "",
             cell=cell,
         )
 
-    def _omissions(self) -> list[Text]:
+    def _omissions(self) -> Text | None:
         words = []
         if len(self.planes) < prod(self.leading):
             words.append(f"Showing {len(self.planes)} of {prod(self.leading):,} planes.")
         for bins, name in ((self.rows, "row"), (self.columns, "column")):
             words += [f"One {name} in {bins.each:,} is drawn."] * (bins.each > 1)
-        if not words:
-            return []
-        return [small(" ".join([*words, "Take a slice to see others."]), self.width)]
+        remark = " ".join([*words, "Take a slice to see others."])
+        return small(remark, self.width) if words else None
 
     def _holding(self, tile: int) -> str:
-        elsewhere = self.held[tile] and self.strengths[tile] == PALE
-        return f"Tile {tile} holds {counted(self.held[tile], 'element')}" + (
-            ", none of them drawn." if elsewhere else "."
-        )
+        elsewhere = ", none of them drawn" if self.strengths[tile] == PALE else ""
+        return f"Tile {tile} holds {counted(self.held[tile], 'element')}{elsewhere}."
 
     def _balance(self) -> str:
         used, grouping = self.held[self.held > 0], self.layout.grouping

@@ -7,9 +7,8 @@ from typing import Any
 
 from convlab.planner.calibration import CONSTANTS, Calibration
 from convlab.views.scene import Picture, Row, Swatch, Table, Text
-from convlab.views.scene.chart import Chart, Series
+from convlab.views.scene.chart import Chart, Scale, Series, ratios, spanning
 from convlab.views.scene.palette import SERIES
-from convlab.views.scene.scales import Scale, ratios, spanning
 
 MOST_TICKS = 12
 WIDE_RANGE = 15  # beyond this ratio of largest to smallest, an axis is logarithmic

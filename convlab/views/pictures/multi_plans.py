@@ -14,9 +14,8 @@ from convlab.views.pictures.gauges import Banner, figure, figures
 from convlab.views.pictures.runs import run_picture
 from convlab.views.pictures.strips import by
 from convlab.views.scene import Column, Part, Picture, Swatch, Table, small
-from convlab.views.scene.chart import Chart, Patch
+from convlab.views.scene.chart import Chart, Patch, Scale, counting
 from convlab.views.scene.palette import SERIES
-from convlab.views.scene.scales import Scale, counting
 
 CAPTIONS = {
     "serial": "The convolutions take turns, and each may use every tile.",

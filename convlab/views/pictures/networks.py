@@ -27,10 +27,9 @@ from convlab.views.pictures.gauges import (
 )
 from convlab.views.pictures.strips import by
 from convlab.views.scene import Bar, Column, Picture, Swatch, Table, Text
-from convlab.views.scene.chart import Chart, Patch, Series, stack
+from convlab.views.scene.chart import Chart, Patch, Scale, Series, counting, ratios, stack
 from convlab.views.scene.parts import PAGE_WIDTH, SOLID
 from convlab.views.scene.picture import keys
-from convlab.views.scene.scales import Scale, counting, ratios
 
 HEADER = ("layer", "input", "kernel", "stride", "groups", "output", "MACs")
 WIDTH, LEFT, MOST_COLUMNS, MOST_NAMED = 780, 76, 160, 14

@@ -48,7 +48,7 @@ def draw_plan(plan: Plan) -> Picture:
     legend |= FADED if np.ptp(cuts.work) else {}
     result = Picture(
         description,
-        figures(*_figures(plan)),
+        figures(*plan_figures(plan)),
         banner,
         Row(
             Column(cuts.strips(), Column(*chosen, gap=0), gap=8),
@@ -63,7 +63,7 @@ def draw_plan(plan: Plan) -> Picture:
     return result
 
 
-def _figures(plan: Plan) -> list[Column]:
+def plan_figures(plan: Plan) -> list[Column]:
     target = plan.target
     microseconds = plan.cycles / target.clock_ghz / 1000
     tiles = figure(f"{plan.tiles_used:,}", f"of {target.tiles:,} {target.name} tiles")

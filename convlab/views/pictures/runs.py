@@ -18,8 +18,7 @@ from convlab.views.pictures.gauges import (
 )
 from convlab.views.pictures.timeline import LEGEND, Timeline, spans
 from convlab.views.scene import Column, Grid, Legend, Part, Picture, Row, Swatch, Table, Text
-from convlab.views.scene.chart import Chart, Patch
-from convlab.views.scene.scales import categories, counting
+from convlab.views.scene.chart import Chart, Patch, categories, counting
 
 TRACE_HEADER = ["step", "estimated cycles", "bytes sent", "bytes received", "most temporary bytes"]
 STRENGTH = 0.45

@@ -9,10 +9,9 @@ from convlab.simulator.tile_programs import MOST_DRAWN, Memories, TileRun
 from convlab.views.pictures.gauges import Tank, figure, figures
 from convlab.views.pictures.timeline import LEGEND, Timeline, spans
 from convlab.views.scene import Column, Grid, Picture, Row, Text, small
-from convlab.views.scene.chart import Chart, Series
+from convlab.views.scene.chart import Chart, Scale, Series
 from convlab.views.scene.marks import Box
 from convlab.views.scene.parts import Block
-from convlab.views.scene.scales import Scale
 
 MOST_TILES, MOST_ARRAYS, MOST_MESSAGES = 9, 8, 500
 

@@ -12,9 +12,9 @@ from convlab.simulator import Trace
 from convlab.views.pictures.chip import Bins
 from convlab.views.pictures.gauges import KINDS
 from convlab.views.scene import Grid, Swatch
+from convlab.views.scene.chart import counting
 from convlab.views.scene.marks import Box, Label, Mark, text_width
 from convlab.views.scene.parts import PAGE_WIDTH, Block
-from convlab.views.scene.scales import counting
 
 MOST_STAGES = 36
 MOST_BANDS = 48

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field, replace
-from math import inf
+from math import inf, prod
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -99,8 +99,9 @@ class Grid:
     """Cells that can be hovered, lit and selected. `name` must be unique in its picture.
 
     `colour`, `strength` (0 to 1), `hollow`, `text` and `notes` are each one value for all cells,
-    or an array that broadcasts to `shape`. A cell whose colour is "" is left out. A hollow cell is
-    a dashed outline: a zero that is stored nowhere. A note is shown while its cell is hovered.
+    a list of them row by row, or an array that broadcasts to `shape`. A cell whose colour is "" is
+    left out. A hollow cell is a dashed outline: a zero that is stored nowhere. A note is shown
+    while its cell is hovered.
     """
 
     name: str
@@ -150,7 +151,8 @@ class Grid:
 
     def _cells(self, x: float, y: float, across: float) -> Cells:
         def each(values: ArrayLike) -> list[Any]:
-            return np.broadcast_to(values, self.shape).ravel().tolist()
+            is_whole = np.size(values) == prod(self.shape)
+            return np.ravel(values if is_whole else np.broadcast_to(values, self.shape)).tolist()
 
         texts = [str(text) for text in each(self.text)]
         widest = max((text_width(text, 1) for text in set(texts)), default=0)
@@ -208,8 +210,8 @@ class Bar:
 class Table:
     """Rows under a header, which may be empty. `align` has "<" or ">" for each column.
 
-    An entry is a `Bar`, a `Text`, or anything else to be written plainly. The last entry of a
-    short row runs on through the remaining columns.
+    An entry is a `Bar`, a `Text`, or anything else to be written plainly, an integer with commas.
+    The last entry of a short row runs on through the remaining columns.
     """
 
     header: Sequence[object]
@@ -257,7 +259,8 @@ class Table:
 def _entry(entry: object, colour: str) -> Bar | Block:
     if isinstance(entry, Bar):
         return entry
-    return (entry if isinstance(entry, Text) else Text(str(entry), 14, colour, width=inf)).lay_out()
+    words = f"{entry:,}" if np.issubdtype(type(entry), np.integer) else str(entry)
+    return (entry if isinstance(entry, Text) else Text(words, 14, colour, width=inf)).lay_out()
 
 
 @dataclass
