@@ -15,8 +15,7 @@ from nbformat import NotebookNode
 
 from convlab._support import ConvLabError, read_text, refusals_at
 from convlab.saving import WIDGET_VIEW
-from convlab.workbook.checking import SEED_VARIABLE
-from convlab.workbook.exercises import CHECKS, SOLUTIONS, WRONG_ANSWERS
+from convlab.workbook.checking import CHECKS, SEED_VARIABLE, SOLUTIONS, WRONG_ANSWERS
 
 CHAPTERS = "[0-9]*.ipynb"
 LARGEST_NOTEBOOK = 64 * 2**20
@@ -53,10 +52,14 @@ def read_notebook(path: Path, limit: int = LARGEST_NOTEBOOK) -> NotebookNode:
             raise ConvLabError("this is not a notebook; give a file that Jupyter saved") from None
 
 
+def source_of(notebook: NotebookNode, kind: str | None = None) -> str:
+    """The text of its cells: all of them, or only "code" or "markdown"."""
+    return "\n".join(cell.source for cell in notebook.cells if kind in (None, cell.cell_type))
+
+
 def title_of(notebook: NotebookNode) -> str:
     """Its first heading, if it has one."""
-    prose = (cell.source for cell in notebook.cells if cell.cell_type == "markdown")
-    heading = re.search(r"^# +(.+)", "\n".join(prose), re.MULTILINE)
+    heading = re.search(r"^# +(.+)", source_of(notebook, "markdown"), re.MULTILINE)
     return heading[1].strip() if heading else ""
 
 
@@ -82,7 +85,7 @@ def chapter_data(path: Path) -> dict[str, Path]:
     """
     folder, found, unread = path.parent, {}, [path]
     while unread:
-        for pattern in _patterns(_text_of(unread.pop()), folder):
+        for pattern in _patterns(unread.pop(), folder):
             for name in map(Path, glob(pattern, root_dir=folder, recursive=True)):
                 is_withheld = any(map(WITHHELD.fullmatch, name.parts))
                 if not is_withheld and name.as_posix() not in found and (folder / name).is_file():
@@ -91,14 +94,10 @@ def chapter_data(path: Path) -> dict[str, Path]:
     return found
 
 
-def _text_of(path: Path) -> str:
-    if path.suffix == ".py":
-        return read_text(path)
-    return "\n".join(cell.source for cell in without_notes(read_notebook(path)).cells)
-
-
-def _patterns(text: str, folder: Path) -> set[str]:
-    """The names that `text` quotes, imports or gives to a magic, for `glob`."""
+def _patterns(path: Path, folder: Path) -> set[str]:
+    """The names that a module or notebook quotes, imports or gives to a magic, for `glob`."""
+    is_module = path.suffix == ".py"
+    text = read_text(path) if is_module else source_of(without_notes(read_notebook(path)))
     words = re.findall(r"[\w./-]+", " ".join(MAGIC.findall(text)))
     quoted = {*map(_as_pattern, [*words, *(name for _, name in QUOTED.findall(unquote(text)))])}
     quoted = {name for name in quoted if name and not Path(name).anchor and name[0] != "."}

@@ -1,17 +1,20 @@
 """The `convlab` command. Each command imports what it needs, so that `--help` is quick."""
 
+import os
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
+import subprocess
+import sys
 from difflib import get_close_matches
+from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from convlab._support import ConvLabError, counted, notebooks_folder, some
-from convlab.workbook.checking import SEED_VARIABLE
-from convlab.workbook.lab import TOUR, copy_workbook, demo_arguments, run_module
+from convlab._support import ConvLabError, counted, notebooks_folder, some, write_output
+from convlab._support.files import is_replaceable
+from convlab.workbook.checking import CHECKS, SEED_VARIABLE, SOLUTIONS
 from convlab.workbook.stopping import stoppable
 
 app = typer.Typer(
@@ -22,6 +25,7 @@ app = typer.Typer(
 )
 
 HERE, WORKBOOK, MARKS, SLIDES = map(Path, (".", "convlab-workbook", "marks.csv", "slides"))
+TOUR, DEMO = "00-tour.ipynb", "demo.ipynb"
 FAILED, REFUSED = 1, 2  # exit statuses
 
 Rerun = Annotated[bool, typer.Option(help="Run the chapters, so that pictures answer the pointer.")]
@@ -33,17 +37,17 @@ Checks = Annotated[
 ]
 
 
-@contextmanager
-def refusals() -> Iterator[None]:
-    """Show an error as one message, without a traceback."""
-    try:
-        yield
-    except ConvLabError as error:
-        typer.echo(f"convlab: {error}", err=True)
-        raise typer.Exit(REFUSED) from None
+class Command(TyperCommand):
+    def invoke(self, context: Any) -> Any:
+        """Show an error as one message, without a traceback."""
+        try:
+            return super().invoke(context)
+        except ConvLabError as error:
+            typer.echo(f"convlab: {error}", err=True)
+            raise typer.Exit(REFUSED) from None
 
 
-@app.command(context_settings={"ignore_unknown_options": True})
+@app.command(cls=Command, context_settings={"ignore_unknown_options": True})
 def lab(
     folder: Annotated[Path, typer.Argument(help="Where the workbook goes.")] = WORKBOOK,
     jupyter_options: Annotated[
@@ -56,20 +60,36 @@ def lab(
     """Put the workbook in a folder and open it. Your edits are never overwritten."""
     if str(folder).startswith("-"):  # no folder was named, so this is JupyterLab's first option
         folder, jupyter_options = WORKBOOK, [str(folder), *(jupyter_options or [])]
-    with refusals():
-        for option in jupyter_options or []:
-            for ours in get_close_matches(option, ["--solutions", "--no-open"], cutoff=0.8):
-                raise ConvLabError(f"unknown option {option}; did you mean {ours}?")
-        written, kept = copy_workbook(folder, solutions)
-    typer.echo(f"Wrote {counted(len(written), 'file')} to {folder}.")
-    if kept:
-        typer.echo(f"Kept your own {some(kept)}. Move or delete a file to get a fresh copy.")
+    for option in jupyter_options or []:
+        for ours in get_close_matches(option, ["--solutions", "--no-open"], cutoff=0.8):
+            raise ConvLabError(f"unknown option {option}; did you mean {ours}?")
+    # `cl.check` would prefer a copy of the checks, which no upgrade could then correct.
+    copy_workbook(folder, withheld=[CHECKS] if solutions else [CHECKS, SOLUTIONS])
     if launch:
         start = [TOUR] if (folder / TOUR).exists() else []
-        raise typer.Exit(run_module(["jupyterlab", *start, *(jupyter_options or [])], folder))
+        run_module(["jupyterlab", *start, *(jupyter_options or [])], folder)
 
 
-@app.command()
+def copy_workbook(folder: Path, withheld: list[str]) -> None:
+    """Add or update files, but keep the reader's own."""
+    source, written, kept = notebooks_folder(), 0, []
+    for name in sorted(path.relative_to(source) for path in source.rglob("*") if path.is_file()):
+        if name.parts[0] in withheld or any(part.startswith((".", "__")) for part in name.parts):
+            continue
+        content, target = (source / name).read_bytes(), folder / name
+        if os.access(target, os.R_OK) and target.is_file() and target.read_bytes() == content:
+            continue
+        if is_replaceable(target, folder) and not target.is_symlink():
+            write_output(target, content, folder)
+            written += 1
+        else:
+            kept.append(name)
+    typer.echo(f"Wrote {counted(written, 'file')} to {folder}.")
+    if kept:
+        typer.echo(f"Kept your own {some(kept)}. Move or delete a file to get a fresh copy.")
+
+
+@app.command(cls=Command)
 def demo(
     ip: Annotated[
         str, typer.Option(help="Where to listen. Beyond loopback, visitors need the printed token.")
@@ -79,12 +99,41 @@ def demo(
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
     """Serve every widget full-page, with no code showing. Stop it with Ctrl-C."""
-    with refusals():
-        arguments = demo_arguments(ip, port, dark, browser)
-    raise typer.Exit(run_module(arguments, notebooks_folder()))
+    try:
+        address = ip_address("127.0.0.1" if ip == "localhost" else ip)
+    except ValueError:
+        raise ConvLabError(
+            f"{ip!r} is not an IP address; give one of this computer's, or 0.0.0.0 for them all"
+        ) from None
+    options = [
+        f"--Voila.ip={address}",
+        f"--port={port}",
+        f"--Voila.open_browser={browser}",
+        f"--theme={'dark' if dark else 'light'}",
+        "--strip_sources=True",
+        # voila.json ends the kernels of closed pages, and forbids outside styles. Voila links to
+        # icons on the web that it also has itself, and on a network that drops requests the page
+        # would stay blank until the browser gave up waiting for them.
+        f"--Voila.config_file_paths={Path(__file__).parent}",
+        # Every visit starts a kernel, so strangers are kept out.
+        f"--Voila.auto_token={not address.is_loopback}",
+    ]
+    run_module(["voila", DEMO, *options], notebooks_folder())
 
 
-@app.command()
+def run_module(arguments: list[str], folder: Path) -> None:
+    """Hand this process over to `python -m ...`, so that Ctrl-C and kill reach the server."""
+    command = [sys.executable, "-m", *arguments]
+    # A terminal in JupyterLab should find `papermill` and `convlab` without activating anything.
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    os.chdir(folder)
+    if os.name == "posix":
+        sys.stdout.flush()
+        os.execv(sys.executable, command)
+    raise typer.Exit(subprocess.call(command))
+
+
+@app.command(cls=Command)
 def new(
     chapter: Annotated[list[str], typer.Argument(help="A number and a title: 41 Pooling.")],
     folder: Annotated[Path, typer.Option(help="Where your chapters are.")] = HERE,
@@ -92,14 +141,13 @@ def new(
     """Start a chapter of your own, with its checks, solutions and wrong answers."""
     from convlab.workbook.authoring import start_chapter
 
-    with refusals():
-        paths = start_chapter(" ".join(chapter), folder)
-    typer.echo("".join(f"Wrote {path}\n" for path in paths), nl=False)
+    for path in start_chapter(" ".join(chapter), folder):
+        typer.echo(f"Wrote {path}")
     option = "" if folder == HERE else f" --folder {shlex.quote(str(folder))}"
     typer.echo(f"They work as they are. Edit them, then test the checks with: convlab try{option}")
 
 
-@app.command("try")
+@app.command("try", cls=Command)
 def try_checks(
     chapters: Annotated[list[int] | None, typer.Argument(help="All of yours if none.")] = None,
     folder: Annotated[Path, typer.Option(help="Where your chapters are.")] = HERE,
@@ -109,15 +157,14 @@ def try_checks(
     from convlab.workbook.authoring import try_chapters
 
     is_sound = True
-    with refusals():
-        for exercise, problems in try_chapters(folder, checks, chapters or []):
-            typer.echo(f"{'FAILED' if problems else 'ok':<7}{exercise.number} {exercise.title}")
-            typer.echo("".join(f"         {problem}\n" for problem in problems), nl=False)
-            is_sound = is_sound and not problems
+    for exercise, problems in try_chapters(folder, checks, chapters or []):
+        typer.echo(f"{'FAILED' if problems else 'ok':<7}{exercise.number} {exercise.title}")
+        typer.echo("".join(f"         {problem}\n" for problem in problems), nl=False)
+        is_sound = is_sound and not problems
     raise typer.Exit(0 if is_sound else FAILED)
 
 
-@app.command()
+@app.command(cls=Command)
 def grade(
     folder: Annotated[
         Path, typer.Argument(help="A platform's download, zipped or not, or any folder.")
@@ -138,12 +185,12 @@ def grade(
     """Rerun students' notebooks in a sandbox, and write a mark for each exercise."""
     from convlab.workbook.grading.marking import grade_folder
 
-    with refusals(), stoppable("No marks were written."):
+    with stoppable("No marks were written."):
         if not grade_folder(folder, output, chapter or [], seed, timeout, jobs, checks, trust):
             raise typer.Exit(FAILED)
 
 
-@app.command()
+@app.command(cls=Command)
 def sweep(
     file: Annotated[Path, typer.Argument(help="A YAML file with a notebook and a grid.")],
     output: Annotated[
@@ -164,12 +211,12 @@ def sweep(
     given = {"--output": output, "--jobs": jobs, "--scheduler": scheduler}
     options = [str(word) for pair in given.items() if pair[1] for word in pair]
     again = shlex.join(["convlab", "sweep", str(file), *options])
-    with refusals(), stoppable(f"Finished runs are kept. To resume, run: {again}"):
+    with stoppable(f"Finished runs are kept. To resume, run: {again}"):
         if not run_sweep(file, output or Path(f"{file.stem}-results"), jobs, scheduler):
             raise typer.Exit(FAILED)
 
 
-@app.command()
+@app.command(cls=Command)
 def slides(
     chapters: Annotated[
         list[str] | None, typer.Argument(help="Numbers or paths.", show_default="all")
@@ -180,11 +227,10 @@ def slides(
     """Make a deck of each chapter: one HTML file that works offline."""
     from convlab.workbook.publishing.chapter import make_slides
 
-    with refusals():
-        typer.echo(make_slides(chapters or [], output, run))
+    typer.echo(make_slides(chapters or [], output, run))
 
 
-@app.command()
+@app.command(cls=Command)
 def book(
     folder: Annotated[Path, typer.Argument(help="Where the site goes.")] = Path("convlab-book"),
     chapters: Annotated[
@@ -201,5 +247,4 @@ def book(
     """Build the course as a static site, with contents, search, slides and the manual."""
     from convlab.workbook.publishing.book import make_book
 
-    with refusals():
-        typer.echo(make_book(folder, chapters, run, lite, pyodide))
+    typer.echo(make_book(folder, chapters, run, lite, pyodide))

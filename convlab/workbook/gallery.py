@@ -41,22 +41,10 @@ EXHIBITS = {
     "share_tiles": (10, "Share out the tiles", "Make all the layers finish together."),
     "bottlenecks": (11, "ResNet-50", "Find the slowest layer, and see why it is slow."),
     "learn_filter": (11, "Learn a filter", "Press play to train on simulated tiles."),
-    "inside_network": (
-        13,
-        "Inside a network",
-        "Pick each node, and watch the tensor move.",
-    ),
-    "what_if": (
-        14,
-        "Roofline",
-        "Raise the bandwidth or the batch, and leave the slope.",
-    ),
+    "inside_network": (13, "Inside a network", "Pick each node, and watch the tensor move."),
+    "what_if": (14, "Roofline", "Raise the bandwidth or the batch, and leave the slope."),
     "loop_nest": (15, "Loop orders", "Play, then change the order. Which operand stays still?"),
-    "systolic_array": (
-        15,
-        "A systolic array",
-        "Play, and follow one sum from top to bottom.",
-    ),
+    "systolic_array": (15, "A systolic array", "Play, and follow one sum from top to bottom."),
 }
 # Those that a chapter builds in its own cells, by the function that it hands to `what_if`.
 IN_CHAPTERS = {

@@ -15,8 +15,7 @@ from convlab.exercises import Answer, Correct, Exercise, NotTried, Wrong, exerci
 from convlab.planner import Target
 from convlab.simulator.tile_programs import Memories, TileRun, run_tiles
 from convlab.views.pictures.tile_runs import draw_outputs
-from convlab.workbook.checking import _folder_for
-from convlab.workbook.exercises import find
+from convlab.workbook.checking import find
 
 MEASURES = ("cycles", "bytes received", "peak bytes")
 UNSEEN_CASES = 4
@@ -125,7 +124,7 @@ def tile_puzzle(number: str, title: str, **terms: Any) -> Callable[[Callable], E
 
 def puzzle(number: str) -> Puzzle:
     """A puzzle, such as "18.1". It draws its example, and can `run` a program on it."""
-    check = find(number, _folder_for(sys._getframe(1).f_globals)).check
+    check = find(number, sys._getframe(1).f_globals).check
     if not hasattr(check, "puzzle"):
         raise ConvLabError(f"exercise {number} is not a tile puzzle; use cl.check")
     return check.puzzle

@@ -9,7 +9,7 @@ import nbformat
 import papermill
 import pytest
 
-from convlab.workbook.exercises import exercises_of
+from convlab.workbook.checking import exercises_of
 from tests.chapters import CHAPTERS, cells_of, is_parameters, parameters_of
 
 pytestmark = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)

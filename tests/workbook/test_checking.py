@@ -13,8 +13,7 @@ import pytest
 
 import convlab as cl
 from convlab.exercises import Correct, Exercise, Wrong, expect, expect_on_all
-from convlab.workbook.checking import judge
-from convlab.workbook.exercises import exercises_of
+from convlab.workbook.checking import exercises_of, judge
 from convlab.workbook.handles import CheckSide, StudentSide, as_received
 from tests.workbook.test_exercises import solutions
 

@@ -8,10 +8,10 @@ import pytest
 
 import convlab as cl
 from convlab.workbook.authoring import hollow_passes
-from convlab.workbook.exercises import chapters, exercises_of
+from convlab.workbook.checking import SHIPPED, exercises_of, numbered
 from tests.chapters import NOTEBOOKS
 
-EXERCISES = [exercise for chapter in chapters() for exercise in exercises_of(chapter)]
+EXERCISES = [exercise for chapter in numbered(SHIPPED) for exercise in exercises_of(chapter)]
 pytestmark = pytest.mark.parametrize("exercise", EXERCISES, ids=lambda exercise: exercise.number)
 seeds = pytest.mark.parametrize("seed", ["0", "2718"])
 

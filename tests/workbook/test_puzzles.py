@@ -9,7 +9,7 @@ import pytest
 import convlab as cl
 from convlab.views.showing import picture_of
 from convlab.workbook.authoring import try_chapters
-from convlab.workbook.exercises import exercises_of
+from convlab.workbook.checking import exercises_of
 from tests.workbook.test_exercises import solutions
 
 PUZZLES = [*exercises_of(18), *exercises_of(19)]

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 import convlab as cl
+from convlab._support import notebooks_folder
 from convlab.conv.operations import OPERATIONS
-from convlab.workbook.lab import notebooks_folder
 from convlab.workbook.report_inputs import options_by_operation, read_layer, read_target, table_path
 from convlab.workbook.sweep.grid import Declared, read_sweep
 from tests.workbook.sweeps import sweep, write_sweep

@@ -18,8 +18,7 @@ import psutil
 
 from convlab._support import counted, readable_bytes, some, write_file
 from convlab.exercises import Exercise, FaultyCheck
-from convlab.workbook.checking import judge
-from convlab.workbook.exercises import exercises_of
+from convlab.workbook.checking import exercises_of, judge
 from convlab.workbook.grading import student
 from convlab.workbook.grading.sandbox import DISK, MEMORY, started
 from convlab.workbook.handles import CheckSide

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from convlab._support import ConvLabError, counted, read_bytes, refusals_at, some, write_output
 from convlab._support.files import as_csv, require_replaceable
 from convlab.workbook.chapter_files import chapter_data
-from convlab.workbook.exercises import SHIPPED, checks_folder, numbered
+from convlab.workbook.checking import SHIPPED, checks_folder, numbered
 from convlab.workbook.grading.download import Received, Student
 from convlab.workbook.grading.judging import Marked, Task, mark
 from convlab.workbook.grading.sandbox import DISK, find_sandbox

@@ -13,7 +13,7 @@ from typing import Any
 
 from convlab._support import ConvLabError, notebooks_folder, some
 from convlab._support.files import PACKAGE
-from convlab.workbook.exercises import SHIPPED, SOLUTIONS
+from convlab.workbook.checking import SHIPPED, SOLUTIONS
 from convlab.workbook.grading import student
 from convlab.workbook.handles import CheckSide
 

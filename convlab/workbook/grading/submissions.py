@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from convlab._support import ConvLabError, notebooks_folder, some
 from convlab.exercises import NUMBER
-from convlab.workbook.exercises import SHIPPED, chapters, exercises_of, numbered
+from convlab.workbook.checking import SHIPPED, exercises_of, numbered
 from convlab.workbook.grading.download import Received, list_download
 from convlab.workbook.grading.owners import find_owners
 
@@ -35,14 +35,11 @@ class Course:
 
     def __init__(self, checks: Path | None = None) -> None:
         self.checks = checks
+        files = [*numbered(SHIPPED).items(), *numbered(checks).items()]
         # Reading them all now finds a broken file before any student's notebook runs.
-        self.exercises = {number: exercises_of(number, checks) for number in chapters(checks)}
-        self.stems = {
-            path.stem.lower(): number
-            for number, paths in (*numbered(SHIPPED).items(), *numbered(checks).items())
-            for path in paths
-            if not path.stem.isdecimal()
-        }
+        self.exercises = {number: exercises_of(number, checks) for number in sorted(dict(files))}
+        stems = {path.stem.lower(): number for number, paths in files for path in paths}
+        self.stems = {stem: number for stem, number in stems.items() if not stem.isdecimal()}
         shipped = {path.stem for path in notebooks_folder().rglob("*.ipynb")}
         self.without_exercises = shipped - self.stems.keys()
         self.titles = [*self.stems, *(stem for stem in shipped if stem[0].isdecimal())]

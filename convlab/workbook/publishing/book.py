@@ -28,7 +28,7 @@ from convlab._support.files import PACKAGE, shipped
 from convlab.exercises import NUMBER
 from convlab.views.render.canvas import PAGE_ASSETS
 from convlab.workbook.chapter_files import chapter_data, find_chapters, read_notebook, without_notes
-from convlab.workbook.exercises import CHECKS, SHIPPED, numbered
+from convlab.workbook.checking import CHECKS, SHIPPED, numbered
 from convlab.workbook.publishing import chapter as chapters
 from convlab.workbook.publishing.chapter import Chapter
 
