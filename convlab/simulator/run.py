@@ -15,7 +15,7 @@ from convlab.conv.formats import Format, quarter_formats
 from convlab.conv.operations import TENSORS, Array, checked, operand_formats, shapes
 from convlab.planner import Plan, Target
 from convlab.simulator.fast.engine import Engine
-from convlab.simulator.fast.program import idle_trace, trace_of
+from convlab.simulator.fast.program import trace_of
 from convlab.simulator.fast.rounding import Rounding, convert
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.layout import Tiled
@@ -135,16 +135,17 @@ def simulate(
     require_memory("simulating this plan", host_bytes(plan))
     dead = tuple(sorted({placement.check_tile(plan, tile) for tile in listed(dead_tiles)}))
     rounding = _rounding(stochastic_seed, overflow)
+    with_halos = not flag("drop_halos", drop_halos)
     reduces = not flag("skip_reduction", skip_reduction)
     with np.errstate(over="ignore", invalid="ignore"):  # on a tile, overflow is just a value
         operands, vanished = _load(plan, (first, second), formats, rounding)
         layouts = [each.layout if isinstance(each, Tiled) else None for each in (first, second)]
-        if plan.is_empty:
-            output = np.zeros(shapes(plan.params, plan.operation)[2])
-            trace = idle_trace(plan, layouts)
-        else:
-            tiling = Tiling(plan, with_halos=not flag("drop_halos", drop_halos))
-            trace = trace_of(tiling, reduces, layouts)
+        for layout in filter(None, layouts):
+            placement.check_tile(plan, layout.tiles.max(initial=0))
+        trace = trace_of(plan, *layouts, with_halos=with_halos, reduces=reduces)
+        output = np.zeros(shapes(plan.params, plan.operation)[2])
+        if not plan.is_empty:
+            tiling = Tiling(plan, with_halos=with_halos)
             output = Engine(tiling, replace(rounding), dead, reduces).execute(*operands)
     run = Run(plan, operands, output, trace, dead, rounding, vanished)
     return run._warned(AS_PLANNED * plan.fits)

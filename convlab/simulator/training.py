@@ -16,7 +16,6 @@ from convlab.planner.cost import prices
 from convlab.planner.planning import with_warnings
 from convlab.planner.request.options import TRAINING_PASSES
 from convlab.planner.schedule.steps import WRITE_ZEROS, Step
-from convlab.simulator.fast import traffic
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.layout import linear_tiles
 from convlab.simulator.run import ArrayOrTiled, Run, Traced, simulate
@@ -165,7 +164,7 @@ def _adding_bias(forward: Plan) -> tuple[Event, ...]:
         needing = np.setdiff1d(owners[:, channel], [home])
         received[needing] += size
         sent[home] += size * bool(len(needing))
-    adding = prices.add(target, traffic.count(owners, target.tiles) * size)
+    adding = prices.add(target, np.bincount(owners.ravel(), minlength=target.tiles) * size)
     sending, buffers = prices.exchange(target, sent, received), {"bias": received}
     events = (
         Event(SEND_BIAS, None, sending, sent, received, buffers),

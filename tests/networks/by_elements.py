@@ -4,17 +4,52 @@ It takes the plans, the layouts and what is fused from the compiler, and nothing
 """
 
 from math import prod
+from unittest.mock import patch
 
 import numpy as np
 
 import convlab as cl
 from convlab.networks.compiling.costs import _combiners
-from convlab.networks.compiling.placement import wanted
 from convlab.networks.operators.table import BY_CHANNEL
 from convlab.planner.cost import prices
-from convlab.simulator.fast.program import trace_of
-from convlab.simulator.layouts import placement
-from convlab.simulator.layouts.tiling import Tiling
+from convlab.simulator.fast import program, traffic
+from convlab.simulator.layouts import ownership, placement
+from convlab.simulator.layouts.tiling import OUTPUT, Tiling
+
+
+def delivery(tiling, role, step):
+    """Each tile in turn reads its box, and marks the grains that it needs from the others."""
+    homes, tiles = ownership.owners(tiling, role).to_array(), tiling.grid.size
+    box, is_sent, rows = tiling.box(role, step), np.zeros(homes.shape, bool), []
+    for tile in range(tiles):
+        block = tuple(map(slice, *box[..., tile].T))
+        is_away = homes[block] != tile
+        is_sent[block] |= is_away
+        rows.append([(homes[block[:3]] == tile).sum(), (~is_away).sum(), is_away.sum()])
+    stored, local, received = np.transpose(rows)
+    return traffic.Delivery(stored, local, np.bincount(homes[is_sent], minlength=tiles), received)
+
+
+def made_on(plan):
+    """The tile that finishes each element of the result, or -1 if it is only a zero."""
+    return plan.rewritten.carry_back(ownership.holders(Tiling(plan), OUTPUT).to_array(), -1)
+
+
+def rearrangement(plan, which, outside):
+    if which != OUTPUT:
+        return traffic.gathering(Tiling(plan), which, outside.to_array())
+    ends = outside.to_array(), made_on(plan)
+    is_sent = (ends[0] != ends[1]) & (ends[1] >= 0)
+    return traffic.Traffic(*(np.bincount(x[is_sent], minlength=plan.target.tiles) for x in ends))
+
+
+def trace_by_elements(plan, foreign):
+    """A layer's trace, with these counts in place of those from regions."""
+    with (
+        patch.multiple(traffic, rearrangement=rearrangement),
+        patch.object(program.Program, "_delivery", lambda self, *a: delivery(self.tiling, *a[:2])),
+    ):
+        return program.Program(Tiling(plan)).trace(foreign)
 
 
 class Count:
@@ -100,12 +135,15 @@ class Count:
             cl.Layout(arrange(self.tiles[name]), self.groupings[name])
             for arrange, name in zip(product.arrangements, product.names)
         ]
-        for which, layout in enumerate(given):  # the simulator has its own places for idle elements
-            own = wanted(plan, which)
-            if plan.request.idle[which] and layout == cl.Layout(own.regions.to_array(), own[1]):
-                given[which] = None
-        trace, result = trace_of(Tiling(plan), True, given), self.tiles[product.output]
+        foreign = {}
+        for which, layout in enumerate(given):
+            regions, grouping, _ = placement.wanted(plan, which)
+            is_in_place = np.array_equal(layout.tiles, regions.to_array())
+            if not is_in_place or layout.grouping not in (None, grouping):
+                foreign[which] = layout
+        result = self.tiles[product.output]
         assert np.array_equal(result, product.restore(placement.result_layout(plan).tiles))
+        trace = program.trace_of(plan) if plan.is_empty else trace_by_elements(plan, foreign)
         counted = sum(map(self.bytes, [*product.names[:2], product.output]))
         self.cycles += trace.total_cycles
         self.most = trace.live.max(axis=0) + np.maximum(trace.resident - counted, 0)

@@ -11,6 +11,8 @@ from convlab.conv.operations import OPERATIONS
 from convlab.simulator import plain
 from convlab.simulator.fast import program
 from convlab.simulator.fast.program import Program
+from convlab.simulator.layouts import ownership
+from convlab.simulator.layouts.tiling import OUTPUT, Tiling
 from convlab.simulator.refusals import _plain_work
 from tests.strategies import any_plans
 
@@ -47,6 +49,24 @@ def test_the_fast_machine_agrees_in_values_and_in_bytes_received(plan, largest):
     """Sums of products up to 60 × 60 are exact in float but not in half, so rounding shows."""
     assume(is_quick(plan))
     assert_machines_agree(plan, largest)
+
+
+@settings(max_examples=80)
+@given(any_plans())
+def test_the_machines_store_each_element_on_the_same_tile(plan):
+    assume(is_quick(plan))
+    steps = [list(plain._tasks(plan, step)) for step in range(plan.partition.steps)]
+    for which, layout in enumerate(cl.layouts.operand_layouts(plan)):
+        exchange, numbers = plain.Exchange(set()), np.arange(layout.tiles.size)
+        rewritten = plain._load(exchange, plan, steps, which, numbers.reshape(layout.shape))
+        stored = (key for memory in exchange.memories.values() for key in memory)
+        [operand] = {variable for variable, _ in stored} - {rewritten}
+        assert len(operand.homes) >= len(numbers) - plan.request.idle[which]
+        assert_array_equal(layout.tiles.flat[list(operand.homes)], list(operand.homes.values()))
+    exchange = plain.Exchange(set())
+    result = plain._run(exchange, plan, cl.random_operands(plan.params, plan.operation))
+    finishers = ownership.owners(Tiling(plan), OUTPUT).to_array()
+    assert all(finishers[index] == tile for index, tile in result.homes.items())
 
 
 @pytest.mark.parametrize("depth", [5, 17, 130])

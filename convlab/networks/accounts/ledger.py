@@ -64,7 +64,7 @@ def plan_counts(plan: Plan) -> Counts:
     if plan.is_empty:
         return Counts()
     require_memory("counting what this plan moves", _host_bytes(plan))
-    trace = Program(Tiling(plan)).trace((None, None))
+    trace = Program(Tiling(plan)).trace({})
     return Counts(plan.cycles) + exchanged(trace) + computed(plan, trace.steps)
 
 

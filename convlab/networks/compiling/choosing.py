@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from convlab._support import ConvLabError, one_of, refusals_at
-from convlab.networks.compiling.placement import OUTPUT, is_as_wanted, wanted
 from convlab.networks.compiling.schedule import Schedule, Task
 from convlab.networks.operators.products import Multiplication
 from convlab.planner import Effort, Plan, Request, best_plan, make_request, read_options
@@ -21,6 +20,7 @@ from convlab.planner.cost import prices
 from convlab.planner.request.options import LEAST, Options, from_json
 from convlab.planner.rewriting.problem import is_pointwise
 from convlab.planner.rewriting.rewrites import FlattenDims
+from convlab.simulator.layouts.placement import OUTPUT, is_as_wanted, wanted
 
 PROPORTION = "availableMemoryProportion"
 ROUNDS = 5  # of taking room from the layers that overflow

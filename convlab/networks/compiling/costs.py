@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlab.conv import Array, Shape
-from convlab.networks.compiling.placement import Spread
-from convlab.networks.compiling.regions import Regions, concatenate
 from convlab.networks.graph import Node
 from convlab.networks.operators.products import Arrangement
 from convlab.planner import Plan, Step, Target
 from convlab.planner.cost import prices
+from convlab.simulator.layouts.placement import Spread
+from convlab.simulator.layouts.regions import Regions, concatenate
 from convlab.simulator.trace import Event, Trace, per_tile
 
 FIGURE_BYTES = 4  # partial results of a row are floats, whatever the tensor's type

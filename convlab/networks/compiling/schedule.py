@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from convlab.conv import BYTES, Array
-from convlab.networks.compiling import costs, placement
+from convlab.networks.compiling import costs
 from convlab.networks.compiling.costs import Bill, Job, arranged, evenly, in_shape
 from convlab.networks.compiling.fusion import Fused
-from convlab.networks.compiling.placement import Spread
 from convlab.networks.graph import Graph, Node, is_real
 from convlab.networks.operators.products import Arrangement, Multiplication
 from convlab.networks.operators.table import BY_CHANNEL
 from convlab.planner import Plan, Target
 from convlab.simulator import Trace
+from convlab.simulator.fast.program import layer_trace
+from convlab.simulator.layouts import placement
+from convlab.simulator.layouts.placement import Spread
 
 # Sums of quarter are half, and so is all that lies between two layers.
 STORAGE = {"float": np.float32, "half": np.float16, "quarter": np.float16}
@@ -199,7 +201,7 @@ class Schedule:
             else:
                 wider = max(size, operand.element_bytes)
                 casts.append((f"cast {name}", bill.count(operand.regions), 1, wider, "cast"))
-        trace = placement.trace_of(plan, *given)
+        trace = layer_trace(plan, *given)
         for _ in range(product.passes):
             for cast in casts:
                 bill.work(*cast)

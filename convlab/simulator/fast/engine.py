@@ -10,7 +10,7 @@ from convlab.planner import INPUT, WEIGHTS
 from convlab.simulator.fast import traffic
 from convlab.simulator.fast.compute import Tiles
 from convlab.simulator.fast.rounding import Rounding
-from convlab.simulator.layouts.tiling import Extent, Tiling
+from convlab.simulator.layouts.tiling import OUTPUT, Extent, Tiling
 
 
 class Engine:
@@ -46,8 +46,7 @@ class Engine:
     def _rewritten(self, which: int, values: Array) -> tuple[int, Array]:
         if self.plan.scheme.casts_operands:
             values = self.rounding.to(self.plan.scheme.vertex.input_type, values)
-        role, values = self.plan.rewritten.carry(which, values, 0)
-        return role, self.tiling.in_position_order(role, values)
+        return self.tiling.carry(which, values, 0)
 
     def _reduce(self, copies: list[Array], step: int) -> Array:
         """Add up the copies in float32, stage by stage. What travels is rounded first."""
@@ -69,16 +68,15 @@ class Engine:
         """Zero what the dead tiles have just worked out: a piece of one copy of their block."""
         if not self.dead_tiles:
             return
-        box = self.tiling.output_box(step)
-        block = np.prod([extent.size for extent in box], axis=0)
+        start, stop = self.tiling.box(OUTPUT, step).swapaxes(0, 1)
+        block = (stop - start).prod(axis=0)
         copy, piece = self.tiling.slot, Extent(0 * block, block)
         if stages_done:
             addition = list(traffic.additions(self.tiling, block))[stages_done - 1]
             copy, piece = addition.copy, addition.piece
         for tile in self.dead_tiles:
-            # Tile 0 has the first channels of this serial step.
-            starts = [extent.start[tile] - extent.start[0] for extent in box]
-            lost = np.zeros([extent.size[tile] for extent in box], bool)
+            starts = start[:, tile] - start[:, 0]  # tile 0 has this serial step's first channels
+            lost = np.zeros(stop[:, tile] - start[:, tile], bool)
             lost.flat[piece.start[tile] : piece.stop[tile]] = True
-            sums = copies[copy[tile]][tuple(map(slice, starts, np.add(starts, lost.shape)))]
+            sums = copies[copy[tile]][tuple(map(slice, starts, starts + lost.shape))]
             sums[lost[tuple(map(slice, sums.shape))]] = 0  # padding channels are not kept

@@ -4,13 +4,12 @@ Nothing here is copied from the plan's estimate. Amounts come from where each el
 and which tile needs it; only the prices are shared with the planner.
 """
 
-from functools import cached_property, lru_cache
-from math import prod
+from functools import lru_cache
 
 import numpy as np
 
 from convlab._support import ConvLabError
-from convlab.conv import BYTES, Array, shapes
+from convlab.conv import BYTES, Array
 from convlab.planner import INPUT, WEIGHTS, Effort, Plan, Step
 from convlab.planner.arithmetic import Amount, ceil_divide
 from convlab.planner.cost import memory, prices
@@ -20,17 +19,19 @@ from convlab.planner.schedule.partition import largest_work
 from convlab.planner.schedule.scheme import Work
 from convlab.simulator.fast import traffic
 from convlab.simulator.layouts import ownership, placement
-from convlab.simulator.layouts.layout import Layout, even_shares, linear_tiles, tile_type
-from convlab.simulator.layouts.tiling import Tiling
+from convlab.simulator.layouts.layout import Layout, even_shares
+from convlab.simulator.layouts.placement import Spread
+from convlab.simulator.layouts.tiling import OUTPUT, Tiling
 from convlab.simulator.trace import Event, Trace, per_tile
 
 MOST_CYCLES = 2**62  # of all tiles together, for a trace counts in 64 bits
 _NOT_YET_MADE = ("partial sums", "method scratch")
 LARGEST_REMEMBERED = 4000  # serial steps × tiles, for a trace of a megabyte or two
+Given = Layout | Spread | None
 
 
 class Program:
-    def __init__(self, tiling: Tiling, *, reduces: bool = True) -> None:
+    def __init__(self, tiling: Tiling, reduces: bool = True) -> None:
         self.tiling, self.plan, self.reduces = tiling, tiling.plan, reduces
         self.scheme, self.request, self.target = tiling.scheme, self.plan.request, self.plan.target
         self.tiles, self.splits = self.plan.tiles_used, self.plan.partition
@@ -39,17 +40,18 @@ class Program:
         self.events: list[tuple[Event, str]] = []  # each with its period in `memory.lifetimes`
         self.serial_step: int | None = None
         self.period = "before"
+        self.deliveries: dict[tuple, traffic.Delivery] = {}
 
-    def trace(self, given: tuple[Layout | None, Layout | None]) -> Trace:
-        """Count everything. `given` has the layout of an operand that is not as the plan wants."""
+    def trace(self, foreign: dict[int, Layout | Spread]) -> Trace:
+        """Count everything. `foreign` has the place of an operand that is not as the plan wants."""
         if self.plan.cycles * self.target.tiles > MOST_CYCLES:
             raise ConvLabError(
                 f"{self.plan.cycles:,} cycles on each of {self.target.tiles:,} tiles are over the "
                 f"{MOST_CYCLES:,} that a run can count; lower the costs in {self.target!r}"
             )
         self._record(steps.DILATE, np.full(self.tiles, prices.dilate(self.request, self.tiles)))
-        for which, layout in enumerate(given):
-            self._rearrange_operand(which, layout)
+        for which in (0, 1):
+            self._rearrange_operand(which, foreign.get(which))
         works = [self.tiling.work(step) for step in range(self.splits.steps)]
         for step, work in enumerate(works):
             self.period = "compute"
@@ -64,14 +66,19 @@ class Program:
         resident = per_tile(self.resident, self.target.tiles).sum(axis=0)
         return Trace(self._with_buffers(works), resident)
 
-    def _rearrange_operand(self, which: int, given: Layout | None) -> None:
+    def _rearrange_operand(self, which: int, given: Given) -> None:
         role, size = self.scheme.roles[which], self.request.input_bytes
         effort = Effort.MOVE if given else self.scheme.efforts[role]
-        stored = self._stored(role) * self.scheme.input_grain
+        start, stop = ownership.dealt(self.tiling, role)[1].reshape(2, -1, self.tiles)
+        stored = (stop - start).sum(axis=0, dtype=float) * self.scheme.input_grain
         move, copy = self.scheme.rearranging_steps(which)
         if effort == Effort.MOVE:
-            sources, moved = self._moved_in(which, given)
-            self.resident.append(sources * size)
+            given = given or placement.wanted(self.plan, which)
+            if isinstance(given, Layout):
+                moved = traffic.gathering(self.tiling, which, given.tiles)
+            else:
+                moved = traffic.rearrangement(self.plan, which, given.regions)
+            self.resident.append(_counts(given, self.target.tiles) * size)
             self._exchange(move, moved, size)
             self.held["arriving"] = np.maximum(self.held["arriving"], stored)
         else:
@@ -79,7 +86,7 @@ class Program:
             if effort == Effort.COPY and self.scheme.form.has(CombineGroups):
                 real = stored / self.scheme.input_grain * self.scheme.most_real(role)
             elif effort == Effort.COPY:  # the zeros of padding exist only in the copy
-                real = self._real(which)
+                real = ownership.holders(self.tiling, role).counts(self.tiles)
             idle = even_shares(self.request.idle[which], self.tiles)
             self.resident.append((real + idle) * size)
         if effort != Effort.NONE:
@@ -91,9 +98,9 @@ class Program:
         if self.splits.out_serial > 1:  # the input is sent once, before the first serial step
             roles.remove(INPUT)
             if step == 0:
-                self._deliver(steps.BROADCAST, {INPUT: self._delivery(INPUT, step)}, work)
+                self._deliver(steps.BROADCAST, {INPUT: self._delivery(INPUT, step, work)}, work)
         self.serial_step = step
-        deliveries = {role: self._delivery(role, step) for role in roles}
+        deliveries = {role: self._delivery(role, step, work) for role in roles}
         if self.splits.steps > 1:
             sliced = sum(each.stored for each in deliveries.values()) * self.scheme.input_grain
             cycles = prices.rearrange(self.target, sliced, self.request.input_bytes)
@@ -101,17 +108,23 @@ class Program:
             self.held["sliced"] = np.maximum(self.held["sliced"], sliced)
         self._deliver(steps.SEND, deliveries, work)
 
+    def _delivery(self, role: int, step: int, work: Work) -> traffic.Delivery:
+        """Serial steps in which the tiles have the same numbers of channels are alike."""
+        alike = role, np.array([work.in_groups, work.out_groups]).tobytes()
+        if alike not in self.deliveries:
+            self.deliveries[alike] = traffic.delivery(self.tiling, role, step)
+        return self.deliveries[alike]
+
     def _deliver(self, step: Step, deliveries: dict[int, traffic.Delivery], work: Work) -> None:
         grain_bytes = self.scheme.input_grain * self.request.input_bytes
         sent = received = on_bus = np.zeros(self.tiles)
         for role, delivery in deliveries.items():
-            needed = prod(extent.size for extent in self.tiling.box(role, self.serial_step or 0))
             block = (self.scheme.input_block, self.scheme.weights_block)[role](work)
             # Zeros that the method needs are not sent, but take as long to write.
             written = block * self.request.input_bytes - delivery.local * grain_bytes
             is_shared = role == INPUT and self.splits.out_channels % 2 == 0
             sent = sent + delivery.sent * grain_bytes
-            received = received + (needed - delivery.local) * grain_bytes
+            received = received + delivery.received * grain_bytes
             on_bus = on_bus + (written / 2 if is_shared else written)
         self._record(step, prices.exchange(self.target, sent, on_bus), sent, received)
 
@@ -153,7 +166,9 @@ class Program:
         effort, share = self.scheme.efforts[2], self.held["finished"]
         move, copy = steps.rearranging(request.names[2])
         if effort == Effort.MOVE:
-            self._exchange(move, self._moved_out(), size)
+            evenly = placement.wanted(self.plan, OUTPUT).regions
+            received, sent = traffic.rearrangement(self.plan, OUTPUT, evenly)  # the way back
+            self._exchange(move, traffic.Traffic(sent, received), size)
             share, zeros = even_shares(request.elements[2], self.tiles), np.zeros(self.tiles)
         else:
             zeros = even_shares(request.idle[2], self.tiles)
@@ -195,64 +210,40 @@ class Program:
         )
         return work._replace(inputs=tuple(map(np.minimum, windows, most)))
 
-    # Only these methods follow single elements. A compiled network counts regions instead.
 
-    @cached_property
-    def owners(self) -> list[Array]:
-        return [ownership.operand_owners(self.tiling, role) for role in (INPUT, WEIGHTS)]
-
-    def _stored(self, role: int) -> Array:
-        return traffic.count(self.owners[role], self.tiles)
-
-    def _real(self, which: int) -> Array:
-        zeros = np.zeros(shapes(self.plan.params, self.plan.operation)[which], np.int8)
-        real = (self._in_grains(which, zeros) == 0).sum((-2, -1))
-        return np.bincount(self.owners[self.scheme.roles[which]].ravel(), real.ravel(), self.tiles)
-
-    def _moved_in(self, which: int, given: Layout | None) -> tuple[Array, traffic.Traffic]:
-        shape, total = shapes(self.plan.params, self.plan.operation)[which], self.target.tiles
-        sources = linear_tiles(shape, self.tiles) if given is None else given.tiles
-        sources = sources.astype(tile_type(total), copy=False)
-        homes = self.owners[self.scheme.roles[which]][..., None, None]
-        moved = traffic.rearrangement(self._in_grains(which, sources), homes, total)
-        return traffic.count(sources, total), moved
-
-    def _moved_out(self) -> traffic.Traffic:
-        sources = self.plan.rewritten.carry_back(ownership.output_owners(self.tiling), -1)
-        homes = linear_tiles(sources.shape, self.tiles)
-        return traffic.rearrangement(sources, homes, self.target.tiles)
-
-    def _delivery(self, role: int, step: int) -> traffic.Delivery:
-        return traffic.delivery(self.owners[role], self.tiling.box(role, step))
-
-    def _in_grains(self, which: int, tiles: Array) -> Array:
-        return self.tiling.in_grains(*self.plan.rewritten.carry(which, tiles, -1), -1)
-
-
-def trace_of(tiling: Tiling, reduces: bool, layouts: list[Layout | None]) -> Trace:
-    """`layouts` has None for an operand that is a plain array."""
-    plan = tiling.plan
-    first, second = (each and placement.if_foreign(plan, n, each) for n, each in enumerate(layouts))
-    is_usual = reduces and tiling.with_halos and first is None and second is None
+def trace_of(plan: Plan, *given: Given, with_halos: bool = True, reduces: bool = True) -> Trace:
+    """Count a run whose two operands are where `given` says. None stands for a plain array."""
+    foreign = {
+        which: place
+        for which, place in enumerate(given)
+        if place and not placement.is_as_wanted(plan, which, place)
+    }
+    if plan.is_empty:  # there are no steps, but the tensors still have to be stored
+        rooms, tiles = dict[str, Amount](plan.resident), plan.target.tiles
+        for which, place in foreign.items():
+            rooms[plan.request.names[which]] = _counts(place, tiles) * plan.request.input_bytes
+        return Trace((), sum(rooms.values(), np.zeros(tiles, int)).astype(int))
+    is_usual = reduces and with_halos and not foreign
     if not is_usual or plan.partition.steps * plan.target.tiles > LARGEST_REMEMBERED:
-        return Program(tiling, reduces=reduces).trace((first, second))
+        return Program(Tiling(plan, with_halos=with_halos), reduces).trace(foreign)
     trace = _usual_trace(plan)
     return Trace(trace.events, trace.resident.copy())  # whose tables are the caller's to change
 
 
-def idle_trace(plan: Plan, layouts: list[Layout | None]) -> Trace:
-    """With nothing to multiply there are no steps, but the tensors still have to be stored."""
-    rooms, tiles = dict[str, Amount](plan.resident), plan.target.tiles
-    for which, layout in enumerate(layouts):
-        if layout and placement.if_foreign(plan, which, layout):
-            stored = traffic.count(layout.tiles, tiles) * plan.request.input_bytes
-            rooms[plan.request.names[which]] = stored.astype(int)
-    return Trace((), sum(rooms.values(), np.zeros(tiles, int)))
+def _counts(place: Layout | Spread, tiles: int) -> Array:
+    if isinstance(place, Layout):
+        return np.bincount(place.tiles.ravel(), minlength=tiles)
+    return place.regions.counts(tiles)
 
 
 @lru_cache(maxsize=64)
 def _usual_trace(plan: Plan) -> Trace:
-    return Program(Tiling(plan)).trace((None, None))
+    return Program(Tiling(plan)).trace({})
 
 
-forget_traces = _usual_trace.cache_clear
+layer_trace = lru_cache(maxsize=256)(trace_of)  # for networks, which repeat their layers
+
+
+def forget_traces() -> None:
+    for remembered in (_usual_trace, layer_trace, placement.wanted, ownership.undone):
+        remembered.cache_clear()

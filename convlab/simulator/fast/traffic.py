@@ -1,16 +1,17 @@
 """Count the elements that each tile sends and receives, from who has what and who needs it."""
 
 from collections.abc import Iterator
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv import Array
-from convlab.planner import FIELD
+from convlab.conv import Array, Shape
+from convlab.planner import FIELD, WEIGHTS, Plan
 from convlab.planner.schedule import reduction
+from convlab.simulator.layouts import ownership
+from convlab.simulator.layouts.regions import Regions, overlap, places
 from convlab.simulator.layouts.tiling import Extent, Tiling
-
-COUNTED_AT_ONCE = 2**18
 
 
 class Traffic(NamedTuple):
@@ -24,6 +25,7 @@ class Delivery(NamedTuple):
     stored: Array
     local: Array  # what it needs and has already
     sent: Array
+    received: Array
 
 
 class Addition(NamedTuple):
@@ -35,46 +37,67 @@ class Addition(NamedTuple):
     traffic: Traffic
 
 
-def count(tiles: Array, total: int) -> Array:
-    """How often each of `total` tiles appears. Neighbours mostly share a tile, so count runs."""
-    counts, tiles = np.zeros(total + 1), tiles.ravel(order="K")
-    for start in range(0, len(tiles), COUNTED_AT_ONCE):
-        some = tiles[start : start + COUNTED_AT_ONCE]
-        ends = np.append(np.flatnonzero(some[1:] != some[:-1]), len(some) - 1)
-        counts += np.bincount(some[ends] + 1, np.diff(ends, prepend=-1), total + 1)
-    return counts[1:]  # the first place took the -1 of padding, which no tile stores
+def delivery(tiling: Tiling, role: int, step: int) -> Delivery:
+    """Give every tile its box. A grain that others need is sent once, however many they are."""
+    splits, tiles = tiling.plan.partition, tiling.grid.size
+    stored = ownership.owners(tiling, role, [step])
+    needed = Regions(stored.shape, tiling.box(role, step), tiling.grid.ravel())
+    if role == WEIGHTS:  # all the tiles that share a block read the whole of it
+        own = stored.counts(tiles)
+        return Delivery(own, own, own * (splits.positions > 1), needed.sizes - own)
+    local = stored & needed
+    readers = {}  # for each input along an axis, how many chunks of output and kernel read it
+    for dim, cuts in enumerate(zip(tiling.field, tiling.kernel)):
+        edges = tiling.input_extent(dim, *np.indices([cut.parts for cut in cuts]))
+        begun, ended = (np.bincount(x.ravel(), None, stored.shape[FIELD + dim] + 1) for x in edges)
+        readers[FIELD + dim] = np.cumsum(begun - ended)
+    read = stored.counts(tiles, {axis: each > 0 for axis, each in readers.items()})
+    private = local.counts(tiles, {axis: each == 1 for axis, each in readers.items()})
+    sent, own = read - private * (splits.out_channels == 1), local.counts(tiles)
+    return Delivery(stored.counts(tiles), own, sent, needed.sizes - own)
 
 
-def delivery(owners: Array, box: list[Extent]) -> Delivery:
-    """Give every tile its `box`. A grain that others need is sent once, however many they are."""
-    tiles = len(box[0].start)
-    reach = [slice(0, None)] * len(box)
-    reach[1:3] = (slice(each.start.min(), each.stop.max()) for each in box[1:3])  # this serial step
-    owners = owners[tuple(reach)]
-    is_local, readers = np.ones(1, bool), np.full(1, float(tiles))
-    for axis, (extent, size) in enumerate(zip(box, owners.shape)):
-        index = (np.arange(size) + reach[axis].start).reshape(-1, *[1] * (len(box) - axis - 1))
-        # Tiles form a grid, so the shares of them that reach a grain along each axis multiply.
-        share = _reaching(extent, index) / tiles
-        readers = readers * (share if np.ptp(share) else share[:1])
-        # Only along the field can a grain lie outside the box of the tile that stores it.
-        if axis >= FIELD and share.min() < 1:
-            start, stop = (edge.take(owners) for edge in extent)
-            is_local = is_local & (start <= index) & (index < stop)
-    is_sent = np.rint(readers) > is_local
-    stored = count(owners, tiles)
-    return Delivery(stored, *(_count_where(mask, owners, stored) for mask in (is_local, is_sent)))
+def gathering(tiling: Tiling, which: int, tiles: Array) -> Traffic:
+    """From any tile for each element. That may leave no boxes to speak of, so follow each one."""
+    role, sources = tiling.plan.rewritten.carry(which, tiles, -1)
+    homes, total = ownership.holders(tiling, role).to_array(), tiling.plan.target.tiles
+    is_sent = (sources != homes) & (sources >= 0)  # the zeros of padding are made on the spot
+    return Traffic(*(np.bincount(each[is_sent], minlength=total) for each in (sources, homes)))
 
 
-def rearrangement(sources: Array, destinations: Array, tiles: int) -> Traffic:
-    """Move each element from its source tile, or make it if that is -1, on its destination."""
-    arriving = count(destinations, tiles) * (sources.size // max(destinations.size, 1))
-    # Two flat lists in the order that the sources have in memory are the quickest to go through.
-    sources, ends = sources.copy("K"), np.empty_like(sources, destinations.dtype)
-    ends[...] = destinations
-    sources, ends = sources.ravel("K"), ends.ravel("K")
-    stayed, made = count(ends[sources == ends], tiles), count(ends[sources < 0], tiles)
-    return Traffic(count(sources, tiles) - stayed, arriving - made - stayed)
+def rearrangement(plan: Plan, which: int, outside: Regions) -> Traffic:
+    """From `outside` to the plan's tiles. Each copy that a rewrite makes is sent by itself."""
+    (inside, tables), tiles = ownership.undone(plan, which), plan.target.tiles
+    for axis, live in ownership.live(plan, which).items():
+        outside = outside.take(axis, live)
+    extra = (1,) * (len(plan.scheme.spans) - plan.params.rank)
+    field = outside.shape[outside.ndim - plan.params.rank :]
+    outside = outside.reshape(*inside.shape[:FIELD], *extra, *field)
+    plain = set(range(outside.ndim)).difference(at for at, _ in tables)
+
+    def common(outer: Regions, inner: Regions) -> Array:
+        """For each tile, how many elements of the rewritten tensor both give to it."""
+        outer, inner = outer.pairs(inner, inner.most_cut(plain))
+        sizes = prod(np.diff(overlap(outer.edges[at], inner.edges[at]), axis=0)[0] for at in plain)
+        for number, (at, table) in enumerate(tables):
+            (first, last), columns = inner.edges[outer.ndim + 2 * number :][:2]
+            found, held = 0, [0, 1] if at is None else outer.edges[at]
+            for row, indices in enumerate(table):
+                real = np.flatnonzero(indices >= 0)
+                start, stop = overlap(places(real, columns), places(indices[real], held))
+                found += (stop - start) * ((first <= row) & (row < last))
+            sizes = sizes * found
+        return np.bincount(inner.tiles, sizes, tiles)
+
+    def everywhere(shape: Shape) -> Regions:
+        return Regions(shape, np.outer(shape, [0, 1])[..., None].repeat(tiles, 2), np.arange(tiles))
+
+    sent, received = outside.counts(tiles), inside.counts(tiles)
+    if tables:
+        sent = common(outside, everywhere(inside.shape))
+        received = common(everywhere(outside.shape), inside)
+    stayed = common(outside, inside)
+    return Traffic(sent - stayed, received - stayed)
 
 
 def sum_edges(stage: reduction.Stage) -> Array:
@@ -93,22 +116,8 @@ def additions(tiling: Tiling, block: Array) -> Iterator[Addition]:
         piece = stage.piece(block, depth).astype(int) * (new_copy < after)
         new_copy = np.minimum(new_copy, after - 1)
         wanted = Extent(np.minimum(helper * piece, block), np.minimum((helper + 1) * piece, block))
-        overlap = np.minimum(held.stop, wanted.stop) - np.maximum(held.start, wanted.start)
         is_mine = (edges[new_copy] <= copy) & (copy < edges[new_copy + 1])
-        local = np.maximum(overlap, 0) * is_mine
+        local = Extent(*overlap(held, wanted)).size * is_mine
         summed = np.diff(edges)[new_copy] * wanted.size
         yield Addition(new_copy, wanted, summed, Traffic(held.size - local, summed - local))
         copy, held = new_copy, wanted
-
-
-def _reaching(extent: Extent, index: Array) -> Array:
-    """How many tiles' runs hold each index."""
-    end = index.max(initial=0) + 1
-    begun, ended = (np.bincount(edges, minlength=end)[:end] for edges in extent)
-    return np.cumsum(begun - ended)[index]
-
-
-def _count_where(mask: Array, owners: Array, stored: Array) -> Array:
-    if np.all(mask) or not np.any(mask):
-        return stored * np.all(mask)
-    return count(owners[np.broadcast_to(mask, owners.shape)], len(stored))

@@ -124,17 +124,12 @@ def concatenate(tensors: Sequence[Any], axis: int) -> Any:
     )
 
 
-def tile_type(tiles: int) -> np.dtype:
-    """The smallest type that holds every tile's number, and -1 for no tile."""
-    return np.min_scalar_type(-tiles - 1)
-
-
 def even_shares(elements: int, tiles: int) -> Array:
     return elements // tiles + (np.arange(tiles) < elements % tiles)
 
 
 def linear_tiles(shape: Shape, tiles: int) -> Array:
-    numbers = np.arange(tiles, dtype=tile_type(tiles))
+    numbers = np.arange(tiles, dtype=np.int32)
     return np.repeat(numbers, even_shares(prod(shape), tiles)).reshape(shape)
 
 

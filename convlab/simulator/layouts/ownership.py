@@ -1,83 +1,136 @@
-"""Which tile stores each element, when a tensor is laid out for a plan.
+"""Which tile stores each element of a plan's tensors, as regions.
 
 Every block is dealt out, in equal runs, among the tiles that use it. Operands are dealt in
-grains: the groups and input channels of one grouping always stay together.
+grains: the groups and input channels of one grouping always stay together. An operation's two
+operands and its result are `which` 0, 1 and 2. After the rewrites, each has a `role`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any
 
 import numpy as np
 
-from convlab.conv import Array
-from convlab.planner import INPUT
-from convlab.planner.schedule import reduction
-from convlab.simulator.layouts.layout import tile_type
-from convlab.simulator.layouts.tiling import Tiling
+from convlab.conv import Array, Shape
+from convlab.planner import FIELD, INPUT, WEIGHTS, Plan
+from convlab.planner.rewriting import rewrites
+from convlab.planner.rewriting.problem import Problem
+from convlab.planner.rewriting.rewrites import pick, unmerge
+from convlab.planner.schedule.reduction import Stage
+from convlab.simulator.layouts.regions import Regions, overlap
+from convlab.simulator.layouts.tiling import OUTPUT, Tiling
 
-Chunks = Sequence[tuple[Array, int]]  # for each axis: its chunks' edges, and their axis of the grid
-
-
-def operand_owners(tiling: Tiling, role: int) -> Array:
-    """The tile of each grain of the rewritten input or weights."""
-    ins = (tiling.in_channels.edges, -2)
-    if role == INPUT:
-        homes = [(tiling.home_edges(dim), axis) for dim, axis in enumerate(tiling.field_axes)]
-        cuts = [(tiling.batch.edges, 1), (tiling.groups.edges, 0), ins, *homes]
-        sharers = _tiles_along(tiling, [*tiling.kernel_axes, -1])
-    else:
-        outs = (tiling.out_channels.edges * tiling.plan.grouping.out_channels, -1)
-        taps = zip((cut.edges for cut in tiling.kernel), tiling.kernel_axes)
-        cuts = [(tiling.groups.edges, 0), outs, ins, *taps]
-        sharers = _tiles_along(tiling, [1, *tiling.field_axes])
-    return _dealt(tiling, cuts, sharers, lambda place, size: place * len(sharers) // size)
+# A rewrite that repeats elements is undone into two more axes. For each pair of indices along them,
+# a table has the index along one of the layer's own axes, or -1 for a zero.
+Tables = list[tuple[int | None, Array]]
+# A gradient is the forward pass of tensors with their first three axes in another order. For each
+# tensor, this is the way back.
+OWN_ORDER = {
+    "forward": [(0, 1, 2), (0, 1, 2), (0, 1, 2)],
+    "input_gradient": [(0, 1, 2), (0, 2, 1), (0, 1, 2)],
+    "weight_gradient": [(2, 1, 0), (2, 0, 1), (1, 2, 0)],
+}
 
 
-def output_owners(tiling: Tiling) -> Array:
-    """The tile that is left with each element of the rewritten output, once it is reduced."""
-    grouping, problem = tiling.plan.grouping, tiling.scheme.form.problem
-    cuts = [
-        (tiling.batch.edges, 1),
-        (tiling.groups.edges * grouping.groups, 0),
-        (tiling.out_channels.edges * grouping.out_channels, -1),
-        *zip((cut.edges for cut in tiling.field), tiling.field_axes),
-    ]
-    adders = _tiles_along(tiling, [*tiling.kernel_axes, -2])
-
-    def adder(place: Array, size: Array) -> Array:
-        return place // reduction.Stage(1, 1).piece(size, len(adders)).astype(place.dtype)
-
-    owners = _dealt(tiling, cuts, adders, adder)
-    return owners[:, : problem.groups, : problem.out_channels]
+def owners(tiling: Tiling, role: int, steps: Sequence[int] = ()) -> Regions:
+    """Who stores the grains of a rewritten tensor, or those that some serial steps use."""
+    blocks, run = dealt(tiling, role, steps)
+    return Regions.runs(tuple(blocks[:, 1].max(axis=1)), blocks, run, tiling.grid.size)
 
 
-def _dealt(
-    tiling: Tiling, cuts: Chunks, sharers: Array, choose: Callable[[Array, Array], Array]
-) -> Array:
-    """The tile of each element. `choose` picks a sharer from its place in its block, and that size.
-
-    Blocks of one shape are dealt alike, so we deal one of each shape and then repeat them.
-    """
-    chunks = [edges[1:] - edges[:-1] for edges, _ in cuts]
-    shapes = [np.array(sorted(set(lengths.tolist()))) for lengths in chunks]
-    place, size = np.zeros((), np.int64), np.ones((), np.int64)
-    for lengths in shapes:
-        length = lengths.repeat(lengths)
-        place = place[..., None] * length + np.concatenate([np.arange(n) for n in lengths])
-        size = size[..., None] * length
-    owners = sharers[choose(place, size)]
-    for axis in reversed([axis for axis, lengths in enumerate(chunks) if len(lengths) > 1]):
-        (edges, grid_axis), lengths, distinct = cuts[axis], chunks[axis], shapes[axis]
-        starts = (distinct.cumsum() - distinct)[distinct.searchsorted(lengths)]
-        owners = owners.take(np.arange(edges[-1]) + (starts - edges[:-1]).repeat(lengths), axis)
-        # Each chunk has its own tiles, but serial steps come round to the same ones again.
-        tiles = _tiles_along(tiling, [grid_axis]).take(np.arange(len(lengths)), mode="wrap")
-        owners += tiles.repeat(lengths).reshape(-1, *[1] * (len(cuts) - axis - 1))
-    return owners
+def dealt(tiling: Tiling, role: int, steps: Sequence[int] = ()) -> tuple[Array, Array]:
+    """Each tile's block of a rewritten tensor in each serial step, and the run that it stores."""
+    splits = tiling.plan.partition
+    steps = steps or range((splits.in_serial, splits.steps, splits.out_serial)[role])
+    blocks = np.stack([tiling.box(role, step) for step in steps], axis=2)
+    if role == INPUT:  # which is stored without halos
+        for dim, axis in enumerate(tiling.field_axes):
+            blocks[FIELD + dim] = tiling.home_edges(dim)[tiling.coordinates[axis] + [[[0]], [[1]]]]
+    # The tiles that share a block differ only along these axes of the grid.
+    axes = [[*tiling.kernel_axes, -1], [1, *tiling.field_axes], [*tiling.kernel_axes, -2]][role]
+    counts = [tiling.grid.shape[axis] for axis in axes]
+    size = np.diff(blocks, axis=1).prod(axis=0, dtype=np.int64)  # even where an index has 32 bits
+    turns = np.ravel_multi_index([tiling.coordinates[at] for at in axes], counts) + [[[0]], [[1]]]
+    run = -(-turns * size // prod(counts))
+    if role == OUTPUT:
+        run = np.minimum(turns * Stage(1, 1).piece(size, prod(counts)), size)
+    return blocks.reshape(len(blocks), 2, -1), run.reshape(2, -1).astype(int)
 
 
-def _tiles_along(tiling: Tiling, grid_axes: Sequence[int]) -> Array:
-    """The tiles that differ from tile 0 only along these axes of the grid."""
-    grid = tiling.grid
-    free = {axis % grid.ndim for axis in grid_axes}
-    tiles = grid[tuple(slice(None) if axis in free else 0 for axis in range(grid.ndim))]
-    return tiles.ravel().astype(tile_type(grid.size))
+def holders(tiling: Tiling, role: int) -> Regions:
+    """Who stores the single elements of a rewritten tensor, without the zeros that fill grains."""
+    problem, grains = tiling.scheme.form.problem, owners(tiling, role)
+    shape = shape_of(problem, role)
+    edges = grains.edges * np.reshape(tiling.grain(role), (-1, 1, 1))
+    regions = Regions.of(shape, edges.clip(max=np.reshape(shape, (-1, 1, 1))), grains.tiles)
+    for axis in tiling.flipped(role):
+        regions = regions.take(axis, np.arange(shape[axis])[::-1])
+    return regions
+
+
+@lru_cache(maxsize=64)
+def undone(plan: Plan, which: int) -> tuple[Regions, Tables]:
+    """The `holders` of a tensor, told along its own axes, with the groups apart."""
+    role, tables = (*plan.scheme.roles, OUTPUT)[which], Tables()
+    regions: Any = holders(Tiling(plan), role)
+    for rewrite, before in reversed(list(zip(plan.rewrites, plan.rewritten.problems[1:]))):
+        if isinstance(rewrite, rewrites.SwapOperands):
+            regions, role = regions.swapaxes(0, 2 if role == OUTPUT else 1), which
+        elif isinstance(rewrite, rewrites.CombineGroups):
+            regions = _uncombined(regions, rewrite.factor, shape_of(before, role), role)
+        elif isinstance(rewrite, rewrites.FlattenDims) and role != WEIGHTS:
+            regions = rewrite.output(before, regions, None)
+        elif isinstance(rewrite, rewrites.EXPANSIONS) and any(rewrite.efforts(before)):
+            for dim in sorted(rewrite.dims, reverse=True):
+                regions = _unexpanded(regions, rewrite, before, FIELD + dim, role, tables)
+    order = [*OWN_ORDER[plan.operation][which], *range(FIELD, regions.ndim)]
+    return regions.transpose(order), tables
+
+
+def live(plan: Plan, which: int) -> dict[int, Array]:
+    """Along each axis of the field, counted from the end, the indices that some product uses."""
+    used, dilated = {}, plan.rewritten.problems[len(plan.request.automatic_rewrites) + 1].axes
+    for axis, lines in enumerate(plan.rewritten.problems[0].axes, start=-plan.params.rank):
+        used[axis] = np.asarray(lines[which].indices)
+        if dilated[axis][which].size < len(used[axis]):  # an output with zeros between its values
+            used[axis] = used[axis][np.subtract(lines.input.positions, lines.output.positions[0])]
+        if (plan.operation, which) == ("input_gradient", 1):  # which meets the taps in reverse
+            used[axis] = used[axis][::-1]
+    return used
+
+
+def shape_of(problem: Problem, role: int) -> Shape:
+    batch, groups, ins, outs, axes = problem
+    leading = [(batch, groups, ins), (groups, outs, ins), (batch, groups, outs)][role]
+    return (*leading, *(lines[role].size for lines in axes))
+
+
+def _uncombined(regions: Regions, factor: int, shape: Shape, role: int) -> Regions:
+    if role != WEIGHTS:
+        return regions.reshape(shape[0], -1, *shape[2:]).take(1, np.arange(shape[1]))
+    blocks = regions.reshape(-1, factor, shape[1], factor, *shape[2:])
+    diagonal = blocks.along(1, factor, overlap(blocks.edges[1], blocks.edges[3])).without(3)
+    return diagonal.reshape(-1, *shape[1:]).take(0, np.arange(shape[0]))
+
+
+def _unexpanded(
+    regions: Any, rewrite: Any, before: Problem, axis: int, role: int, tables: Tables
+) -> Any:
+    """Take out of the channels what expandDims or outChanFlattenDims put there."""
+    (inputs, taps, outputs), last = before.axes[axis - FIELD], regions.ndim
+    is_im2col = isinstance(rewrite, rewrites.ExpandDims)
+    line, rows = (inputs, taps) if is_im2col else (taps, inputs)
+    if role == OUTPUT and is_im2col:
+        return regions
+    if role != (INPUT if is_im2col else WEIGHTS):  # this tensor is only reshaped
+        tables[:] = [(None if at == axis else at, table) for at, table in tables]
+        size = (outputs if role == OUTPUT else rows).size
+        regions = unmerge(regions, 2, size, to=-1)
+        return regions.swapaxes(axis, last).without(last)
+    positions = (np.add if is_im2col else np.subtract).outer(rows.positions, outputs.positions)
+    tables.append((axis, pick(np.arange(line.size), 0, line, positions, -1)))
+    regions = unmerge(regions, 2, rows.size, to=-1)
+    if is_im2col:
+        return regions.reshape(*regions.shape, 1).swapaxes(axis, last + 1)
+    return unmerge(regions, 1, outputs.size, to=-1)

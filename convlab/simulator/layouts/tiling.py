@@ -4,17 +4,19 @@ Every array here has one entry per tile. Groups and channels count whole groupin
 the field everything is in order of position, so flips have been undone.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab.conv import Array
-from convlab.planner import FIELD, INPUT, Plan
+from convlab.conv import Array, Shape
+from convlab.planner import FIELD, INPUT, WEIGHTS, Plan
 from convlab.planner.rewriting.problem import Span
-from convlab.planner.rewriting.rewrites import round_up, unmerge
 from convlab.planner.schedule.scheme import Work
+
+OUTPUT = 2  # the role after INPUT and WEIGHTS
 
 
 class Extent(NamedTuple):
@@ -65,35 +67,14 @@ class Tiling:
         )  # fmt: skip
         rank = len(self.field)
         self.field_axes, self.kernel_axes = range(2, 2 + rank), range(2 + rank, 2 + 2 * rank)
-
-    @cached_property
-    def coordinates(self) -> tuple[Array, ...]:
-        """Each tile's chunk of groups, batch, field dims, kernel dims, in and out channels."""
-        return np.unravel_index(self.grid.ravel(), self.grid.shape)
-
-    @cached_property
-    def slot(self) -> Array:
-        """Each tile's place among those that hold partial sums of the same outputs."""
-        return self.grid.ravel() // self.grid.shape[-1] % self.plan.partition.depth
-
-    @cached_property
-    def outputs(self) -> list[Extent]:
-        return [
-            cut.extent(self.coordinates[axis]) for cut, axis in zip(self.field, self.field_axes)
-        ]
-
-    @cached_property
-    def taps(self) -> list[Extent]:
-        pairs = zip(self.kernel, self.kernel_axes)
-        return [cut.extent(self.coordinates[axis]) for cut, axis in pairs]
-
-    @cached_property
-    def inputs(self) -> list[Extent]:
-        pairs = enumerate(zip(self.field_axes, self.kernel_axes))
-        return [
-            self.input_extent(dim, self.coordinates[field], self.coordinates[kernel])
-            for dim, (field, kernel) in pairs
-        ]
+        # Each tile's chunk of groups, batch, field dims, kernel dims, in and out channels.
+        self.coordinates = np.unravel_index(self.grid.ravel(), self.grid.shape)
+        # Its place among the tiles that hold partial sums of the same outputs.
+        self.slot = self.grid.ravel() // splits.out_channels % splits.depth
+        fields, kernels = self.coordinates[2 : 2 + rank], self.coordinates[2 + rank : -2]
+        self.outputs = list(map(Cut.extent, self.field, fields))
+        self.taps = list(map(Cut.extent, self.kernel, kernels))
+        self.inputs = list(map(self.input_extent, range(rank), fields, kernels))
 
     def input_extent(self, dim: int, field_part: Any, kernel_part: Any) -> Extent:
         """The inputs that these chunks of output and kernel are given: all under their window."""
@@ -115,55 +96,51 @@ class Tiling:
         edges = self.field[dim].edges.astype(np.int64)  # in a browser, an index has only 32 bits
         return (-(-edges * span.inputs // span.outputs)).astype(np.intp)  # tile 0 gets the most
 
-    def channels(self, step: int) -> tuple[Extent, Extent]:
-        """The input and the output channels of each tile in one serial step."""
-        splits = self.plan.partition
-        first_in = step % splits.in_serial * splits.in_channels
-        first_out = step % splits.out_serial * splits.out_channels
+    def counts(self, step: int) -> tuple[Extent, Extent, Extent, Extent]:
+        """The groups, batch, input channels and output channels of each tile in one serial step."""
+        splits, (groups, batch, *_, ins, outs) = self.plan.partition, self.coordinates
         return (
-            self.in_channels.extent(first_in + self.coordinates[-2]),
-            self.out_channels.extent(first_out + self.coordinates[-1]),
+            self.groups.extent(groups),
+            self.batch.extent(batch),
+            self.in_channels.extent(ins + step % splits.in_serial * splits.in_channels),
+            self.out_channels.extent(outs + step % splits.out_serial * splits.out_channels),
         )
 
     def work(self, step: int) -> Work:
-        def sizes(*extents: Extent) -> tuple[Array, ...]:
+        def sizes(extents: Iterable[Extent]) -> tuple[Array, ...]:
             return tuple(extent.size.astype(np.int64) for extent in extents)  # to be multiplied
 
-        lines = (sizes(*line) for line in (self.outputs, self.taps, self.inputs))
-        return Work._make((*sizes(*self._groups_and_batch, *self.channels(step)), *lines))
+        lines = map(sizes, (self.outputs, self.taps, self.inputs))
+        return Work._make((*sizes(self.counts(step)), *lines))
 
-    def box(self, role: int, step: int) -> list[Extent]:
-        """The block of an operand that each tile needs, in grains, along each of its axes."""
-        (groups, batch), (ins, outs) = self._groups_and_batch, self.channels(step)
+    def grain(self, role: int) -> Shape:
+        """The shape of the elements of a tensor that always share a tile."""
+        groups, ins, _ = self.plan.grouping
+        return [(1, groups, ins), (groups, 1, ins), (1, 1, 1)][role] + (1,) * len(self.field)
+
+    def box(self, role: int, step: int) -> Array:
+        """The grains of a tensor that each tile works on: axes × (start, stop) × tiles."""
+        (groups, batch, ins, outs), grouping = np.array(self.counts(step)), self.plan.grouping
         if role == INPUT:
-            return [batch, groups, ins, *self.inputs]
-        return [groups, self._single(outs, self.plan.grouping.out_channels), ins, *self.taps]
+            return np.array([batch, groups, ins, *self.inputs])
+        if role == WEIGHTS:
+            return np.array([groups, outs * grouping.out_channels, ins, *self.taps])
+        channels = groups * grouping.groups, outs * grouping.out_channels
+        return np.array([batch, *channels, *self.outputs])
 
-    def output_box(self, step: int) -> list[Extent]:
-        """The block of output that each tile adds to, in single elements."""
-        (groups, batch), grouping = self._groups_and_batch, self.plan.grouping
-        outs = self._single(self.channels(step)[1], grouping.out_channels)
-        return [batch, self._single(groups, grouping.groups), outs, *self.outputs]
+    def block(self, role: int, step: int, tile: int) -> tuple[slice, ...]:
+        """The single elements in one tile's box."""
+        return tuple(map(slice, *self.box(role, step)[..., tile].T * self.grain(role)))
 
-    def in_position_order(self, role: int, values: Array) -> Array:
+    def flipped(self, role: int) -> tuple[int, ...]:
+        """The axes of a rewritten tensor that run against the order of position."""
         axes = enumerate(self.scheme.form.problem.axes, start=FIELD)
-        return np.flip(values, tuple(number for number, axis in axes if axis[role].step < 0))
+        return tuple(at for at, lines in axes if role != OUTPUT and lines[role].step < 0)
 
-    def in_grains(self, role: int, values: Array, fill: int) -> Array:
-        """A rewritten operand, padded, with two more axes at the end for the inside of a grain."""
-        groups, ins, outs = self.plan.grouping
-        axis = 1 if role == INPUT else 0
-        multiples = {1: groups, 2: ins} if role == INPUT else {0: groups, 1: outs, 2: ins}
-        values = round_up(self.in_position_order(role, values), multiples, fill)
-        return unmerge(unmerge(values, axis, groups, to=-1), 2, ins, to=-1)
-
-    @cached_property
-    def _groups_and_batch(self) -> tuple[Extent, Extent]:
-        return self.groups.extent(self.coordinates[0]), self.batch.extent(self.coordinates[1])
-
-    @staticmethod
-    def _single(groupings: Extent, size: int) -> Extent:
-        return Extent(groupings.start * size, groupings.stop * size)
+    def carry(self, which: int, values: Array, fill: int) -> tuple[int, Array]:
+        """An operand's role after the rewrites, and its values then, in order of position."""
+        role, values = self.plan.rewritten.carry(which, values, fill)
+        return role, np.flip(values, self.flipped(role))
 
 
 def _inputs_below(span: Span, position: Array) -> Array:

@@ -47,7 +47,9 @@ class RunStepper(Explorer[Run]):
         self._homes = [layout.tiles for layout in layouts]
         self._used = lru_cache(1)(partial(placement.footprint, run.plan))
         self._tiling = Tiling(run.plan)
-        self._owners = [ownership.operand_owners(self._tiling, role) for role in (INPUT, WEIGHTS)]
+        self._owners = [
+            ownership.owners(self._tiling, role).to_array() for role in (INPUT, WEIGHTS)
+        ]
         super().__init__(
             step=Player("step", len(self._stages), min(step, len(self._stages) - 1), 1500),
             tile=slider("tile", tile, 0, self._chip.tiles - 1),
@@ -175,8 +177,7 @@ class RunStepper(Explorer[Run]):
         return others, words if len(others) else ""
 
     def _sources(self, role: int, serial_step: int, tile: int) -> Array:
-        box = self._tiling.box(role, serial_step)
-        block = tuple(slice(extent.start[tile], extent.stop[tile]) for extent in box)
+        block = tuple(map(slice, *self._tiling.box(role, serial_step)[..., tile].T))
         return self._owners[role][block].ravel()
 
 

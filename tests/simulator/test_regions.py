@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 
 import convlab as cl
 from convlab.conv.operations import shapes
-from convlab.networks.compiling.placement import Spread, trace_of, wanted
-from convlab.networks.compiling.regions import Regions, concatenate
-from convlab.simulator.fast import program
-from convlab.simulator.layouts import placement
-from convlab.simulator.layouts.tiling import Tiling
+from convlab.simulator.fast.program import trace_of
+from convlab.simulator.layouts.placement import Spread, wanted
+from convlab.simulator.layouts.regions import Regions, concatenate
+from tests.networks.by_elements import trace_by_elements
 from tests.strategies import any_plans
 
 some_shapes = st.lists(st.sampled_from([1, 2, 3, 4, 6]), max_size=4).map(tuple)
@@ -47,23 +46,16 @@ def test_regions_do_what_numpy_does(shape, data):
         assert np.array_equal(one.rows([axis]).counts(7), np.bincount(holders, minlength=7))
 
 
-@settings(max_examples=60)
-@given(any_plans(max_channels=20, operations=st.just("forward")), st.data())
-def test_any_plan_is_counted_as_the_simulator_counts_it(plan, data):
-    layouts = *placement.operand_layouts(plan), placement.result_layout(plan)
-    for which, layout in enumerate(layouts):
-        regions, grouping, _ = wanted(plan, which)
-        assert grouping == layout.grouping and regions.sizes.sum() == prod(layout.shape)
-        if not plan.request.idle[which]:  # which the simulator deals out in its own way
-            assert np.array_equal(regions.to_array(), layout.tiles)
-    operands, tiled = [], []
-    for which, shape in enumerate(shapes(plan.params, "forward")[:2]):
-        if data.draw(st.booleans()):
-            operands.append(wanted(plan, which)), tiled.append(None)
-        else:  # a grouping that no plan wants
-            operands.append(Spread(data.draw(shuffled(shape, plan.target.tiles)), (99,)))
-            tiled.append(cl.Layout(operands[-1].regions.to_array(), (99,)))
-    got, due = trace_of(plan, *operands), program.trace_of(Tiling(plan), True, tiled)
+@settings(max_examples=120)
+@given(any_plans(max_channels=20), st.data())
+def test_regions_count_any_plan_as_single_elements_do(plan, data):
+    operands, foreign = [wanted(plan, which) for which in (0, 1)], {}
+    for which, shape in enumerate(shapes(plan.params, plan.operation)[:2]):
+        assert operands[which].regions.sizes.sum() == prod(shape)
+        if data.draw(st.booleans()):  # a grouping that no plan wants
+            operands[which] = Spread(data.draw(shuffled(shape, plan.target.tiles)), (99,))
+            foreign[which] = cl.Layout(operands[which].regions.to_array(), (99,))
+    got, due = trace_of(plan, *operands), trace_by_elements(plan, foreign)
     assert got.steps == due.steps
     for table in ("cycles", "sent", "received", "live", "resident"):
         assert np.array_equal(getattr(got, table), getattr(due, table)), table
