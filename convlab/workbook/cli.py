@@ -183,11 +183,12 @@ def grade(
     trust: Annotated[bool, typer.Option("--trust", help="Use no sandbox.")] = False,
 ) -> None:
     """Rerun students' notebooks in a sandbox, and write a mark for each exercise."""
-    from convlab.workbook.grading.marking import grade_folder
+    from convlab.workbook.grading.marking import Marks
 
     with stoppable("No marks were written."):
-        if not grade_folder(folder, output, chapter or [], seed, timeout, jobs, checks, trust):
-            raise typer.Exit(FAILED)
+        marks = Marks(folder, output, chapter or [], checks, seed)
+        marks.run(timeout, jobs, trust)
+        raise typer.Exit(0 if marks.write() else FAILED)
 
 
 @app.command(cls=Command)
@@ -206,7 +207,7 @@ def sweep(
 
     The exit status is 0 if every run succeeded, 1 if any did not, and 2 if it could not start.
     """
-    from convlab.workbook.sweep.command import run_sweep
+    from convlab.workbook.sweep.running import run_sweep
 
     given = {"--output": output, "--jobs": jobs, "--scheduler": scheduler}
     options = [str(word) for pair in given.items() if pair[1] for word in pair]

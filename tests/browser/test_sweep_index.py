@@ -6,11 +6,9 @@ import nbformat
 
 from convlab.conv.operations import OPERATIONS
 from convlab.views.render import still
-from convlab.workbook.sweep.grid import read_sweep
+from convlab.workbook.sweep.grid import Sweep
 from convlab.workbook.sweep.jobs import Outcome, Packer, store
-from convlab.workbook.sweep.pages import report_page
-from convlab.workbook.sweep.running import PAGE
-from convlab.workbook.sweep.summary import Summary
+from convlab.workbook.sweep.summary import PAGE, Summary, report_page
 from tests.workbook.sweeps import write_sweep
 
 FIGURES = ("cycles", "simulated_cycles", "share_of_peak", "temp_bytes")
@@ -19,7 +17,7 @@ RESULT = {name: dict.fromkeys(OPERATIONS, 1_234_567) for name in FIGURES} | {"fi
 
 def stored_sweep(folder, output):
     grid = {"tiles": [4, 8], "options.partialsType": ["half"]}
-    sweep = read_sweep(write_sweep(folder, notebook="layer", grid=grid))
+    sweep = Sweep(write_sweep(folder, notebook="layer", grid=grid))
     jobs, records = Packer(sweep, output).jobs(), {}
     png = b64encode(still.png(Summary(sweep, jobs, {}).plot(), "light")).decode()
     outputs = [nbformat.v4.new_output("display_data", {"image/png": png})]

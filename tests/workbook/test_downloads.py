@@ -8,7 +8,7 @@ import pytest
 
 from convlab.workbook.grading import download, marking
 from convlab.workbook.grading.judging import Marked
-from convlab.workbook.grading.submissions import Course, companions, find_submissions
+from convlab.workbook.grading.submissions import Course, companions
 from tests.chapters import CHAPTERS, NOTEBOOKS
 from tests.workbook.classes import grade, notebook, table
 
@@ -198,7 +198,7 @@ def test_plain_names(tmp_path, students, form):
 def test_a_whole_workbook_is_one_student_whatever_its_files_are_called(tmp_path):
     paths = [*CHAPTERS, NOTEBOOKS / "demo.ipynb"]
     unpacked(tmp_path, {f"a/{n:02}.ipynb": path.read_bytes() for n, path in enumerate(paths)})
-    found = find_submissions(tmp_path, Course())
+    found = Course().submissions(tmp_path)
     assert {student.name for each in found for student in each.students} == {"a"}
     numbers = [int(path.name[:2]) for path in CHAPTERS[1:]]
     assert [each.chapter for each in found] == [None, *numbers, None]
@@ -244,7 +244,7 @@ def test_students_own_zip_files_are_opened(tmp_path):
     rows, _ = marked(tmp_path, files)
     assert [row["student"] + row["total"] for row in rows] == ["a1", "b1", "c0"]
     assert "not a readable zip file" in rows[2]["notes"]
-    found = find_submissions(tmp_path / "download", Course())
+    found = Course().submissions(tmp_path / "download")
     assert companions(found[0], found) == {"data/x.csv": b"1"}
 
 
@@ -290,7 +290,7 @@ def test_a_shared_folder_gives_a_student_what_their_code_names_but_nothing_of_an
     code = notebook("import helpers, os", "import b", "open('b_data.csv')", 'check("1.1", ...)')
     files = {"a.ipynb": code, "b.ipynb": earning("1.1"), "helpers.py": "open('table.csv')"}
     unpacked(tmp_path, files | dict.fromkeys(["table.csv", "roster.csv", "b.py", "b_data.csv"], ""))
-    found = find_submissions(tmp_path, Course())
+    found = Course().submissions(tmp_path)
     assert companions(found[0], found).keys() == {"helpers.py", "table.csv"}
 
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 import convlab as cl
-from convlab.workbook.sweep.grid import read_sweep
+from convlab.workbook.sweep.grid import Sweep
 from convlab.workbook.sweep.jobs import Outcome, Packer, store
 from convlab.workbook.sweep.summary import Summary
 from tests.workbook.classes import command, grade, write
@@ -51,7 +51,7 @@ def test_a_reports_result(tmp_path):
 
 
 def test_a_sweeps_runs_tables_and_index(tmp_path):
-    sweep, output = read_sweep(write_sweep(tmp_path, grid={"size": [1]})), tmp_path / "out"
+    sweep, output = Sweep(write_sweep(tmp_path, grid={"size": [1]})), tmp_path / "out"
     [job] = Packer(sweep, output).jobs()
     outcome = Outcome("ok", result={"cycles": 7}, files={"result.json": b"7" * 99})
     summary = Summary(sweep, [job], {job.key: store(output, job, outcome)})

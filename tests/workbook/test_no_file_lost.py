@@ -15,8 +15,8 @@ from convlab._support.files import require_replaceable, write_output
 from convlab.workbook.cli import app
 from convlab.workbook.publishing import book, chapter
 from convlab.workbook.publishing.book import write_sources
-from convlab.workbook.sweep.grid import read_sweep
-from convlab.workbook.sweep.jobs import OUTPUTS, Outcome, Packer, store
+from convlab.workbook.sweep.grid import OUTPUTS, Sweep
+from convlab.workbook.sweep.jobs import Outcome, Packer, store
 from tests.chapters import NOTEBOOKS
 from tests.workbook.sweeps import runs, sweep, write_sweep
 from tests.workbook.test_reports import start
@@ -85,7 +85,7 @@ def test_a_releases_sweep_goes_on_and_loses_nothing(tmp_path, release):
 
 
 def test_a_run_that_someone_worked_in_is_kept_when_it_runs_again(tmp_path):
-    [job] = Packer(read_sweep(write_sweep(tmp_path, grid={})), tmp_path).jobs()
+    [job] = Packer(Sweep(write_sweep(tmp_path, grid={})), tmp_path).jobs()
     outcome = Outcome("failed", files={"report.ipynb": b"{}"})
     for _ in range(2):
         store(tmp_path, job, outcome)

@@ -11,7 +11,7 @@ import convlab as cl
 from convlab._support import notebooks_folder
 from convlab.conv.operations import OPERATIONS
 from convlab.workbook.report_inputs import options_by_operation, read_layer, read_target, table_path
-from convlab.workbook.sweep.grid import Declared, read_sweep
+from convlab.workbook.sweep.grid import Sweep
 from tests.workbook.sweeps import sweep, write_sweep
 
 REPORTS = notebooks_folder() / "reports"
@@ -77,12 +77,12 @@ def test_the_network_report(tmp_path):
 
 @pytest.mark.parametrize("name", ["layer", "network"])
 def test_papermill_knows_every_parameter(tmp_path, name):
-    declared = Declared(read_sweep(write_sweep(tmp_path, notebook=name, grid={})).notebook)
-    assert papermill.inspect_notebook(REPORTS / f"{name}.ipynb").keys() == declared.types.keys()
+    declared = Sweep(write_sweep(tmp_path, notebook=name, grid={})).defaults
+    assert papermill.inspect_notebook(REPORTS / f"{name}.ipynb").keys() == declared.keys()
 
 
 def test_the_examples_are_valid():
-    assert len(read_sweep(REPORTS / "my-sweep.yaml").points) == 8
+    assert len(Sweep(REPORTS / "my-sweep.yaml").points) == 8
     example = yaml.safe_load((REPORTS / "my-layer.yaml").read_text())
     assert read_layer(example["layer"]).params.input_shape == (4, 64, 56, 56)
 

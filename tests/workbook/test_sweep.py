@@ -13,7 +13,7 @@ import pytest
 
 import convlab as cl
 from convlab.workbook.sweep import running
-from convlab.workbook.sweep.grid import read_sweep
+from convlab.workbook.sweep.grid import Sweep
 from convlab.workbook.sweep.jobs import RECORD, Outcome, Packer, finished, store
 from convlab.workbook.sweep.summary import Summary
 from tests.workbook.sweeps import arguments, runs, started, sweep, wait_for, write_sweep
@@ -56,7 +56,7 @@ def test_other_peoples_files_are_not_overwritten(tmp_path):
 
 
 def test_a_dotted_key_changes_part_of_a_default(tmp_path):
-    points = read_sweep(write_sweep(tmp_path, grid={"options.scale": [2, 3]})).points
+    points = Sweep(write_sweep(tmp_path, grid={"options.scale": [2, 3]})).points
     assert [point.parameters for point in points] == [
         {"options": {"scale": scale, "offset": 0}} for scale in (2, 3)
     ]
@@ -64,12 +64,12 @@ def test_a_dotted_key_changes_part_of_a_default(tmp_path):
 
 def test_a_dotted_key_changes_a_named_target(tmp_path):
     path = write_sweep(tmp_path, notebook="layer", grid={"target.bytes_per_tile": [9000]})
-    [point] = read_sweep(path).points
+    [point] = Sweep(path).points
     assert point.parameters == {"target": {"name": "mk2", "bytes_per_tile": 9000}}
 
 
 def first_job(folder):
-    return Packer(read_sweep(folder / "sweep.yaml"), folder / "out").jobs()[0]
+    return Packer(Sweep(folder / "sweep.yaml"), folder / "out").jobs()[0]
 
 
 def test_a_file_that_a_default_names_is_an_input(tmp_path):
@@ -237,7 +237,7 @@ def test_a_hollow_result_is_not_ok(result):
     [("failed", "No run succeeded"), ("ok", "Nothing was checked"), ("ok", "does not fit")],
 )
 def test_the_index_starts_with_what_a_tally_would_hide(tmp_path, status, words):
-    read = read_sweep(write_sweep(tmp_path, grid={}))
+    read = Sweep(write_sweep(tmp_path, grid={}))
     [job] = Packer(read, tmp_path).jobs()
     outcome = Outcome(status, result={"cycles": 1, "checked": False, "fits": False})
     Summary(read, [job], {job.key: store(tmp_path, job, outcome)}).write(tmp_path)

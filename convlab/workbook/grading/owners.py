@@ -15,6 +15,7 @@ import yaml
 
 from convlab._support import ConvLabError
 from convlab.workbook.grading import download
+from convlab.workbook.grading.download import Received, Student, is_archive
 
 # Each matches from the start of a file's or folder's name. What follows is the student's own path.
 LAYOUTS = {
@@ -37,13 +38,13 @@ NOBODYS_FOLDERS = ("convlab-workbook", "notebooks", "submissions", "submitted")
 WORK = re.compile(r"(?i)\.(ipynb(\.\w+)?|py|pdf|html?|docx?|odt|rtf|zip|rar|7z|tar(\.\w+)?|tgz)$")
 COPY = r"(?:-Copy\d+| ?\(\d+\)|(?: -)? copy(?: \d+)?)*$"  # as Jupyter, browsers and desktops add
 
-Files = Sequence[download.Received]
-Matches = dict[download.Received, re.Match[str]]
+Files = Sequence[Received]
+Matches = dict[Received, re.Match[str]]
 
 
 def find_owners(files: Files, top: str, titles: list[str]) -> None:
     """`top` is the download's own name. `titles` are the chapters', and no part of a student's."""
-    depths: dict[download.Received, int] = {}
+    depths: dict[Received, int] = {}
     for file in files:
         file.inner = file.path
     for platform, pattern in LAYOUTS.items():
@@ -59,7 +60,7 @@ def find_owners(files: Files, top: str, titles: list[str]) -> None:
             students = [_named(platform, match)] if listed is None else listed(match)
             if students and depth < depths.get(file, depth + 1):
                 depths[file], fields = depth, match.groupdict()
-                file.students = tuple(download.Student(*each, platform) for each in students)
+                file.students = tuple(Student(*each, platform) for each in students)
                 file.inner = PurePosixPath(match.string[match.end() :].lstrip("/"))
                 file.attempt = _in_order(platform, fields.get("attempt", ""))
                 file.is_late = bool(fields.get("late"))
@@ -101,7 +102,7 @@ def _is_canvas(place: str, named: Matches, files: Files) -> bool:
     """Many a name has two numbers in it, such as cs_101_2024_fall/ or ada/hw_1_2_final.ipynb."""
     uploads = {m.string[len(place) :].partition("/")[0]: m for m in named.values()}
     loose = [file for file in named if file.path.name in uploads and not file.is_folder]
-    if not loose and not any(map(download.is_archive, uploads)):
+    if not loose and not any(map(is_archive, uploads)):
         return False  # Canvas hands out files, not folders
     numbers = [named[file][0] for file in loose if file.is_notebook]
     if len(numbers) > len(set(numbers)):
@@ -165,7 +166,7 @@ TESTS = {"Canvas": _is_canvas, "Sakai": _is_sakai, "nbgrader": _is_nbgrader}
 LISTS = {"Blackboard": _blackboard, "Gradescope": _gradescope}
 
 
-def _text(file: download.Received) -> str:
+def _text(file: Received) -> str:
     with suppress(ConvLabError):
         return file.read().decode(errors="replace")
     return ""
@@ -194,17 +195,14 @@ class _Paths:
                 self._share(notebook, "\n".join(notebook.code or ()))
         for file in self.files:
             names = sorted({self.names[each] for each in file.users}) or [self._owner(file)]
-            file.students = tuple(download.Student(name) for name in names if name)
+            file.students = tuple(Student(name) for name in names if name)
 
-    def _share(self, notebook: download.Received, code: str) -> None:
+    def _share(self, notebook: Received, code: str) -> None:
         """In a shared folder, a file goes with the code that names it, unless it is another's."""
         others = self.students - {self.names[notebook]}
         for file in self.files:
             if file.path.parent == notebook.path.parent and file.is_companion:
-                name, module = (
-                    re.escape(file.path.name),
-                    re.escape(file.path.name.removesuffix(".py")),
-                )
+                name, module = map(re.escape, (file.path.name, file.path.name.removesuffix(".py")))
                 is_named = re.search(rf"{name}|\b(from|import) +{module}\b", code)
                 if is_named and notebook not in file.users and not self._bears(file.path, others):
                     file.users.append(notebook)
@@ -214,7 +212,7 @@ class _Paths:
         name = "/".join(filter(None, (self._folder_name(path.parent), path.name)))
         return any(re.match(rf"{re.escape(each)}[ _.-]", name) for each in students)
 
-    def _owner(self, file: download.Received) -> str:
+    def _owner(self, file: Received) -> str:
         """The student's name, or nothing if it cannot be told."""
         if file in self.names:
             return self.names[file]
@@ -246,10 +244,10 @@ class _Paths:
             return folders
         return {folder for (folder, _), count in counts.items() if count > 1}
 
-    def _notebooks_names(self) -> dict[download.Received, str]:
+    def _notebooks_names(self) -> dict[Received, str]:
         """Two notebooks of one chapter never share a name, so no mark can hide another."""
         names = {file: self._name(file.path, ignored=COPY) for file in self.notebooks}
-        zipped = {file for file in names if any(map(download.is_archive, file.path.parent.parts))}
+        zipped = {file for file in names if any(map(is_archive, file.path.parent.parts))}
         for longer in (lambda path: self._name(path, ignored="$"), str):
             keys = {file: (name, file.chapter) for file, name in names.items()}
             loose = {(keys[file], file.code) for file in names.keys() - zipped}
@@ -275,10 +273,8 @@ class _Paths:
         parts: list[str] = []
         for path in reversed([folder, *folder.parents][:-1]):
             # Zipping a folder puts that folder at the top of the archive.
-            is_wrapper = (
-                download.is_archive(path.parent.name) and len(self.children[path.parent]) == 1
-            )
-            part = self._without_title(path.stem) if download.is_archive(path.name) else path.name
+            is_wrapper = is_archive(path.parent.name) and len(self.children[path.parent]) == 1
+            part = self._without_title(path.stem) if is_archive(path.name) else path.name
             if part and part.lower() not in NOBODYS_FOLDERS and not (is_wrapper and parts):
                 parts.append(part)
         return "/".join(parts)

@@ -34,7 +34,6 @@ class Course:
     """The chapters that can be marked: those that ship, and those of a lecturer's `checks`."""
 
     def __init__(self, checks: Path | None = None) -> None:
-        self.checks = checks
         files = [*numbered(SHIPPED).items(), *numbered(checks).items()]
         # Reading them all now finds a broken file before any student's notebook runs.
         self.exercises = {number: exercises_of(number, checks) for number in sorted(dict(files))}
@@ -44,7 +43,16 @@ class Course:
         self.without_exercises = shipped - self.stems.keys()
         self.titles = [*self.stems, *(stem for stem in shipped if stem[0].isdecimal())]
 
-    def read(self, file: Received) -> None:
+    def submissions(self, source: Path, skip: Collection[Path] = ()) -> list[Received]:
+        files = list_download(source, skip)
+        for file in files:
+            file.note = file.problem
+            if file.is_notebook:
+                self._read(file)
+        find_owners(files, source.resolve().name.removesuffix(".zip"), self.titles)
+        return files
+
+    def _read(self, file: Received) -> None:
         named = [number for stem, number in self.stems.items() if stem in file.path.name.lower()]
         try:
             cells = _Notebook.model_validate(json.loads(file.read())).cells
@@ -81,16 +89,6 @@ class Course:
             for exercises in (self.exercises[chapter], exercises_of(chapter))
         )
         return not known & words and (known == shipped or bool(shipped & words))
-
-
-def find_submissions(source: Path, course: Course, skip: Collection[Path] = ()) -> list[Received]:
-    files = list_download(source, skip)
-    for file in files:
-        file.note = file.problem
-        if file.is_notebook:
-            course.read(file)
-    find_owners(files, source.resolve().name.removesuffix(".zip"), course.titles)
-    return files
 
 
 def companions(notebook: Received, found: Sequence[Received]) -> dict[str, bytes]:

@@ -21,13 +21,14 @@ from convlab._support.errors import ConvLabError, UnknownKey, one_of, refusals_a
 from convlab._support.files import notebooks_folder, require_version
 from convlab._support.validation import Count, Schema, validate
 from convlab.planner import read_options
-from convlab.workbook.chapter_files import read_notebook, title_of
+from convlab.workbook.chapter_files import read_notebook, source_of, title_of
 from convlab.workbook.report_inputs import options_by_operation, read_layer, read_target
 from convlab.workbook.reports import assignments, typed
-from convlab.workbook.sweep.pages import as_text
 
 SWEEP_VERSION = 1
 MOST_RUNS = 10_000
+RESULT = "result.json"
+OUTPUTS = ("index.html", "results.csv", "results.json", "plot.png")  # of a whole sweep
 # If a notebook calls one of these functions, we can check the keys of one of its parameters.
 READERS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "read_layer": ("layer", read_layer),
@@ -62,33 +63,28 @@ class GridPoint:
         return ", ".join(f"{key} = {as_text(value)}" for key, value in self.varied.items())
 
 
-@dataclass(frozen=True)
 class Sweep:
-    path: Path
-    settings: SweepFile
-    notebook: NotebookNode
-    title: str
-    defaults: dict[str, Any]  # of every parameter that the notebook takes
-    points: list[GridPoint]
+    """A sweep file, with its notebook and every point of its grid."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with refusals_at(path):
+            self.settings = _read_settings(path)
+            self.notebook = _read_notebook(self.settings.notebook, path.parent)
+            types, self.defaults = _declared(self.notebook)
+            self.points = list(_points(self.settings, self.defaults))
+            if "Report(" in (code := source_of(self.notebook, "code")):
+                _check_values(self.points, types, code)
+        self.title = title_of(self.notebook) or Path(self.settings.notebook).stem
 
 
-def read_sweep(path: Path) -> Sweep:
-    with refusals_at(path):
-        document = read_document(path)
-        if not isinstance(document, Mapping):
-            raise ConvLabError("a sweep file needs the keys notebook and grid; add them")
-        if isinstance(document.get("version"), int):
-            require_version("sweep file", document["version"], SWEEP_VERSION)
-        settings = validate(SweepFile, document, "sweep")
-        _check_grid(settings)
-        notebook = _read_notebook(settings.notebook, path.parent)
-        declared = Declared(notebook)
-        points = list(_points(settings, declared))
-    title = title_of(notebook) or Path(settings.notebook).stem
-    return Sweep(path, settings, notebook, title, declared.defaults, points)
-
-
-def _check_grid(settings: SweepFile) -> None:
+def _read_settings(path: Path) -> SweepFile:
+    document = read_document(path)
+    if not isinstance(document, Mapping):
+        raise ConvLabError("a sweep file needs the keys notebook and grid; add them")
+    if isinstance(document.get("version"), int):
+        require_version("sweep file", document["version"], SWEEP_VERSION)
+    settings = validate(SweepFile, document, "sweep")
     for key, values in settings.grid.items():
         if not isinstance(values, list) or not values:
             raise ConvLabError(
@@ -104,6 +100,7 @@ def _check_grid(settings: SweepFile) -> None:
         )
     if settings.plot.x is not None:
         one_of("grid key for plot.x", settings.plot.x, settings.grid)
+    return settings
 
 
 def _read_notebook(name: str, folder: Path) -> NotebookNode:
@@ -126,67 +123,54 @@ def _tags(cell: NotebookNode) -> list[str]:
     return cell.metadata.get("tags", [])
 
 
-class Declared:
-    """The parameters that a notebook takes."""
+def _declared(notebook: NotebookNode) -> tuple[dict[str, str | None], dict[str, Any]]:
+    """The type of each parameter that it takes, and the default, if that is in plain values."""
+    sources = [cell.source for cell in notebook.cells if "parameters" in _tags(cell)]
+    if not sources:
+        raise ConvLabError("the notebook has no cell tagged 'parameters'; tag one")
+    source = ipython2python(sources[0])  # %magics become Python
+    if not (types := assignments(source)):
+        raise ConvLabError("the cell tagged 'parameters' sets none, or is not Python; fix it")
+    defaults = dict.fromkeys(types)
+    for statement in ast.parse(source).body:
+        for name in assignments(ast.unparse(statement)):
+            with suppress(ValueError, TypeError):
+                defaults[name] = _plain(ast.literal_eval(getattr(statement, "value", "")))
+    return types, defaults
 
-    def __init__(self, notebook: NotebookNode) -> None:
-        sources = [cell.source for cell in notebook.cells if "parameters" in _tags(cell)]
-        if not sources:
-            raise ConvLabError("the notebook has no cell tagged 'parameters'; tag one")
-        self.source = ipython2python(sources[0])  # %magics become Python
-        self.types = assignments(self.source)
-        if not self.types:
-            raise ConvLabError("the cell tagged 'parameters' sets none, or is not Python; fix it")
-        self.defaults = {name: self._default(name) for name in self.types}
-        code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
-        self.is_report = "Report(" in code
-        self.readers = [reader for call, reader in READERS.items() if f"{call}(" in code]
-        self._checked: set[str] = set()
 
-    def _default(self, name: str) -> Any:
-        """The parameter's default, if it is written out in plain values."""
-        for statement in ast.parse(self.source).body:
-            if name in assignments(ast.unparse(statement)):
-                with suppress(ValueError, TypeError):
-                    return _plain(ast.literal_eval(getattr(statement, "value", "")))
-        return None
-
-    def check(self, name: str, value: Any) -> None:
-        """Reject now what `Report` would reject in every run."""
-        kind, case = self.types[name], f"{name}={value!r}"
-        if self.is_report and kind and case not in self._checked:
-            self._checked.add(case)
+def _check_values(points: list[GridPoint], types: Mapping[str, str | None], code: str) -> None:
+    """Reject now what a notebook with this `code`, which uses `Report`, would reject as it runs."""
+    distinct = {repr(pair): pair for point in points for pair in point.parameters.items()}
+    for name, given in distinct.values():
+        if kind := types[name]:
             with suppress(NameError):  # a type that only the running notebook knows
-                self._check_keys(name, typed(name, value, kind, dict(vars(typing))))
-
-    def _check_keys(self, name: str, value: Any) -> None:
-        """A misspelt key spoils the sweep. A bad value may be one point's own, for it to report."""
-        for parameter, read in self.readers:
-            if parameter == name and isinstance(value, dict):
-                try:
-                    read(value)
-                except ConvLabError as error:
-                    if isinstance(error, UnknownKey):
-                        raise
+                _check_keys(name, typed(name, given, kind, dict(vars(typing))), code)
 
 
-def _points(settings: SweepFile, declared: Declared) -> Iterator[GridPoint]:
+def _check_keys(name: str, value: Any, code: str) -> None:
+    """A misspelt key spoils the sweep. A bad value may be one point's own, for it to report."""
+    for call, (parameter, read) in READERS.items():
+        if parameter == name and f"{call}(" in code and isinstance(value, dict):
+            try:
+                read(value)
+            except ConvLabError as error:
+                if isinstance(error, UnknownKey):
+                    raise
+
+
+def _points(settings: SweepFile, defaults: Mapping[str, Any]) -> Iterator[GridPoint]:
     fixed, grid = _plain(settings.parameters or {}), _plain(settings.grid)
-    names = {key.split(".")[0] for key in (*fixed, *grid)}
-    for name in sorted(names):
-        one_of("parameter", name, declared.types)
+    names = sorted({one_of("parameter", key.split(".")[0], defaults) for key in (*fixed, *grid)})
     if "result_path" in names:
         raise ConvLabError("the sweep sets result_path itself; leave it out")
-    defaults = {name: declared.defaults[name] for name in names}
     for values in product(*grid.values()):
         varied = dict(zip(grid, values))
-        parameters = deepcopy(defaults)
+        parameters = {name: deepcopy(defaults[name]) for name in names}
         # Whole values go in before the dotted keys that change parts of them.
         for key, value in sorted((fixed | varied).items(), key=lambda pair: pair[0].count(".")):
             _assign(parameters, key, deepcopy(value))
-        for name, value in parameters.items():
-            declared.check(name, value)
-        yield GridPoint(varied, dict(sorted(parameters.items())))
+        yield GridPoint(varied, parameters)
 
 
 def _assign(parameters: dict[str, Any], key: str, value: Any) -> None:
@@ -209,3 +193,7 @@ def _assign(parameters: dict[str, Any], key: str, value: Any) -> None:
 def _plain(value: Any) -> Any:
     """As papermill will pass it: keys and dates become text."""
     return json.loads(json.dumps(value, default=str))
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -21,10 +21,8 @@ import convlab
 from convlab._support import ConvLabError, read_bytes, readable_bytes, refusals_at, write_output
 from convlab._support.files import EARLIER, LEDGER, is_replaceable, require_version, spare_for
 from convlab.workbook.reports import as_json
-from convlab.workbook.sweep.grid import Sweep
+from convlab.workbook.sweep.grid import OUTPUTS, RESULT, Sweep
 
-RESULT = "result.json"
-OUTPUTS = ("index.html", "results.csv", "results.json", "plot.png")  # of a whole sweep
 LARGEST_INPUTS = 4 * 2**30
 RUN_VERSION = 1
 RECORD = "convlab-run.json"
@@ -75,7 +73,7 @@ class Packer:
         self.folder = sweep.path.parent
         self.contents: dict[str, bytes] = {}
         self._digests: dict[Path, str] = {}
-        self._companions: dict[Path, list[str]] = {}
+        self._external_weights = cache(_external_weights)
 
     def jobs(self) -> list[Job]:
         notebook = nbformat.writes(self.sweep.notebook)
@@ -122,9 +120,7 @@ class Packer:
         path = self.folder / os.path.expanduser(value)
         if not _is_below(value):
             value = f"inputs/{digest(value.encode())}/{path.name}"
-        if path not in self._companions:
-            self._companions[path] = _external_weights(path)
-        for name in (path.name, *self._companions[path]):
+        for name in (path.name, *self._external_weights(path)):
             inputs[(Path(value).parent / name).as_posix()] = self._digest(path.parent / name)
         return value
 
@@ -197,9 +193,7 @@ def finished(output: Path, key: str) -> Record | None:
         version = int(record["version"])
         is_whole = version > RUN_VERSION or (
             record["status"] == "ok"
-            and all(
-                (folder / name).stat().st_size == size for name, size in record["files"].items()
-            )
+            and all((folder / at).stat().st_size == size for at, size in record["files"].items())
         )
     except (OSError, ValueError, LookupError, TypeError):
         return None

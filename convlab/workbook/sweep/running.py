@@ -1,19 +1,23 @@
-"""Run each job with papermill, in a kernel and a folder of its own, here or on a Dask cluster."""
+"""A whole sweep: check, skip what is done, run the rest, and summarise.
+
+Each job runs with papermill, in a kernel and a folder of its own, here or on a Dask cluster.
+"""
 
 import json
 import logging
 import os
 import subprocess
 import time
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
 from typing import Any
 
+import filelock
 import nbformat
 import papermill
 import psutil
@@ -21,22 +25,76 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbconvert.filters import strip_ansi
+from tqdm import tqdm
 
-from convlab._support import ConvLabError, write_file, write_output
-from convlab._support.files import LEDGER
+from convlab._support import ConvLabError, refusals_at, write_file, write_output
+from convlab._support.files import LEDGER, require_replaceable
 from convlab.workbook.chapter_files import strip_widgets
 from convlab.workbook.reports import is_empty
-from convlab.workbook.stopping import threads
-from convlab.workbook.sweep.jobs import RESULT, Job, Outcome, code_digest
-from convlab.workbook.sweep.pages import report_page
+from convlab.workbook.stopping import postponed, threads
+from convlab.workbook.sweep.grid import OUTPUTS, RESULT, Sweep
+from convlab.workbook.sweep.jobs import Job, Outcome, Packer, code_digest, finished, store
+from convlab.workbook.sweep.summary import PAGE, Summary, report_page
 
-NOTEBOOK, PAGE = "report.ipynb", "report.html"
+NOTEBOOK = "report.ipynb"
+README = b"Each folder is one run; see ../index.html.\n"
 # The runs are the parallelism, so each keeps to one thread unless the user says otherwise.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 LONGEST_SOCKET_PATH = 90
 CONNECT_SECONDS, WORKER_SECONDS = 10, 120
 
 Outcomes = Generator[tuple[Job, Outcome], None, None]  # each as it arrives
+
+
+def run_sweep(path: Path, output: Path, processes: int | None, scheduler: str | None) -> bool:
+    """Returns whether every run succeeded."""
+    sweep = Sweep(path)
+    packer = Packer(sweep, output)
+    with refusals_at(path):
+        jobs = packer.jobs()
+    keys = {job.key for job in jobs}
+    with _held(output):
+        records = {key: record for key in keys if (record := finished(output, key))}
+        reused = len(records)
+        waiting = list({job.key: job for job in jobs if job.key not in records}.values())
+        if scheduler and waiting:
+            outcomes = on_cluster(waiting, packer.contents, scheduler)
+        else:
+            outcomes = locally(waiting, packer.contents, processes)
+        try:
+            with closing(outcomes), tqdm(total=len(keys), initial=reused, unit="run") as bar:
+                for job, outcome in outcomes:
+                    with postponed():
+                        records[job.key] = store(output, job, outcome)
+                    if outcome.error:
+                        bar.write(f"{job.title}: {outcome.status}: {outcome.error}")
+                    bar.update()
+        finally:  # after Ctrl-C or a full disk too, so that the index shows what there is
+            with postponed():
+                summary = Summary(sweep, jobs, records)
+                summary.write(output)
+                tally = f"{summary.tally}; {reused:,} reused. Open {output / 'index.html'}"
+                print(*summary.cautions(), tally, sep="\n")
+    return all(record["status"] == "ok" for record in records.values())
+
+
+@contextmanager
+def _held(output: Path) -> Iterator[None]:
+    """Keep other sweeps out. The system lets go of the lock if this one is killed."""
+    readme = output / "runs" / "README.txt"
+    if not readme.is_file() or readme.read_bytes() != README:
+        require_replaceable(readme, *(output / name for name in OUTPUTS))
+        write_file(readme, README)
+    elif (output / LEDGER).exists():  # earlier releases kept none, so their files are set aside
+        require_replaceable(*(output / name for name in OUTPUTS))
+    try:
+        lock = filelock.FileLock(output / "runs" / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise ConvLabError(
+            f"another sweep is writing to {output}; wait for it, or choose another --output"
+        ) from None
+    with lock:
+        yield
 
 
 def run(job: Job, contents: Mapping[str, bytes], stop: Event | None = None) -> Outcome:
@@ -70,20 +128,19 @@ def _execute(job: Job, folder: Path, stop: Event) -> Outcome:
     source = folder.with_name("source.ipynb")
     write_file(source, job.notebook.encode(errors="replace"))
     logging.getLogger("papermill").setLevel(logging.CRITICAL)  # the outcome says what went wrong
-    started, outcome, finished, timed_out = time.monotonic(), Outcome("ok"), Event(), Event()
+    started, outcome, ended, killed = time.monotonic(), Outcome("ok"), Event(), Event()
 
     def watch(pid: int) -> None:
         """Kill a kernel that runs too long. An interrupt would not do: code can ignore one."""
         deadline = time.monotonic() + job.timeout
-        while not finished.wait(0.1):
-            if time.monotonic() > deadline:
-                timed_out.set()
-            if timed_out.is_set() or stop.is_set():
-                with suppress(psutil.NoSuchProcess):
-                    for process in [*(kernel := psutil.Process(pid)).children(True), kernel]:
-                        with suppress(psutil.NoSuchProcess):
-                            process.kill()
+        while time.monotonic() < deadline and not stop.is_set():
+            if ended.wait(0.1):
                 return
+        killed.set()
+        with suppress(psutil.NoSuchProcess):
+            for process in [*(kernel := psutil.Process(pid)).children(True), kernel]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
 
     try:
         papermill.execute_notebook(
@@ -103,8 +160,8 @@ def _execute(job: Job, folder: Path, stop: Event) -> Outcome:
     except (DeadKernelError, RuntimeError) as error:
         outcome = Outcome("failed", f"the kernel died, perhaps for lack of memory ({error})")
     finally:
-        finished.set()
-    if timed_out.is_set() and outcome.status != "ok":
+        ended.set()
+    if killed.is_set() and outcome.status != "ok":
         outcome = Outcome("timeout", f"still running after {job.timeout:g} s; raise the timeout")
     outcome.seconds = round(time.monotonic() - started, 2)
     return outcome
@@ -169,12 +226,10 @@ def on_cluster(jobs: Sequence[Job], contents: Mapping[str, bytes], address: str)
         # As tasks, the files stay with the scheduler. Scattered data would die with its worker.
         needed = {key for job in jobs for key in job.inputs.values()}
         files = {key: client.submit(bytes, contents[key], key=f"input-{key}") for key in needed}
-        waiting = {
-            client.submit(
-                run, job, {key: files[key] for key in job.inputs.values()}, pure=False
-            ): job
-            for job in jobs
-        }
+        waiting = {}
+        for job in jobs:
+            inputs = {key: files[key] for key in job.inputs.values()}
+            waiting[client.submit(run, job, inputs, pure=False)] = job
         for future in distributed.as_completed(waiting, loop=client.loop):
             yield waiting.pop(future), _outcome(future)
             future.release()

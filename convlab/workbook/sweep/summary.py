@@ -1,10 +1,18 @@
-"""Gather a sweep's runs into one table, a plot and an index."""
+"""Make a page of each run, and gather the runs into one table, a plot and an index.
 
+The HTML holds its pictures itself, runs no script, and needs no network.
+"""
+
+import re
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import jinja2
+from nbconvert import HTMLExporter
+from nbformat import NotebookNode
 
 from convlab._support import ConvLabError, counted, read_text, write_output
 from convlab._support.errors import suggestion
@@ -13,12 +21,12 @@ from convlab.views.pictures.measurements import is_number, sweep_plot
 from convlab.views.render import still
 from convlab.views.scene.picture import Picture
 from convlab.workbook.reports import ENVELOPE, as_json
-from convlab.workbook.sweep.grid import Sweep
+from convlab.workbook.sweep.grid import Sweep, as_text
 from convlab.workbook.sweep.jobs import Job, Record
-from convlab.workbook.sweep.pages import as_text, main_part, page
-from convlab.workbook.sweep.running import PAGE
 
 RESULTS_VERSION = 1
+PAGE = "report.html"
+TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
 NOT_RUN: Record = {"status": "not run", "error": "", "seconds": None, "result": {}, "files": {}}
 OWN_COLUMNS = ("run", "status", "seconds", "report", "error")
 # JupyterLab lets a page load no other file, so the index holds the reports, up to this size.
@@ -28,13 +36,33 @@ WIDEST_TABLE = 7  # columns besides the run and its status; more would leave a l
 Row = dict[str, Any]
 
 
+def report_page(
+    notebook: NotebookNode, title: str, parameters: Mapping[str, Any], error: str
+) -> bytes:
+    """A run's prose and outputs. Its code is in the notebook beside it."""
+    exporter = HTMLExporter(
+        template_name="basic",
+        exclude_input=True,
+        exclude_output_prompt=True,
+        exclude_input_prompt=True,
+        exclude_anchor_links=True,
+    )
+    body, _ = exporter.from_notebook_node(notebook)
+    body = re.sub(r"<h1\b.*?</h1>", "", body, count=1)  # the title has taken its place
+    return _page("report.html", title=title, body=body, parameters=parameters, error=error)
+
+
 class Summary:
     def __init__(self, sweep: Sweep, jobs: Sequence[Job], records: Mapping[str, Record]) -> None:
         self.sweep = sweep
-        self.runs = [
-            _run(number, point.varied, job, records.get(job.key, NOT_RUN))
-            for number, (point, job) in enumerate(zip(sweep.points, jobs), 1)
-        ]
+        self.runs: list[dict[str, Any]] = []
+        for number, (point, job) in enumerate(zip(sweep.points, jobs), 1):
+            record = records.get(job.key, NOT_RUN)
+            report = f"runs/{job.key}/{PAGE}" if PAGE in record["files"] else None
+            kept = {key: record[key] for key in ("status", "error", "seconds", "result")}
+            self.runs.append({"run": number, "grid": point.varied, "report": report} | kept)
+        counts = Counter(run["status"] for run in self.runs)
+        self.tally = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
         self.varied = [_column(key, OWN_COLUMNS, "grid") for key in sweep.settings.grid]
         self.rows = [self._row(run) for run in self.runs]
         known = (*OWN_COLUMNS, *self.varied)
@@ -44,11 +72,9 @@ class Summary:
             for column in (*self.varied, *self.measured, "seconds")
             if any(is_number(row.get(column)) for row in self.rows)
         ]
-
-    @property
-    def tally(self) -> str:
-        counts = Counter(run["status"] for run in self.runs)
-        return ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
+        self._choices = [key for key in self.numeric if key not in self.varied] or ["seconds"]
+        wanted = sweep.settings.plot.y  # or else cycles
+        self.plotted = min(self._choices, key=lambda key: (key != wanted, "cycles" not in key))
 
     def cautions(self) -> Iterator[str]:
         """What a tally of runs that are ok could hide."""
@@ -69,16 +95,6 @@ class Summary:
             row[column] = value if is_number(value) else as_text(value)
         result = {key: value for key, value in run["result"].items() if key not in ENVELOPE}
         return row | {_column(key, row, "result"): value for key, value in _flattened(result)}
-
-    @property
-    def plotted(self) -> str:
-        """The column that the sweep asks for, or else cycles."""
-        wanted = self.sweep.settings.plot.y
-        return min(self._choices, key=lambda column: (column != wanted, "cycles" not in column))
-
-    @property
-    def _choices(self) -> list[str]:
-        return [column for column in self.numeric if column not in self.varied] or ["seconds"]
 
     def plot(self) -> Picture:
         """By default, against the numeric parameter that has the most values."""
@@ -116,9 +132,10 @@ class Summary:
         for row, point in zip(self.rows, self.sweep.points):
             if row["report"]:
                 try:
-                    report = main_part(read_text(output / row["report"], room))
+                    text = read_text(output / row["report"], room)
                 except ConvLabError:
-                    report = ""
+                    text = ""
+                report = text.partition("<main>")[2].rpartition("</main>")[0]  # under its title
                 room -= len(report)
                 yield row, point.label, report
 
@@ -130,20 +147,9 @@ class Summary:
         plot = self.plot()
         png = still.png(plot, "light")
         write_output(output / "plot.png", png)
-        index = page(
-            "index.html",
-            summary=self,
-            plot=plot,
-            png=b64encode(png).decode(),
-            reports=list(self._reports(output)),
-        )
+        picture, reports = b64encode(png).decode(), list(self._reports(output))
+        index = _page("index.html", summary=self, plot=plot, png=picture, reports=reports)
         write_output(output / "index.html", index)
-
-
-def _run(number: int, varied: Mapping[str, Any], job: Job, record: Record) -> dict[str, Any]:
-    report = f"runs/{job.key}/{PAGE}" if PAGE in record["files"] else None
-    kept = {key: record[key] for key in ("status", "error", "seconds", "result")}
-    return {"run": number, "grid": varied, "report": report} | kept
 
 
 def _column(key: str, taken: Any, prefix: str) -> str:
@@ -157,3 +163,18 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield from _flattened(value, f"{prefix}{key}.")
         elif not isinstance(value, list):
             yield prefix + key, value
+
+
+def _page(template: str, **values: Any) -> bytes:
+    return TEMPLATES.get_template(template).render(values).encode(errors="replace")
+
+
+def _for_reading(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, int | float):
+        return "" if value is None else as_text(value)
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+TEMPLATES.filters |= {"text": as_text, "readable": _for_reading}
