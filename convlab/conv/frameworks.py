@@ -1,6 +1,7 @@
-"""Build parameters from the words that PyTorch, JAX and ONNX use."""
+"""From the words that PyTorch, JAX and ONNX use to parameters, and back."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from convlab._support import ConvLabError, one_of, whole_number
 from convlab.conv.formats import tensor_type
@@ -33,18 +34,9 @@ def convolution(
     # "Same" pads just enough for ceil(size / stride) outputs, and never crops.
     totals = [max((size - 1) // step * step + span - size, 0)
               for size, span, step in zip(sizes, spans, strides)]  # fmt: skip
-    pads = _padding(padding, totals, spans)
-    return ConvParams(
-        field,
-        kernel,
-        **_channels(in_channels, out_channels, groups),
-        batch=batch,
-        input_padding=_positive_parts(pads),
-        output_truncation=_positive_parts(pads, sign=-1),
-        kernel_dilation=dilation,
-        stride=stride,
-        input_type=tensor_type(dtype),
-    )
+    shared = padding_settings(_padding(padding, totals, spans))
+    shared |= _counts_and_type(in_channels, out_channels, groups, batch, dtype)
+    return ConvParams(field, kernel, stride=stride, kernel_dilation=dilation, **shared)
 
 
 def transposed_convolution(
@@ -74,33 +66,35 @@ def transposed_convolution(
     crops = _padding(padding, totals, spans, transposed=True)
     pads = [(span - 1 - lower, span - 1 - upper + extra)
             for span, (lower, upper), extra in zip(spans, crops, extras)]  # fmt: skip
-    return ConvParams(
-        field,
-        kernel,
-        **_channels(in_channels, out_channels, groups),
-        batch=batch,
-        input_dilation=strides,
-        input_padding=_positive_parts(pads),
-        output_truncation=_positive_parts(pads, sign=-1),
-        kernel_dilation=dilation,
-        kernel_flip=True,
-        input_type=tensor_type(dtype),
-    )
+    shared = _counts_and_type(in_channels, out_channels, groups, batch, dtype)
+    shared |= padding_settings(pads) | {"input_dilation": strides}
+    return ConvParams(field, kernel, kernel_flip=True, kernel_dilation=dilation, **shared)
 
 
 def matmul(
     rows: int, inner: int, columns: int, *, groups: int = 1, dtype: str = "float"
 ) -> ConvParams:
     """[groups, rows, inner] x [groups, inner, columns], as a convolution of one element."""
-    return ConvParams(
-        1,
-        1,
-        batch=rows,
-        in_channels=inner,
-        out_channels=columns,
-        groups=groups,
-        input_type=tensor_type(dtype),
-    )
+    sizes: dict[str, Any] = {"batch": rows, "in_channels": inner, "out_channels": columns}
+    return ConvParams(1, 1, **sizes, groups=groups, input_type=tensor_type(dtype))
+
+
+def padding_settings(net: Sequence[Sequence[int]]) -> dict[str, Any]:
+    """Cropping an input drops the windows that start in the crop: it truncates the output."""
+    return {
+        "input_padding": tuple((max(lower, 0), max(upper, 0)) for lower, upper in net),
+        "output_truncation": tuple((max(-lower, 0), max(-upper, 0)) for lower, upper in net),
+    }
+
+
+def transposed_padding(span: int, net: Pair, stride: int) -> tuple[Pair, int]:
+    """The `padding` and `output_padding` that leave a transposed layer's axis this net padding.
+
+    The two sides are equal if they can be. A negative one is more than frameworks take.
+    """
+    lower, upper = net
+    extra = upper - lower if 0 <= upper - lower < stride else max(upper - span + 1, 0)
+    return (span - 1 - lower, span - 1 - upper + extra), extra
 
 
 def _extents(
@@ -134,18 +128,13 @@ def _padding(
     return [(lower, total - lower) for lower, total in zip(lowers, same_totals)]
 
 
-def _positive_parts(pads: Sequence[Pair], sign: int = 1) -> list[Pair]:
-    """Cropping an input drops the windows that start in the crop: it truncates the output."""
-    return [(max(sign * lower, 0), max(sign * upper, 0)) for lower, upper in pads]
-
-
-def _channels(in_channels: int, out_channels: int, groups: int) -> dict:
+def _counts_and_type(inputs: int, outputs: int, groups: int, batch: int, dtype: str) -> dict:
     counts = {"groups": positive("groups", groups)}
-    for name, given in (("in_channels", in_channels), ("out_channels", out_channels)):
+    for name, given in (("in_channels", inputs), ("out_channels", outputs)):
         counts[name], left_over = divmod(whole_number(name, given), counts["groups"])
         if left_over:
             raise ConvLabError(
                 f"{name} is {given}, which {groups} groups cannot share equally; "
                 f"make it a multiple of {groups}"
             )
-    return counts
+    return counts | {"batch": batch, "input_type": tensor_type(dtype)}

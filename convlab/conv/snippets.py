@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from convlab._support import ConvLabError, one_of
+from convlab.conv.frameworks import transposed_padding
 from convlab.conv.operations import check_params
 from convlab.conv.params import ConvParams
 from convlab.conv.transforms import AxisSettings, Pair
@@ -74,14 +75,13 @@ def _forward(padding: list[Pair], framework: str) -> Iterator[Step]:
 def _transposed(params: ConvParams, padding: list[Pair]) -> Iterator[Step]:
     """It pads in full and then crops, so work out the crop that leaves our padding."""
     spans = (ax.kernel.length(ax.kernel_size) - sum(ax.kernel.padding) for ax in params.settings)
-    crops = [(span - 1 - pads[0], span - 1 - pads[1]) for span, pads in zip(spans, padding)]
-    lowers, extras = zip(*((lower, lower - upper) for lower, upper in crops))
-    can_take_back = all(0 <= extra < step for extra, step in zip(extras, params.input_dilation))
-    if min(lowers) >= 0 and can_take_back:
-        yield "y", "transposed", (lowers, extras)
+    crops, extras = zip(*map(transposed_padding, spans, padding, params.input_dilation))
+    can_take_back = all(extra < step for extra, step in zip(extras, params.input_dilation))
+    if can_take_back and all(lower == upper >= 0 for lower, upper in crops):
+        yield "y", "transposed", (tuple(lower for lower, _ in crops), extras)
     else:
         yield "y", "transposed", ((0,), (0,))
-        yield from _resize("y", [(-lower, -upper) for lower, upper in crops])
+        yield from _resize("y", [(-crop[0], extra - crop[1]) for crop, extra in zip(crops, extras)])
     if max(params.stride) > 1:
         yield "y", "slice", [(0, 0, step) for step in params.stride]
 

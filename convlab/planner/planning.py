@@ -10,27 +10,19 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from convlab._support import ConvLabError, ConvLabWarning, one_of, read_text, refusals_at
+from convlab._support import ConvLabWarning, one_of, read_text, refusals_at
 from convlab._support.files import require_version
 from convlab._support.validation import Positive, Schema, validate
 from convlab.conv import OPERATIONS, ConvParams, check_params
 from convlab.planner.arithmetic import Amount
 from convlab.planner.cost.estimate import Estimate
 from convlab.planner.plan import FORMAT_VERSION, Plan, found_by
-from convlab.planner.request.options import (
-    NO_LIMIT,
-    GivenOptions,
-    Options,
-    from_version_1,
-    read_options,
-)
+from convlab.planner.request.options import NO_LIMIT, GivenOptions, from_version_1, read_options
 from convlab.planner.request.request import Request
 from convlab.planner.search import candidates
 from convlab.planner.search.search import Goal, Search
 from convlab.planner.target import Target, as_target
 
-MOST_FIELD_DIMS = 6  # each one that is longer than 1 multiplies the rewrites to try by four
-MOST_ELEMENTS = 2**50
 LARGEST_FILE = 2**20
 
 
@@ -57,18 +49,13 @@ def clear_plan_cache() -> None:
 
 
 def make_request(
-    params: ConvParams,
-    target: Target | str,
-    options: GivenOptions | Options,
-    operation: str,
-    **keywords: Any,
+    params: ConvParams, target: Target | str, options: GivenOptions, operation: str, **keywords: Any
 ) -> Request:
     operation = one_of("operation", operation, OPERATIONS)
-    request = Request(
-        check_params(params), as_target(target), read_options(options, **keywords), operation
-    )
-    _check(request)
-    return request
+    params, target = check_params(params), as_target(target)
+    request = Request(params, target, read_options(options, **keywords), operation)
+    candidates.methods(request)  # a misspelt method is an error even with nothing to multiply
+    return request.checked()
 
 
 def best_plan(request: Request, room: float | None = None) -> Plan:
@@ -96,28 +83,6 @@ def _search(request: Request, room: float, _ignored_options: tuple[str, ...]) ->
     return found_by(Search(request, request.target.tiles, Goal(), room))
 
 
-def _check(request: Request) -> None:
-    problem, splits = request.problem, request.options.plan_constraints.chip.partition
-    candidates.methods(request)
-    if request.params.output_type == "quarter":
-        raise ConvLabError("outputType is quarter, which cannot hold sums; make it half or float")
-    if (splits.in_chan_split.serial or 1) > 1 and (splits.out_chan_split.serial or 1) > 1:
-        raise ConvLabError(
-            "planConstraints cannot be met: inChanSplit.serial and outChanSplit.serial are both "
-            "above 1, but only one kind of channel can be split serially; set one of them to 1"
-        )
-    rank = sum(any(line.size > 1 for line in axis) for axis in problem.axes)
-    if rank > MOST_FIELD_DIMS:
-        raise ConvLabError(
-            f"the field has {rank} dims longer than 1; the planner's limit is {MOST_FIELD_DIMS}"
-        )
-    largest = max(problem.input_elements, problem.weight_elements, request.elements[2])
-    if largest > MOST_ELEMENTS:
-        raise ConvLabError(
-            f"a tensor has {largest:,} elements, over the planner's limit of {MOST_ELEMENTS:,}"
-        )
-
-
 class _Header(BaseModel):
     format: Literal["convlab plan"]
     version: Positive
@@ -127,9 +92,7 @@ class _Estimates(BaseModel):
     cycles: int
 
 
-class _Saved(Schema):
-    format: str
-    version: Positive
+class _Saved(_Header, Schema):
     params: dict[str, Any]
     target: dict[str, Any]
     options: dict[str, Any]
@@ -153,28 +116,22 @@ class _WithPartials(Goal):
 
 
 def load_plan(path: str | PathLike[str]) -> Plan:
-    """Replay a saved plan from its constraints, so that a damaged one is refused, never run."""
+    """Replay a saved plan from its constraints, so that a damaged one is never run."""
     with refusals_at(path):
-        saved = _read(Path(path))
-        plan = _replay(saved)
+        text = read_text(Path(path), LARGEST_FILE)
+        header = validate(_Header, text, "this is not a saved plan")
+        require_version("plan", header.version, FORMAT_VERSION)
+        saved = validate(_Saved, text, "this saved plan is damaged")
+        params, target = ConvParams.from_dict(saved.params), as_target(saved.target)
+        options = from_version_1(saved.options)  # today, 0 is saved as "least"
+        request = make_request(params, target, options, saved.operation)
+        pinned = request.with_options(
+            plan_constraints=saved.constraints, available_memory_proportion=NO_LIMIT
+        )
+        search = Search(pinned, target.tiles, _WithPartials(saved.partials_type), room=inf)
+        plan = found_by(search).under(request)
     if plan.cycles != saved.estimates.cycles:
         message = f"{path} records {saved.estimates.cycles:,} cycles"
         message += f"; the estimate is now {plan.cycles:,}"
         warnings.warn(message, ConvLabWarning, stacklevel=2)
     return plan
-
-
-def _read(path: Path) -> _Saved:
-    text, failure = read_text(path, LARGEST_FILE), "this is not a saved plan"
-    require_version("plan", validate(_Header, text, failure).version, FORMAT_VERSION)
-    return validate(_Saved, text, "this saved plan is damaged")
-
-
-def _replay(saved: _Saved) -> Plan:
-    params, target = ConvParams.from_dict(saved.params), as_target(saved.target)
-    options = from_version_1(saved.options)  # today, 0 is saved as "least"
-    request = make_request(params, target, options, saved.operation)
-    pinned = {"plan_constraints": saved.constraints, "available_memory_proportion": NO_LIMIT}
-    replay = make_request(params, target, options, saved.operation, **pinned)
-    search = Search(replay, target.tiles, _WithPartials(saved.partials_type), room=inf)
-    return found_by(search).under(request)

@@ -18,7 +18,6 @@ from pydantic import (
 from convlab._support import ConvLabError, is_list, one_of
 from convlab._support.validation import Count, Flag, Positive, Proportion, Schema, amount, validate
 
-GivenOptions = Mapping[str, Any] | str | None
 PartialsType = Literal["half", "float"]
 LEAST = "least"  # as availableMemoryProportion: the lowest peak, however slow. So is 0.
 NO_LIMIT = 1e30  # a proportion that no plan reaches
@@ -244,9 +243,10 @@ CONSTRAINT_KEYWORDS = {
     "in_serial_split": "0.partition.inChanSplit.serial",
     "out_serial_split": "0.partition.outChanSplit.serial",
 }
+GivenOptions = Options | Mapping[str, Any] | str | None
 
 
-def read_options(options: GivenOptions | Options, **keywords: Any) -> Options:
+def read_options(options: GivenOptions, **keywords: Any) -> Options:
     """Validate options under PopLibs' keys, and lay keywords in Python spelling over them."""
     if not isinstance(options, Options):
         options = validate(Options, options or {}, "options")

@@ -5,25 +5,90 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
-from convlab.conv import BYTES, TENSORS, ConvParams, shapes
-from convlab.planner.request.options import LEAST, Options, read_options
+from convlab._support import ConvLabError
+from convlab.conv import BYTES, ConvParams, shapes
+from convlab.planner.request.options import LEAST, TRAINING_PASSES, Options, read_options
 from convlab.planner.rewriting.problem import Problem
 from convlab.planner.rewriting.rewrites import DilatePostConv, ExtraFieldDims, Rewrite
 from convlab.planner.rewriting.rewritten import Rewritten
 from convlab.planner.target import Target
 
-_RESULT_NAMES = {"forward": "output", "input_gradient": "input gradient"}
+MOST_FIELD_DIMS = 6  # each one that is longer than 1 multiplies the rewrites to try by four
+MOST_ELEMENTS = 2**50
+# What to call the first operand, the second operand and the result.
+NAMES = {
+    "forward": ("input", "weights", "output"),
+    "input_gradient": ("output gradient", "weights", "input gradient"),
+    "weight_gradient": ("input", "output gradient", "weight gradient"),
+}
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Request:
+    """The key to the cache of plans, so it is never changed once it is made."""
+
     params: ConvParams
     target: Target
     options: Options
     operation: str
 
+    def __post_init__(self) -> None:
+        params, options, operation = self.params, self.options, self.operation
+        self.names = NAMES[operation]
+        self.elements = first, second, result = tuple(map(prod, shapes(params, operation)))
+        self.input_bytes = size = BYTES[params.input_type]
+        self.output_bytes = BYTES[params.output_type]
+        self.tensor_bytes = first * size, second * size, result * self.output_bytes
+
+        # Sums are no narrower than the input or the output, except that quarter sums in half.
+        input_type, output_type = params.input_type, params.output_type
+        has_float = "float" in (input_type, output_type)
+        self.partials_type: str = "float" if has_float else options.partials_type
+        between = options.inter_tile_partials_type
+        self.inter_tile_type = "float" if output_type == "float" else between
+        self.wide_input_type = input_type
+        if input_type == "quarter":
+            self.wide_input_type = self.partials_type = "half"
+        # The convolution units that could do the work, by what they are fed. Quarter can always be
+        # cast to half, so that having quarter units never slows a chip.
+        self.input_types = (input_type, self.wide_input_type)
+        counts = {kind: self.target.units(kind, self.partials_type) for kind in self.input_types}
+        self.units = {kind: count for kind, count in counts.items() if count}
+
+        is_training = options.pass_.endswith(TRAINING_PASSES[operation])
+        self.transposes_weights = is_training and operation == "input_gradient"
+        self.updates_weights = is_training and operation == "weight_gradient"
+        # The temporary bytes that the search may use. No plan needs 0, so the smallest wins.
+        proportion = options.available_memory_proportion
+        self.memory_limit = 0 if proportion == LEAST else proportion * self.target.bytes_per_tile
+
     def with_options(self, **keywords: Any) -> "Request":
-        return replace(self, options=read_options(self.options, **keywords))
+        """The same request, with more of `convlab.plan`'s keywords."""
+        return replace(self, options=read_options(self.options, **keywords)).checked()
+
+    def checked(self) -> "Request":
+        """Itself, unless it is clear without a search that it cannot be planned."""
+        problem, splits = self.problem, self.options.plan_constraints.chip.partition
+        if self.params.output_type == "quarter":
+            raise ConvLabError(
+                "outputType is quarter, which cannot hold sums; make it half or float"
+            )
+        if (splits.in_chan_split.serial or 1) > 1 and (splits.out_chan_split.serial or 1) > 1:
+            raise ConvLabError(
+                "planConstraints cannot be met: inChanSplit.serial and outChanSplit.serial are "
+                "both above 1, but only one kind of channel can be split serially; set one to 1"
+            )
+        rank = sum(any(line.size > 1 for line in axis) for axis in problem.axes)
+        if rank > MOST_FIELD_DIMS:
+            raise ConvLabError(
+                f"the field has {rank} dims longer than 1; the planner's limit is {MOST_FIELD_DIMS}"
+            )
+        largest = max(problem.input_elements, problem.weight_elements, self.elements[2])
+        if largest > MOST_ELEMENTS:
+            raise ConvLabError(
+                f"a tensor has {largest:,} elements, over the planner's limit of {MOST_ELEMENTS:,}"
+            )
+        return self
 
     @cached_property
     def problem(self) -> Problem:
@@ -43,21 +108,11 @@ class Request:
         return tuple(rewrite for rewrite, is_needed in rewrites if is_needed)
 
     @cached_property
-    def elements(self) -> tuple[int, ...]:
-        """Of the first operand, the second operand and the result."""
-        return tuple(map(prod, shapes(self.params, self.operation)))
-
-    @cached_property
     def idle(self) -> tuple[int, ...]:
-        """Those that take part in no product. In the result, they are simply written as zeros."""
+        """The elements that take part in no product. In the result, they are written as zeros."""
         problem = self._simplified
         used = problem.input_elements, problem.weight_elements, problem.output_elements
         return tuple(whole - part for whole, part in zip(self.elements, used))
-
-    @cached_property
-    def tensor_bytes(self) -> tuple[int, int, int]:
-        first, second, result = self.elements
-        return first * self.input_bytes, second * self.input_bytes, result * self.output_bytes
 
     @cached_property
     def dilated(self) -> tuple[int, int]:
@@ -75,61 +130,3 @@ class Request:
         for rewrite in self.automatic_rewrites:
             problem = rewrite.problem(problem)
         return problem
-
-    @cached_property
-    def names(self) -> tuple[str, str, str]:
-        """What to call the first operand, the second operand and the result."""
-        first, second = ("output gradient" if tensor == "output" else tensor
-                         for tensor in TENSORS[self.operation][:2])  # fmt: skip
-        return first, second, _RESULT_NAMES.get(self.operation, "weight gradient")
-
-    @cached_property
-    def input_bytes(self) -> int:
-        return BYTES[self.params.input_type]
-
-    @cached_property
-    def output_bytes(self) -> int:
-        return BYTES[self.params.output_type]
-
-    @cached_property
-    def partials_type(self) -> str:
-        """Quarter input sums in half. Otherwise sums are no narrower than input or output."""
-        if self.params.input_type == "quarter":
-            return "half"
-        if "float" in (self.params.input_type, self.params.output_type):
-            return "float"
-        return self.options.partials_type
-
-    @cached_property
-    def inter_tile_type(self) -> str:
-        if self.params.output_type == "float":
-            return "float"
-        return self.options.inter_tile_partials_type
-
-    @cached_property
-    def units(self) -> dict[str, int]:
-        """The convolution units that could do the work, by what they are fed.
-
-        Quarter can always be cast to half, so that having quarter units never slows a chip.
-        """
-        kinds = (self.params.input_type, self.wide_input_type)
-        counts = {kind: self.target.units(kind, self.partials_type) for kind in kinds}
-        return {kind: count for kind, count in counts.items() if count}
-
-    @cached_property
-    def wide_input_type(self) -> str:
-        return "half" if self.params.input_type == "quarter" else self.params.input_type
-
-    @cached_property
-    def transposes_weights(self) -> bool:
-        return self.operation == "input_gradient" and self.options.pass_.endswith("TRAINING_BWD")
-
-    @cached_property
-    def updates_weights(self) -> bool:
-        return self.operation == "weight_gradient" and self.options.pass_.endswith("TRAINING_WU")
-
-    @cached_property
-    def memory_limit(self) -> float:
-        """The temporary bytes that the search may use. No plan needs 0, so the smallest wins."""
-        proportion = self.options.available_memory_proportion
-        return 0 if proportion == LEAST else proportion * self.target.bytes_per_tile
