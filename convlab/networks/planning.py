@@ -29,10 +29,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 NETWORK_PLAN_VERSION = 1
-# The operations to plan, with their own options. These passes add the cost of transposing the
-# weights for the backward pass, and of updating them.
-INFERENCE: dict[str, dict[str, str]] = {"forward": {}}
-TRAINING = {operation: {"pass": name} for operation, name in TRAINING_PASSES.items()}
 Bytes = dict[str, int]  # by what they hold
 SCOPE = "Totals cover convolutions and matrix products only."
 LOWER_BOUND = (
@@ -42,7 +38,7 @@ LOWER_BOUND = (
 NO_LAYERS = "No convolution or matrix product was found, so nothing was planned or checked."
 
 
-@dataclass(frozen=True)
+@dataclass
 class LayerPlan(Plans):
     """A layer's plans, by operation. Its figures cover them all, run one after another."""
 
@@ -53,25 +49,18 @@ class LayerPlan(Plans):
     unchecked: str = ""  # what a check that passed could not see
     others: Mapping[str, Bytes] = field(default_factory=dict)  # on each tile, during each plan
 
+    def __post_init__(self) -> None:
+        plans = self.plans.values()
+        self.phases = sum((Counter(plan.phases) for plan in plans), Counter[str]())
+        self.bottleneck = max(self.phases, key=self.phases.__getitem__, default="none")
+        # Whether the tiles could hold these plans if the rest of the network were not there.
+        self.tensors_fit = all(plan.peak_bytes <= plan.target.bytes_per_tile for plan in plans)
+
     def _each_plan(self) -> list[Plan]:
         return list(self.plans.values())
 
     def _moments(self) -> Iterator[Bytes]:
         return (self.others[name] | plan.contents for name, plan in self.plans.items())
-
-    @property
-    def phases(self) -> Counter[str]:
-        return sum((Counter(plan.phases) for plan in self.plans.values()), Counter())
-
-    @property
-    def bottleneck(self) -> str:
-        phases = self.phases
-        return max(phases, key=phases.__getitem__, default="none")
-
-    @property
-    def tensors_fit(self) -> bool:
-        """Whether the tiles could hold these plans if the rest of the network were not there."""
-        return all(plan.peak_bytes <= plan.target.bytes_per_tile for plan in self.plans.values())
 
     def row(self) -> dict[str, Any]:
         """One row of the table. A layer that could not be planned has no figures."""
@@ -279,35 +268,33 @@ def plan_network(
 
 def held_beside(network: Network, target: Target, training: bool) -> list[dict[str, Bytes]]:
     """For each layer and operation: a tile's even share of all that is not the plan's own."""
-    kinds = {"other weights": "input_type"}
-    kinds |= {"other weight gradients": "output_type"} if training else {}
-    owned = {name: _weight_bytes(network, kind) for name, kind in kinds.items()}
-    totals, found, saved = {name: sum(sizes) for name, sizes in owned.items()}, [], 0
-    for number, layer in enumerate(network):
-        params, whole = layer.params, {name: totals[name] - owned[name][number] for name in owned}
+    weights, gradients = (_weight_bytes(network, kind) for kind in ("input_type", "output_type"))
+    all_weights, all_gradients, saved, found = sum(weights), sum(gradients), 0, []
+
+    def shares(sizes: Bytes) -> Bytes:
+        return {name: -(-size // target.tiles) for name, size in sizes.items() if size}
+
+    for params, own, gradient in zip((layer.params for layer in network), weights, gradients):
+        held = {"other weights": all_weights - own}
         if training:
-            whole["saved inputs"] = saved
+            held |= {"other weight gradients": all_gradients - gradient, "saved inputs": saved}
             saved += prod(params.input_shape) * BYTES[params.input_type]
-        during = {
-            operation: whole | {"kept tensors": kept_bytes(params, operation)}
-            for operation in (TRAINING if training else INFERENCE)
-        }
-        found.append({
-            operation: {name: -(-size // target.tiles) for name, size in sizes.items() if size}
-            for operation, sizes in during.items()
-        })  # fmt: skip
+        kept = {x: kept_bytes(params, x) for x in (TRAINING_PASSES if training else ["forward"])}
+        found.append({x: shares(held | {"kept tensors": size}) for x, size in kept.items()})
     return found
 
 
 def plan_layer(layer: Layer, target: Target, shared: dict, others: dict[str, Bytes]) -> LayerPlan:
     """Plan each operation for the room that the `others` leave."""
-    plans, passes = {}, TRAINING if len(others) > 1 else INFERENCE
+    plans = {}
     try:
-        for operation, own in passes.items():
+        for operation, held in others.items():
+            # Training's passes add the cost of transposing the weights, and of updating them.
+            own = {"pass": TRAINING_PASSES[operation]} if len(others) > 1 else {}
             options = own | shared | dict(layer.options)
             request = make_request(layer.params, target, options, operation)
             plans[operation] = best_plan(request)
-            room = target.bytes_per_tile - sum(others[operation].values())
+            room = target.bytes_per_tile - sum(held.values())
             # Where the tensors alone overflow no plan can help, and the fastest says the most.
             if plans[operation].peak_bytes > room > sum(request.tensor_bytes) / target.tiles:
                 plans[operation] = best_plan(request, room)
