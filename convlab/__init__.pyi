@@ -23,7 +23,6 @@ from .conv.snippets import snippet as snippet
 from .networks.accounts.energy import EnergyPrices as EnergyPrices
 from .networks.accounts.energy import energy as energy
 from .networks.accounts.roofline import roofline as roofline
-from .networks.compiler import CompiledNetwork as CompiledNetwork
 from .networks.compiler import compile_network as compile_network
 from .networks.compiler import largest_batch as largest_batch
 from .networks.compiler import run_network as run_network
@@ -34,6 +33,7 @@ from .networks.planning import plan_network as plan_network
 from .networks.reading.builtin import digits as digits
 from .networks.reading.sources import read_network as read_network
 from .networks.reading.sources import write_network as write_network
+from .networks.running import CompiledNetwork as CompiledNetwork
 from .networks.running import NetworkRun as NetworkRun
 from .planner.explanations import difference as difference
 from .planner.explanations import frontier as frontier

@@ -1,6 +1,5 @@
 """A whole network, as a layer: shapes → plan → run. `compiling/` prices it, `running` runs it."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,34 +7,22 @@ from functools import cache, cached_property
 from math import ceil, inf
 from typing import Any
 
-from convlab._support import ConvLabError, ConvLabWarning, flag
+from convlab._support import ConvLabError, figures_of, flag
 from convlab.conv import tensor_type
 from convlab.networks.compiling.choosing import Chooser, requests_of
 from convlab.networks.compiling.costs import Bill
-from convlab.networks.compiling.fusion import fused_nodes
-from convlab.networks.compiling.network import CompiledNode, Figures
-from convlab.networks.compiling.schedule import Schedule, Task
+from convlab.networks.compiling.network import CompiledNode
+from convlab.networks.compiling.schedule import Schedule
+from convlab.networks.compiling.task import Task
 from convlab.networks.reading.onnx.model import Model
 from convlab.networks.reading.sources import load_model
-from convlab.networks.running import NetworkRun, require_room, run
+from convlab.networks.running import CompiledNetwork, NetworkRun, require_room
 from convlab.planner import GivenOptions, Target, as_target
 from convlab.planner.target import MOST_TILES
-from convlab.simulator import Layout, Trace
+from convlab.simulator import Trace
 
 USUAL_SHARE = 0.65  # of a full tile, what the activations take, beside the temporary buffers
 WIDENED = "Layers with a float result use float partials, although half ones were asked for."
-
-
-class CompiledNetwork(Figures[CompiledNode]):
-    """Made by `convlab.compile_network`."""
-
-    def run(self, inputs: Any, dead_tiles: Iterable[int] = (), progress: bool = True) -> NetworkRun:
-        """Work out the values. Whatever `dead_tiles` work out is zero."""
-        result = run(self, inputs, dead_tiles, flag("progress", progress))
-        if result.peak_bytes > self.target.bytes_per_tile:
-            message = f"{result.title}. {result.memory_summary(remedies=False)}"
-            warnings.warn(message, ConvLabWarning, stacklevel=2)
-        return result
 
 
 def compile_network(
@@ -113,22 +100,23 @@ class _Settings:
         graph = self.model.graph(self.batch, self.input_shape, dtype)
         if not graph.nodes:
             raise ConvLabError("this model only works out constants, so there is nothing to run")
-        return Task(graph, fused_nodes(graph, flag("fuse", self.fuse)), target, dtype)
+        return Task(graph, target, dtype, flag("fuse", self.fuse))
 
     def chooser(self) -> Chooser:
         return Chooser(self.task, requests_of(self.task, self.options, self.keywords))
 
     def compiled(self) -> CompiledNetwork:
-        chooser = self.chooser()
-        best = chooser.best()
-        notes = list(best.graph.notes)
+        chooser, task = self.chooser(), self.task
+        best, notes = chooser.best(), task.graph.notes
         asked = [plan.request for plan in best.plans.values()]
         if any(each.options.partials_type != each.partials_type == "float" for each in asked):
-            notes.append(WIDENED)
-        remedies = cache(lambda: list(self._remedies(best.task, best.overflow)))
+            notes += (WIDENED,)
         plain = [] if best.overflow else [x.cycles for x in chooser.plain if not x.overflow]
         gain = max(min(plain, default=0) - best.cycles, 0)
-        return CompiledNetwork(best, tuple(_nodes(best)), tuple(notes), gain, remedies)
+        remedies = cache(lambda: self._remedies(best.overflow))
+        setting = task.graph.name, task.target, task.dtype
+        totals = best.cycles, best.peak_bytes, best.weight_bytes
+        return CompiledNetwork(*setting, *totals, best, tuple(_nodes(best)), notes, gain, remedies)
 
     def overflow(self, is_rough: bool = True, **changes: Any) -> float:
         """The bytes too many, with these changes. A rough answer is quick, and may be too high."""
@@ -159,29 +147,30 @@ class _Settings:
             guess = fitting + 1
         return fitting
 
-    def _remedies(self, task: Task, excess: int) -> Iterator[str]:
+    def _remedies(self, excess: int) -> str:
         """Each has been compiled, and seen to fit."""
+        task, ways, speed = self.task, [], ""
         if task.graph.uncounted:
-            return
+            return "Try larger tiles."
         with suppress(ConvLabError):  # the model may have its batch built in
             if (task.graph.batch or 1) > 1 and (batch := self.largest_batch()):
-                yield f"at a batch of {batch:,}"
+                rate = figures_of(replace(self, batch=batch).compiled().samples_per_second)
+                ways.append(f"at a batch of {batch:,}")
+                speed = f" That batch runs {rate} samples a second"
+                speed += "; a smaller one may be faster." if batch > 1 else "."
         if task.dtype in (None, "float") and not self.overflow(dtype="half"):
-            yield "in half"
+            ways.append("in half")
         tiles, factor = task.target.tiles, 1 + excess / task.target.bytes_per_tile
         for more in (ceil(tiles * factor * slack) for slack in (1, 1.1, 1.3, 2, 4)):
             if more <= MOST_TILES and not self.overflow(target=task.target.replace(tiles=more)):
-                yield f"on {more:,} tiles"
+                ways.append(f"on {more:,} tiles")
                 break
+        return f"It would fit {', or '.join(ways)}.{speed}" if ways else "Try larger tiles."
 
 
 def _nodes(schedule: Schedule) -> Iterator[CompiledNode]:
-    """One for each of the graph's nodes. The first of a fused node has the steps of them all."""
     for fused, bill, trace in zip(schedule.task.fused, schedule.bills, schedule.traces):
-        leader = ""
-        for node in fused.nodes:
-            spreads = [schedule.spreads[name] for name in node.results]
-            layouts = (Layout.lazy(x.shape, x.to_array, grouping) for x, grouping, _ in spreads)
-            facts = dict(zip(node.results, layouts)), spreads[0].element_bytes, bill, trace, leader
-            yield CompiledNode(node.name, node.operator, *facts, node.kind == "host")
-            leader, bill, trace = fused.nodes[0].name, Bill(bill.target), Trace((), trace.resident)
+        first, *rest = fused.nodes
+        yield CompiledNode(first, schedule, bill, trace, "")
+        no_steps = Bill(bill.target), Trace((), trace.resident)
+        yield from (CompiledNode(node, schedule, *no_steps, first.name) for node in rest)

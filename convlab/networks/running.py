@@ -1,21 +1,22 @@
 """Run a compiled network as the tiles would, and compare what its nodes made with other values."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from math import ceil, log2, prod
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from convlab._support import ConvLabError, ConvLabWarning, counted, require_memory, some
+from convlab._support import ConvLabError, ConvLabWarning, counted, flag, require_memory, some
+from convlab._support.validation import amount
 from convlab.conv import Array, Format
 from convlab.conv.operations import operand_formats
 from convlab.networks.compiling.network import CompiledNode, Figures
-from convlab.networks.compiling.schedule import Schedule, Task
+from convlab.networks.compiling.schedule import Schedule
+from convlab.networks.compiling.task import Task
 from convlab.networks.graph import Node, Values, as_array, converted, is_real
 from convlab.networks.operators.products import Multiplication
 from convlab.planner import Plan
@@ -30,7 +31,7 @@ HUGE = 1e30  # an attention mask's number, which would hide every other differen
 
 
 class Runner:
-    def __init__(self, schedule: Schedule, dead_tiles: Sequence[int]) -> None:
+    def __init__(self, schedule: Schedule, dead_tiles: tuple[int, ...]) -> None:
         self.schedule, self.task, self.dead_tiles = schedule, schedule.task, dead_tiles
         self.folded = {each.nodes[0]: each.folded for each in self.task.fused if each.folded}
         self.ready: dict[Node, list[Array]] = {}  # the results of folded batch normalisations
@@ -107,15 +108,20 @@ def _quarter_format(values: Array) -> Format:
     return Format.named("F143", scale=min(max(scale, -32), 31))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class NodeRun(CompiledNode):
-    tensors: Mapping[str, Tiled]  # its results, by the model's names for them
-    least_scale: float  # its errors are shares of its largest value, or of this if it is more
+    """A compiled node, with its `tensors` by the model's names. The first is its `output`."""
 
-    @property
-    def output(self) -> Tiled:
-        """Its first result."""
-        return next(iter(self.tensors.values()), Tiled(np.zeros(0), Layout.on_tile((0,), 0)))
+    def __init__(self, priced: CompiledNode, node: Node, given: Values, made: list[Array]) -> None:
+        vars(self).update(vars(priced))
+        self.tensors: dict[str, Tiled] = {}
+        for (name, (shape, dtype)), x in zip(node.results.items(), made):
+            if not dtype.hasobject:  # what stays on the host has no layout of its own
+                layout = Layout.on_tile(x.shape, 0) if shape is None else self.layouts[name]
+                self.tensors[name] = Tiled(x, layout)
+        self.output = next(iter(self.tensors.values()), Tiled(np.zeros(0), Layout.on_tile((0,), 0)))
+        # A sum that cancels is all rounding error, so it cannot be judged by its own size.
+        is_sum = node.op_type in SUMS and is_real(given[node.inputs[0]].dtype)
+        self.least_scale = largest_ordinary(given[node.inputs[0]]) / 100 if is_sum else 0
 
     def error(self, other: Mapping[str, Any]) -> float:
         shared = [name for name in self.tensors if name in other]
@@ -157,8 +163,7 @@ class NetworkRun(Figures[NodeRun]):
 
         `other` is a run, or arrays by tensor name. None means that every output agrees.
         """
-        if not isinstance(tolerance, Real) or not 0 <= tolerance < np.inf:
-            raise ConvLabError(f"tolerance must be a number, zero or more, not {tolerance!r}")
+        tolerance = amount("tolerance", tolerance, may_be_zero=True)
         given, own = self._comparable(other), self.tensors
         if wrong := next((x.name for x in self.nodes if x.error(given) > tolerance), None):
             return wrong
@@ -206,38 +211,38 @@ class NetworkRun(Figures[NodeRun]):
         return super().title + f", {len(self.dead_tiles):,} of them dead" * bool(self.dead_tiles)
 
 
-def run(network: Figures, inputs: Any, dead_tiles: Iterable[int], progress: bool) -> NetworkRun:
-    task, target = network.schedule.task, network.target
-    dead = sorted({tile_number("a dead tile's number", x, target) for x in listed(dead_tiles)})
-    require_room(task, network.schedule.plans.values())
-    runner, given = Runner(network.schedule, dead), task.graph.arrays(inputs)
-    nodes: dict[str, Any] = {node.name: node for node in network.nodes}
+class CompiledNetwork(Figures[CompiledNode]):
+    """Made by `convlab.compile_network`."""
 
-    def execute(node: Node, values: Values) -> list[Array]:
-        results, compiled, tensors = runner.execute(node, values), nodes[node.name], {}
-        for (name, (shape, dtype)), x in zip(node.results.items(), results):
-            if not dtype.hasobject:  # what stays on the host has no layout of its own
-                layout = Layout.on_tile(x.shape, 0) if shape is None else compiled.layouts[name]
-                tensors[name] = Tiled(x, layout)
-        # A sum that cancels is all rounding error, so it cannot be judged by its own size.
-        is_sum = node.op_type in SUMS and is_real(values[node.inputs[0]].dtype)
-        least = largest_ordinary(values[node.inputs[0]]) / 100 if is_sum else 0
-        facts = (getattr(compiled, name) for name in compiled.__dataclass_fields__)
-        nodes[node.name] = NodeRun(*facts, tensors, least)  # type: ignore[call-arg]
-        bar.update()
-        return results
+    def run(self, inputs: Any, dead_tiles: Iterable[int] = (), progress: bool = True) -> NetworkRun:
+        """Work out the values. Whatever `dead_tiles` work out is zero."""
+        task, progress = self.schedule.task, flag("progress", progress)
+        dead = {tile_number("a dead tile's number", x, self.target) for x in listed(dead_tiles)}
+        require_room(task, self.schedule.plans.values())
+        runner, given = Runner(self.schedule, tuple(sorted(dead))), task.graph.arrays(inputs)
+        nodes: dict[str, Any] = {node.name: node for node in self.nodes}
 
-    with tqdm(None, network.name, len(nodes), False, delay=2, disable=not progress) as bar:
-        stored = {name: converted(name, x, task.stored_type(name)) for name, x in given.items()}
-        values = task.graph.walk(stored, execute)
-    outputs = [values[name].astype(np.float64) for name in task.graph.outputs]
-    ran = tuple(nodes.values())
-    if not all(np.isfinite(output).all() for output in outputs):
-        broken = _first(ran, lambda values: ~np.isfinite(values))
-        runner.notes.append(f"Some outputs are not finite; such values first appear at {broken!r}.")
-    notes = tuple(dict.fromkeys([*network.notes, *runner.notes]))
-    figures = network.schedule, ran, notes, network.layout_gain, network._remedies
-    return NetworkRun(*figures, tuple(dead), given, outputs)
+        def execute(node: Node, values: Values) -> list[Array]:
+            results = runner.execute(node, values)
+            nodes[node.name] = NodeRun(nodes[node.name], node, values, results)
+            bar.update()
+            return results
+
+        with tqdm(None, self.name, len(nodes), False, delay=2, disable=not progress) as bar:
+            stored = {name: converted(name, x, task.stored_type(name)) for name, x in given.items()}
+            values = task.graph.walk(stored, execute)
+        outputs = [values[name].astype(np.float64) for name in task.graph.outputs]
+        ran, notes = tuple(nodes.values()), [*self.notes, *runner.notes]
+        if not all(np.isfinite(output).all() for output in outputs):
+            broken = _first(ran, lambda values: ~np.isfinite(values))
+            notes.append(f"Some outputs are not finite; such values first appear at {broken!r}.")
+        figures = {each.name: getattr(self, each.name) for each in fields(self)}
+        figures |= {"nodes": ran, "notes": tuple(dict.fromkeys(notes))}
+        run = NetworkRun(**figures, dead_tiles=runner.dead_tiles, inputs=given, outputs=outputs)
+        if run.peak_bytes > self.target.bytes_per_tile:
+            message = f"{run.title}. {run.memory_summary(remedies=False)}"
+            warnings.warn(message, ConvLabWarning, stacklevel=2)
+        return run
 
 
 def require_room(task: Task, plans: Iterable[Plan] = ()) -> None:

@@ -198,6 +198,7 @@ def test_what_the_summary_says_would_fit_does():
     assert digits(net.target, batch=batch).fits and not digits(net.target, batch=batch + 1).fits
     assert digits(net.target.replace(tiles=tiles), batch=6).fits
     assert digits(net.target, batch=6, dtype="half").fits
+    assert f"runs {digits(net.target, batch=batch).samples_per_second:,.0f} samples a s" in words
 
 
 def test_the_largest_batch_does_not_trust_a_rough_no(monkeypatch):

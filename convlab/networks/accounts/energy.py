@@ -1,12 +1,12 @@
 """Energy is counts times prices. The prices are teaching figures, and describe no real chip."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from convlab._support import ConvLabError, Drawable, one_of
 from convlab._support.validation import amount
-from convlab.networks.accounts.ledger import Counts, Ledger, ledger_of, tensors_named
+from convlab.networks.accounts.ledger import Ledger, ledger_of, tensors_named
 
 HOROWITZ = "sourced: Horowitz, ISSCC 2014, 45 nm"
 
@@ -52,44 +52,31 @@ class EnergyPrices(Drawable):
         return f"EnergyPrices({', '.join(f'{key}={pj:g}' for key, pj in asdict(self).items())})"
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class Energy(Drawable):
-    """Made by `convlab.energy`."""
+    """Made by `convlab.energy`. Its `parts` are in picojoules."""
 
     ledger: Ledger
     prices: EnergyPrices
     off_chip: tuple[str, ...]
 
-    @property
-    def counts(self) -> Counts:
-        return self.ledger.total
-
-    @property
-    def parts(self) -> dict[str, float]:
-        """Picojoules for arithmetic, the tiles' memories, the exchange and DRAM."""
-        counts, prices = self.counts, asdict(self.prices)
+    def __post_init__(self) -> None:
+        self.counts = counts = self.ledger.total
+        prices, members = asdict(self.prices), self.ledger.layers.items()
         multiplying = (n * prices[f"{kind}_multiply"] for kind, n in counts.multiplications.items())
         # No sum is kept in quarter: such a result is added in half, and then rounded.
         adding = (
             n * prices["float_add" if kind == "float" else "half_add"]
             for kind, n in counts.additions.items()
         )
-        return {
+        self.parts = {
             "arithmetic": float(sum(multiplying) + sum(adding)),
             "memory": counts.memory_bytes * self.prices.memory_byte,
             "exchange": counts.exchange_bytes * self.prices.exchange_byte,
             "dram": counts.dram_bytes(self.off_chip) * self.prices.dram_byte,
         }
-
-    @property
-    def picojoules(self) -> float:
-        return sum(self.parts.values())
-
-    @property
-    def layers(self) -> dict[str, "Energy"]:
-        """The energy of each layer by name, if there are several."""
-        members = self.ledger.layers.items()
-        return {name: Energy(each, self.prices, self.off_chip) for name, each in members}
+        self.picojoules = sum(self.parts.values())
+        self.layers = {name: replace(self, ledger=each) for name, each in members}
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -123,8 +110,7 @@ def energy(
             f"prices must be EnergyPrices or a dict, such as {{'exchange_byte': 5}}, "
             f"not {prices!r:.60}"
         )
-    tensors = tensors_named(off_chip)
-    return Energy(ledger_of(work), prices, tensors)
+    return Energy(ledger_of(work), prices, tensors_named(off_chip))
 
 
 def joules(picojoules: float) -> str:

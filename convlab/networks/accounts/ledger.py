@@ -16,6 +16,7 @@ from convlab.networks.network import Network
 from convlab.networks.planning import NetworkPlan
 from convlab.planner import MultiPlan, Plan, Step, Target
 from convlab.planner.schedule import steps
+from convlab.planner.schedule.scheme import Work
 from convlab.simulator import MultiRun, Run, Tiling, Trace, TrainingStep
 from convlab.simulator.fast.program import Program
 from convlab.simulator.matmul import MatmulRun
@@ -65,27 +66,24 @@ def plan_counts(plan: Plan) -> Counts:
         return Counts()
     require_memory("counting what this plan moves", _host_bytes(plan))
     trace = Program(Tiling(plan)).trace({})
-    return Counts(plan.cycles) + exchanged(trace) + computed(plan, trace.steps)
+    return replace(traced(trace, plan), cycles=plan.cycles)
 
 
-def exchanged(trace: Trace) -> Counts:
-    """What is sent is read from one memory, and written to every memory that receives it."""
+def traced(trace: Trace, *plans: Plan) -> Counts:
+    """All that a trace moves, and what the tiles do in those of the plans' steps that it has."""
+    # What is sent is read from one memory, and written to every memory that receives it.
     sent = sum(int(np.sum(event.sent)) for event in trace.events)
     received = sum(int(np.sum(event.received)) for event in trace.events)
-    return Counts(memory_bytes=sent + received, exchange_bytes=received)
-
-
-def computed(plan: Plan, ran: Iterable[Step]) -> Counts:
-    """All that happens inside the tiles, in those of the plan's steps that `ran`."""
-    if plan.is_empty:
-        return Counts()
-    layer = Counts(
-        macs=plan.params.macs,
-        cycles_at_peak=plan.share_of_peak * plan.cycles,
-        tensor_bytes=Counter(dict(zip(TENSORS[plan.operation], plan.request.tensor_bytes))),
-    )
-    by_step = step_counts(plan)
-    return sum((by_step.get(step, Counts()) for step in set(ran)), layer)
+    total = Counts(trace.total_cycles, memory_bytes=sent + received, exchange_bytes=received)
+    for plan in (plan for plan in plans if not plan.is_empty):
+        by_step = step_counts(plan)
+        total += Counts(
+            macs=plan.params.macs,
+            cycles_at_peak=plan.share_of_peak * plan.cycles,
+            tensor_bytes=Counter(dict(zip(TENSORS[plan.operation], plan.request.tensor_bytes))),
+        )
+        total = sum((by_step[step] for step in by_step.keys() & trace.steps), total)
+    return total
 
 
 def step_counts(plan: Plan) -> dict[Step, Counts]:
@@ -93,11 +91,6 @@ def step_counts(plan: Plan) -> dict[Step, Counts]:
     scheme, request, splits, tiling = plan.scheme, plan.request, plan.partition, Tiling(plan)
     problem, vertex, travelling = scheme.form.problem, scheme.vertex, BYTES[scheme.travel_type]
     works = [tiling.work(step) for step in range(splits.steps)]
-    passes = sum(int(np.sum(scheme.passes(work))) for work in works)
-    streamed = sum(
-        int(np.sum(scheme.passes(work) * work.batch * prod(scheme.positions(work))))
-        for work in works
-    )
     blocks = sum(int(np.sum(scheme.input_block(w) + scheme.weights_block(w))) for w in works)
     operands = problem.input_elements, problem.weight_elements
     sliced = operands[1] if splits.out_serial > 1 else sum(operands)
@@ -108,7 +101,7 @@ def step_counts(plan: Plan) -> dict[Step, Counts]:
         steps.DILATE: _touching(request.problem.input_elements, 2 * request.input_bytes),
         steps.SLICE: _touching(sliced, 2 * request.input_bytes),
         steps.CAST_OPERANDS: _touching(blocks, request.input_bytes + BYTES[vertex.input_type]),
-        steps.CONVOLVE: _convolving(plan, passes, streamed),
+        steps.CONVOLVE: sum((_convolving(plan, work) for work in works), Counts()),
         steps.ACCUMULATE: _adding(sums, vertex.partials_type),
         steps.STORE: _touching(outputs, 2 * request.output_bytes),
         steps.CAST_RESULT: _touching(outputs, scheme.partials_bytes + request.output_bytes),
@@ -128,13 +121,15 @@ def step_counts(plan: Plan) -> dict[Step, Counts]:
     return counts
 
 
-def _convolving(plan: Plan, passes: int, streamed: int) -> Counts:
+def _convolving(plan: Plan, work: Work) -> Counts:
     """A pass loads its weights. Each position then brings inputs, and reads and writes its sums."""
     scheme, vertex = plan.scheme, plan.scheme.vertex
     weights = prod(vertex.grouping) * prod(scheme.taps_per_pass)
     inputs = scheme.input_grain * vertex.outer_taps  # a window that slides keeps its older inputs
     sums = vertex.grouping.groups * vertex.grouping.out_channels
-    loads = passes if plan.method in HOLD_THEIR_WEIGHTS else streamed
+    passes = scheme.passes(work)
+    streamed = int(np.sum(passes * work.batch * prod(scheme.positions(work))))
+    loads = int(np.sum(passes)) if plan.method in HOLD_THEIR_WEIGHTS else streamed
     operand_bytes = (loads * weights + streamed * inputs) * BYTES[vertex.input_type]
     return Counts(
         multiplications=Counter({vertex.input_type: streamed * weights}),
@@ -177,12 +172,11 @@ class Ledger:
 
     def warnings(self) -> list[str]:
         """What a reader must know before they trust the total."""
-        sentences = [f"Not counted: {some(self.left_out, most=2).rstrip('.')}."] * bool(
-            self.left_out
-        )
-        too_large = [name for name, layer in self.layers.items() if not layer.fits]
+        left_out = some(self.left_out, most=2).rstrip(".")
+        sentences = [f"Not counted: {left_out}."] if left_out else []
         if not self.fits:
-            sentences.append(f"Does not fit in memory{f': {some(too_large)}' * bool(too_large)}.")
+            too_large = some(name for name, layer in self.layers.items() if not layer.fits)
+            sentences.append(f"Does not fit in memory{too_large and f': {too_large}'}.")
         return sentences
 
 
@@ -191,18 +185,17 @@ def ledger_of(work: Any) -> Ledger:
         case Plan():
             return Ledger(work.target, plan_counts(work), work.fits)
         case Run():
-            total = _traced(work.trace) + computed(work.plan, work.trace.steps)
-            return Ledger(work.plan.target, total, work.fits)
+            return Ledger(work.plan.target, traced(work.trace, work.plan), work.fits)
         case MatmulRun():
             return ledger_of(work.run)
         case MultiPlan() | MultiRun():  # its members may overlap in time
             members = work.plans if isinstance(work, MultiPlan) else work.runs
             whole = ledger_of({f"conv {number}": each for number, each in enumerate(members)})
             return replace(whole, total=replace(whole.total, cycles=work.cycles), fits=work.fits)
-        case TrainingStep():  # its trace also sends the bias
-            inside = (computed(run.plan, run.trace.steps) for run in work.runs.values())
-            total = sum(inside, _traced(work.trace))
-            return replace(ledger_of(work.runs), total=total, fits=work.fits)
+        case TrainingStep():  # which may also send the bias, in a pass that is no run
+            whole = ledger_of(work.runs)
+            rest = (traced(trace) for name, trace in work.passes.items() if name not in work.runs)
+            return replace(whole, total=sum(rest, whole.total), fits=work.fits)
         case NetworkPlan():
             return _network_plan(work)
         case Figures():
@@ -217,29 +210,21 @@ def ledger_of(work: Any) -> Ledger:
     )
 
 
-def _traced(trace: Trace) -> Counts:
-    return Counts(trace.total_cycles) + exchanged(trace)
-
-
 def _node(node: CompiledNode) -> Ledger:
     """Beside any products, each operation on an element is priced as an addition."""
     bill, kind = node.bill, "float" if node.element_bytes >= 4 else "half"
-    rest = Counts(
-        additions=Counter({kind: bill.element_operations}), memory_bytes=bill.memory_bytes
-    )
-    layers = (computed(plan, node.trace.steps) for plan in node.plans)
-    total, fits = (
-        sum(layers, _traced(node.trace) + rest),
-        node.peak_bytes <= bill.target.bytes_per_tile,
-    )
-    return Ledger(bill.target, total, fits, {}, [f"{node.name} (on the host)"] * node.is_on_host)
+    additions, on_host = Counter({kind: bill.element_operations}), f"{node.name} (on the host)"
+    rest = Counts(additions=additions, memory_bytes=bill.memory_bytes)
+    total = traced(node.trace, *node.plans) + rest
+    return Ledger(bill.target, total, node.fits, {}, [on_host] * node.is_on_host)
 
 
 def _network_plan(planned: NetworkPlan) -> Ledger:
-    layers: dict[str, Ledger] = {}
-    left_out = []
+    layers, left_out = dict[str, Ledger](), []
     for each in planned.layers:
-        name = _unused(each.layer.name, layers)
+        name = each.layer.name
+        while name in layers:  # a table may give two layers one name, and neither may be lost
+            name += f" #{len(layers)}"
         try:
             if not each.plans:
                 raise ConvLabError(each.problem)
@@ -249,17 +234,11 @@ def _network_plan(planned: NetworkPlan) -> Ledger:
     return _in_turn(layers, left_out)
 
 
-def _unused(name: str, taken: Mapping[str, Any]) -> str:
-    """A table may give two layers one name, and neither may be lost."""
-    return _unused(f"{name} #{len(taken)}", taken) if name in taken else name
-
-
 def _in_turn(layers: Mapping[str, Ledger], left_out: Sequence[str] = ()) -> Ledger:
     left_out = [*left_out, *(words for layer in layers.values() for words in layer.left_out)]
     if not layers:
-        raise ConvLabError(
-            f"there is nothing to count: {some(left_out, 2) or 'no layer was given'}"
-        )
+        cause = some(left_out, 2) or "no layer was given"
+        raise ConvLabError(f"there is nothing to count: {cause}")
     first, *others = dict.fromkeys(layer.target for layer in layers.values())
     if others:
         raise ConvLabError(

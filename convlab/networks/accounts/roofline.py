@@ -11,7 +11,7 @@ from convlab.networks.accounts.ledger import Ledger, ledger_of, tensors_named
 FIGURES = ("macs", "bytes", "intensity", "peak", "bandwidth", "achieved", "bound_by")
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class Roofline(Drawable):
     """Made by `convlab.roofline`. Speeds are multiply-accumulates a cycle, on the whole target."""
 
@@ -19,72 +19,32 @@ class Roofline(Drawable):
     dram_gb_per_second: float | None  # None for the exchange's roofline
     off_chip: tuple[str, ...]
 
-    @property
-    def link(self) -> str:
-        """What the bytes cross."""
-        return "exchange" if self.dram_gb_per_second is None else "DRAM"
-
-    @property
-    def macs(self) -> int:
-        return self.ledger.total.macs
-
-    @property
-    def bytes(self) -> int:
-        counts = self.ledger.total
-        return counts.dram_bytes(self.off_chip) if self.link == "DRAM" else counts.exchange_bytes
-
-    @property
-    def intensity(self) -> float:
-        """Multiply-accumulates for each byte. It is infinite if no byte has to move."""
-        return _ratio(self.macs, self.bytes)
-
-    @property
-    def peak(self) -> float:
-        """The flat part of the roof."""
-        return _ratio(self.macs, self.ledger.total.cycles_at_peak)
-
-    @property
-    def bandwidth(self) -> float:
-        """Bytes a cycle: the slope of the rest of the roof."""
-        target = self.ledger.target
+    def __post_init__(self) -> None:
+        counts, target, parts = self.ledger.total, self.ledger.target, self.ledger.layers
+        self.layers = {name: replace(self, ledger=each) for name, each in parts.items()}
+        self.macs = counts.macs
+        self.cycles: float = counts.cycles
+        # The link is what the bytes cross. Its bandwidth, in bytes a cycle, is the roof's slope.
         if self.dram_gb_per_second is None:
-            return target.tiles * target.exchange_bytes_per_cycle
-        return self.dram_gb_per_second / target.clock_ghz
+            self.link, self.bytes = "exchange", counts.exchange_bytes
+            self.bandwidth: float = target.tiles * target.exchange_bytes_per_cycle
+        else:
+            self.link, self.bytes = "DRAM", counts.dram_bytes(self.off_chip)
+            self.bandwidth = self.dram_gb_per_second / target.clock_ghz
+            self.cycles = self._with_waits(counts.cycles)
+        self.intensity = _ratio(self.macs, self.bytes)  # infinite if no byte has to move
+        self.peak = _ratio(self.macs, counts.cycles_at_peak)  # the flat part of the roof
+        self.ridge = self.peak / self.bandwidth  # the intensity at which the two parts meet
+        self.roof = min(self.peak, self.bandwidth * self.intensity)  # the most at this intensity
+        self.bound_by = self.link if self.intensity < self.ridge else "compute"
+        self.achieved = _ratio(self.macs, self.cycles)
 
-    @property
-    def ridge(self) -> float:
-        """The intensity at which the two parts meet."""
-        return self.peak / self.bandwidth
-
-    @property
-    def roof(self) -> float:
-        """The most that work of this intensity could do."""
-        return min(self.peak, self.bandwidth * self.intensity)
-
-    @property
-    def bound_by(self) -> str:
-        """Which part of the roof is overhead: "compute", "exchange" or "DRAM"."""
-        return self.link if self.intensity < self.ridge else "compute"
-
-    @property
-    def cycles(self) -> float:
-        """The estimate, and any wait for DRAM, which works while the tiles do, layer by layer."""
-        cycles = self.ledger.total.cycles
-        if self.link == "exchange":
-            return cycles
+    def _with_waits(self, cycles: float) -> float:
+        """An estimate, and any wait for DRAM, which works while the tiles do, layer by layer."""
         layers = self.layers.values()
         if layers and cycles >= sum(each.ledger.total.cycles for each in layers):  # they take turns
             return cycles + sum(each.cycles - each.ledger.total.cycles for each in layers)
         return max(cycles, self.bytes / self.bandwidth)
-
-    @property
-    def achieved(self) -> float:
-        return _ratio(self.macs, self.cycles)
-
-    @property
-    def layers(self) -> dict[str, "Roofline"]:
-        """The roofline of each layer by name, if there are several."""
-        return {name: replace(self, ledger=each) for name, each in self.ledger.layers.items()}
 
     def to_dict(self) -> dict[str, Any]:
         def figures(of: Roofline) -> dict[str, Any]:
@@ -118,8 +78,7 @@ def roofline(
         dram_gb_per_second = amount("dram_gb_per_second", dram_gb_per_second, may_be_zero=False)
     elif off_chip is not True:
         raise ConvLabError("off_chip is for the roofline of DRAM; give dram_gb_per_second too")
-    tensors = tensors_named(off_chip)
-    return Roofline(ledger_of(work), dram_gb_per_second, tensors)
+    return Roofline(ledger_of(work), dram_gb_per_second, tensors_named(off_chip))
 
 
 def _ratio(macs: int, cost: float) -> float:

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from convlab._support import ConvLabError, one_of, refusals_at
-from convlab.networks.compiling.schedule import Schedule, Task
+from convlab.networks.compiling.schedule import Schedule
+from convlab.networks.compiling.task import Task
 from convlab.networks.operators.products import Multiplication
 from convlab.planner import Effort, Plan, Request, best_plan, make_request, read_options
 from convlab.planner.cost import prices
@@ -61,7 +62,11 @@ class Chooser:
         self.found: dict[Request, list[tuple[float, float, Plan]]] = defaultdict(list)
         self.rivals = EFFORT // len(task.fused) ** 2  # a large network can afford none
         self.unplanned = Schedule(task, {})  # in which every tensor is spread evenly
-        self.rooms = {name: self._room(name) for name in requests}
+        self.resident = {x: self.unplanned.traces[self.places[x]].resident.mean() for x in requests}
+        self.rooms: dict[str, float] = {}  # an average tile, less what is not the layer's own
+        for name, each in self.requests.items():
+            others = max(self.resident[name] - sum(each.tensor_bytes) / task.target.tiles, 0)
+            self.rooms[name] = int(task.target.bytes_per_tile - others) if each.memory_limit else 0
 
     def best(self, is_any_fit_enough: bool = False) -> Schedule:
         """Try plans that suit their neighbours, then one proportion for all, then the leanest."""
@@ -132,7 +137,7 @@ class Chooser:
     @cached_property
     def shortfall(self) -> float:
         """If some layer needs more than its room, however it is planned: by how much."""
-        for name, room in sorted(self.rooms.items(), key=lambda each: -self._resident(each[0])):
+        for name, room in sorted(self.rooms.items(), key=lambda each: -self.resident[each[0]]):
             if room and (lack := self.plan(name, room).peak_bytes - room) > 0:
                 return lack
         # A large network also gives up if no neighbour's layout spares a copy that overflows.
@@ -140,22 +145,35 @@ class Chooser:
         lacks = (needs[x] - self.rooms[x] for x in needs if x in self.free and self.rooms[x])
         return max([0, *lacks])
 
-    def _resident(self, name: str) -> float:
-        return self.unplanned.traces[self.places[name]].resident.mean()
-
-    def _room(self, name: str) -> float:
-        """An average tile, less the tensors that are not the layer's own."""
-        request, target = self.requests[name], self.task.target
-        own = np.dot(request.elements, [request.input_bytes] * 2 + [request.output_bytes])
-        others = max(self._resident(name) - own / target.tiles, 0)
-        return int(target.bytes_per_tile - others) if request.memory_limit else 0
-
     def _matched(self, rooms: Mapping[str, float]) -> tuple[dict[str, Plan], dict[str, int]]:
+        """The plans that are fastest together, and the bytes that each needs, copies included."""
         choices = {name: [self.plan(name, room)] for name, room in rooms.items()}
         for name in self.free & self.sources.keys():  # one that leaves room for its input's copy
             copy = choices[name][0].resident.get("input", 0)
             choices[name].append(self.plan(name, max(rooms[name] - copy, 0)))
-        return matched(self.sources, choices, {name: rooms[name] for name in self.free})
+        for name, source in self.sources.items():  # and those that copy a neighbour's fastest
+            for own, other, side in ((source, name, "out"), (name, source, "in")):
+                if own in self.free:
+                    choices[own] += _like(choices[own][0], choices[other][0], side, rooms[own])
+        # Each layer has at most one source, so the layers form trees. Solve them from the leaves.
+        totals = {name: {x: float(x.cycles) for x in plans} for name, plans in choices.items()}
+
+        def after(name: str, earlier: Plan | None) -> tuple[float, Plan, int]:
+            costs = []
+            for plan, total in totals[name].items():
+                cycles, copy = _moving(earlier, plan)
+                needs = plan.peak_bytes + copy
+                over = max(needs - rooms[name], 0) if name in self.free else 0
+                costs.append((total + cycles + CYCLES_FOR_A_BYTE * over**2, plan, needs))
+            return min(costs, key=lambda each: each[0])
+
+        for name, source in reversed(self.sources.items()):
+            for plan in totals[source]:
+                totals[source][plan] += after(name, plan)[0]
+        plans, needs = dict[str, Plan](), dict[str, int]()
+        for name in [*(name for name in choices if name not in self.sources), *self.sources]:
+            _, plans[name], needs[name] = after(name, plans.get(self.sources.get(name, "")))
+        return plans, needs
 
     def _mixed(self, best: Schedule) -> Schedule:
         """While it helps, give a layer at or just before the fullest node another of its plans."""
@@ -176,38 +194,6 @@ class Chooser:
 def _is_free(options: Options) -> bool:
     is_limited = options.available_memory_proportion not in (1, LEAST)
     return not is_limited and "planConstraints" not in options.to_dict()
-
-
-def matched(
-    sources: Mapping[str, str], choices: Mapping[str, list[Plan]], rooms: Mapping[str, float]
-) -> tuple[dict[str, Plan], dict[str, int]]:
-    """The plans that are fastest together, and the bytes that each needs, copies included.
-
-    The first of a layer's `choices` is its fastest. One that has a room may copy a neighbour's.
-    """
-    for name, source in sources.items():
-        for own, other, side in ((source, name, "out"), (name, source, "in")):
-            if own in rooms:
-                choices[own].extend(_like(choices[own][0], choices[other][0], side, rooms[own]))
-    # Each layer has at most one source, so the layers form trees. Solve them from the leaves.
-    totals = {name: {plan: float(plan.cycles) for plan in plans} for name, plans in choices.items()}
-
-    def after(name: str, earlier: Plan | None) -> tuple[float, Plan, int]:
-        costs = []
-        for plan, total in totals[name].items():
-            cycles, copy = _moving(earlier, plan)
-            needs = plan.peak_bytes + copy
-            over = max(needs - rooms.get(name, inf), 0)
-            costs.append((total + cycles + CYCLES_FOR_A_BYTE * over**2, plan, needs))
-        return min(costs, key=lambda each: each[0])
-
-    for name, source in reversed(list(sources.items())):
-        for plan in totals[source]:
-            totals[source][plan] += after(name, plan)[0]
-    plans, needs = dict[str, Plan](), dict[str, int]()
-    for name in [*(name for name in choices if name not in sources), *sources]:
-        _, plans[name], needs[name] = after(name, plans.get(sources.get(name, "")))
-    return plans, needs
 
 
 def with_options(request: Request, **keywords: Any) -> Request:

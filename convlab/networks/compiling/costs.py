@@ -23,6 +23,7 @@ from convlab.simulator.trace import Event, Trace, per_tile
 FIGURE_BYTES = 4  # partial results of a row are floats, whatever the tensor's type
 MOST_BOXES = 2**18  # a view or a shuffle that would leave more crumbs is gathered instead
 remembered = lru_cache(maxsize=512)  # networks repeat their blocks, and so their regions
+reshaped = remembered(Regions.reshape)
 
 
 @dataclass
@@ -214,15 +215,10 @@ def evenly(shape: Shape, target: Target) -> Regions:
     return Regions.linear(shape, target.tiles)
 
 
-@remembered
-def reshaped(regions: Regions, shape: Shape, most: float = inf) -> Regions:
-    return regions.reshape(shape, most=most)
-
-
 def in_shape(spread: Spread, shape: Shape, most: float = inf) -> Spread:
     if spread.regions.shape == shape:
         return spread
-    return Spread(reshaped(spread.regions, shape, most), None, spread.element_bytes)
+    return Spread(reshaped(spread.regions, shape, most=most), None, spread.element_bytes)
 
 
 @remembered

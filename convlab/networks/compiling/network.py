@@ -2,59 +2,42 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from convlab._support import Drawable, counted, figures_of, one_of, readable_bytes, some
 from convlab.conv import Array
-from convlab.planner import PHASES, Plan, Target
+from convlab.planner import PHASES, Target
 from convlab.simulator import Layout, Trace
 from convlab.simulator.trace import Entry, write_trace
 
 if TYPE_CHECKING:  # which would load ONNX, for whoever only wants a plan's energy
     from convlab.networks.compiling.costs import Bill
     from convlab.networks.compiling.schedule import Schedule
+    from convlab.networks.graph import Node
 
 UNFITTED = "Cycles are estimates; for all but convolutions and matrix products, unfitted ones."
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class CompiledNode:
-    name: str
-    operator: str
-    layouts: Mapping[str, Layout]  # of its results, by the model's names for them
-    element_bytes: int
-    bill: "Bill"
-    trace: Trace  # whose `resident` has all the weights, and every activation that is alive
-    fused_into: str  # the node whose steps include this one's work, or ""
-    is_on_host: bool
+    """The first of the nodes that are fused has the steps of them all. The others name it."""
 
-    @property
-    def plans(self) -> tuple[Plan, ...]:
-        return tuple(self.bill.plans)
-
-    @property
-    def macs(self) -> int:
-        return sum(plan.params.macs for plan in self.plans)
-
-    @cached_property
-    def phases(self) -> dict[str, int]:
-        return self.trace.phases
-
-    @property
-    def cycles(self) -> int:
-        return sum(self.phases.values())
-
-    @cached_property
-    def tile_bytes(self) -> Array:
-        """The most that each tile holds during this node."""
-        return self.trace.held
-
-    @property
-    def peak_bytes(self) -> int:
-        return int(self.tile_bytes.max())
+    def __init__(
+        self, node: "Node", schedule: "Schedule", bill: "Bill", trace: Trace, fused_into: str
+    ) -> None:
+        self.name, self.operator, self.is_on_host = node.name, node.operator, node.kind == "host"
+        self.bill, self.plans, self.fused_into = bill, tuple(bill.plans), fused_into
+        self.macs = sum(plan.params.macs for plan in self.plans)
+        spreads = [schedule.spreads[name] for name in node.results]
+        layouts = (Layout.lazy(x.shape, x.to_array, grouping) for x, grouping, _ in spreads)
+        self.layouts = dict(zip(node.results, layouts))  # by the model's names for its results
+        self.element_bytes = spreads[0].element_bytes
+        self.trace = trace  # whose `resident` has all the weights, and every live activation
+        self.phases, self.cycles = trace.phases, trace.total_cycles
+        self.tile_bytes = trace.held  # the most that each tile holds during this node
+        self.peak_bytes = trace.peak_bytes
+        self.fits = self.peak_bytes <= bill.target.bytes_per_tile
 
     def row(self) -> dict[str, Any]:
         return {
@@ -70,7 +53,7 @@ class CompiledNode:
             "bytes_received": int(self.trace.received.sum()),
             "peak_bytes": self.peak_bytes,
             "fullest_tile": int(self.tile_bytes.argmax()),
-            "fits": self.peak_bytes <= self.bill.target.bytes_per_tile,
+            "fits": self.fits,
         }
 
     def __repr__(self) -> str:
@@ -87,38 +70,23 @@ AnyNode = TypeVar("AnyNode", bound=CompiledNode)
 class Figures(Drawable, Generic[AnyNode]):
     """Index it by a node's name or position."""
 
+    name: str
+    target: Target
+    dtype: str | None
+    cycles: int
+    peak_bytes: int  # on the fullest tile at the fullest moment: weights, activations and buffers
+    weight_bytes: Array  # on each tile
     schedule: "Schedule"
     nodes: tuple[AnyNode, ...]
     notes: tuple[str, ...]
     layout_gain: int  # the cycles saved by not giving each layer simply its own fastest plan
-    _remedies: Callable[[], list[str]]
+    _remedies: Callable[[], str]
 
     def __getitem__(self, key: int | str) -> AnyNode:
         if not isinstance(key, str):
             return self.nodes[key]
         nodes = {node.name: node for node in self.nodes}
         return nodes[one_of("node", key, nodes)]
-
-    @property
-    def name(self) -> str:
-        return self.schedule.graph.name
-
-    @property
-    def target(self) -> Target:
-        return self.schedule.target
-
-    @property
-    def dtype(self) -> str | None:
-        return self.schedule.task.dtype
-
-    @property
-    def weight_bytes(self) -> Array:
-        """On each tile."""
-        return self.schedule.weight_bytes
-
-    @property
-    def cycles(self) -> int:
-        return self.schedule.cycles
 
     @property
     def milliseconds(self) -> float:
@@ -132,15 +100,10 @@ class Figures(Drawable, Generic[AnyNode]):
     def phases(self) -> dict[str, int]:
         return dict(sum((Counter(node.phases) for node in self.nodes), Counter[str]()))
 
-    @cached_property
+    @property
     def fullest(self) -> AnyNode:
         """The node during which some tile holds most."""
         return max(self.nodes, key=lambda node: node.peak_bytes)
-
-    @property
-    def peak_bytes(self) -> int:
-        """On the fullest tile at the fullest moment: weights, activations and temporary bytes."""
-        return self.fullest.peak_bytes
 
     @property
     def fits(self) -> bool:
@@ -180,10 +143,8 @@ class Figures(Drawable, Generic[AnyNode]):
         if weights > chip:
             facts += f" The weights alone are {readable_bytes(weights)}, and the whole chip has "
             facts += f"{readable_bytes(chip)}."
-        if not remedies:
-            return f"{facts} memory_summary() says what would fit."
-        ways = ", or ".join(self._remedies())
-        return f"{facts} " + (f"It would fit {ways}." if ways else "Try larger tiles.")
+        advice = self._remedies() if remedies else "memory_summary() says what would fit."
+        return f"{facts} {advice}"
 
     @property
     def caveats(self) -> list[str]:

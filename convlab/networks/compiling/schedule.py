@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -11,41 +10,18 @@ import numpy as np
 from convlab.conv import BYTES, Array
 from convlab.networks.compiling import costs
 from convlab.networks.compiling.costs import Bill, Job, arranged, evenly, in_shape
-from convlab.networks.compiling.fusion import Fused
-from convlab.networks.graph import Graph, Node, is_real
+from convlab.networks.compiling.task import Fused, Task
+from convlab.networks.graph import Node, is_real
 from convlab.networks.operators.products import Arrangement, Multiplication
 from convlab.networks.operators.table import BY_CHANNEL
-from convlab.planner import Plan, Target
+from convlab.planner import Plan
 from convlab.simulator import Trace
 from convlab.simulator.fast.program import layer_trace
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.placement import Spread
 
-# Sums of quarter are half, and so is all that lies between two layers.
-STORAGE = {"float": np.float32, "half": np.float16, "quarter": np.float16}
 IN_THE_CODE = 8  # a constant setting of no more elements, such as a shape, takes no memory
 Work = tuple[str, int]  # a name, and the operations for each element
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """What is to be compiled."""
-
-    graph: Graph
-    fused: Sequence[Fused]
-    target: Target
-    dtype: str | None  # None is the model's own types
-
-    def stored_type(self, name: str) -> np.dtype:
-        dtype = self.graph.tensors[name].dtype
-        return np.dtype(STORAGE[self.dtype]) if self.dtype and is_real(dtype) else dtype
-
-    def elements(self, name: str) -> int:
-        return prod(self.graph.tensors[name].shape or ())
-
-    @cached_property
-    def products(self) -> dict[Node, list[Multiplication]]:
-        return {x: x.products(self.dtype) for x in self.graph.nodes if x.kind == "product"}
 
 
 @dataclass(eq=False)
@@ -71,53 +47,37 @@ class Schedule:
         self.weights: dict[tuple[str, Any], Spread] = {}  # by name, and which copy of it
         self.bills: list[Bill] = []
         for fused in task.fused:
-            self.bills.append(self._price(fused))
+            self._bill = Bill(self.target)  # the one that is being written
+            self._price(fused)
+            self.bills.append(self._bill)
         for name in self.graph.outputs:  # asking for them keeps them to the end
             self._operand(name)
         for name in set(self.graph.inputs).difference(self.spreads):  # which no node reads
             self._operand(name)
             self.allocations[name].last = 0
 
-    @cached_property
-    def weight_bytes(self) -> Array:
-        return sum(map(self._bytes, self.weights.values()), np.zeros(self.target.tiles, np.int64))
-
-    @cached_property
-    def traces(self) -> list[Trace]:
-        """Of each fused node. Its `resident` has all the weights, and every live activation."""
         changes = np.zeros((len(self.bills) + 2, self.target.tiles), np.int64)
+        self.weight_bytes = sum(map(self._bytes, self.weights.values()), np.zeros_like(changes[0]))
         for each in set(self.allocations.values()):
             changes[each.first] += each.bytes
             changes[each.last + 1] -= each.bytes
         resident = self.weight_bytes + changes.cumsum(axis=0)
-        return [Trace(tuple(bill.events), held) for bill, held in zip(self.bills, resident)]
+        self.traces = [Trace(tuple(bill.events), held) for bill, held in zip(self.bills, resident)]
+        self.cycles = sum(trace.total_cycles for trace in self.traces)
+        # For each fused node, the bytes that its fullest tile needs beyond what it has.
+        self.excess = [trace.peak_bytes - self.target.bytes_per_tile for trace in self.traces]
+        self.peak_bytes = max(self.excess) + self.target.bytes_per_tile
+        self.overflow = max(0, *self.excess)
 
-    @cached_property
-    def excess(self) -> list[int]:
-        """For each fused node, the bytes that its fullest tile needs beyond what it has."""
-        return [trace.peak_bytes - self.target.bytes_per_tile for trace in self.traces]
-
-    @property
-    def peak_bytes(self) -> int:
-        return max(self.excess) + self.target.bytes_per_tile
-
-    @property
-    def overflow(self) -> int:
-        return max(0, *self.excess)
-
-    @cached_property
-    def cycles(self) -> int:
-        return sum(trace.total_cycles for trace in self.traces)
-
-    def _price(self, fused: Fused) -> Bill:
-        bill, first = Bill(self.target), fused.nodes[0]
+    def _price(self, fused: Fused) -> None:
+        first = fused.nodes[0]
         if first.kind == "product":
             for product in self.task.products[first]:
-                self._layer(fused, product, bill)
+                self._layer(fused, product)
         elif first.kind == "elementwise":
-            self._elementwise(fused, bill)
+            self._elementwise(fused)
         else:
-            self._other(fused, bill)
+            self._other(fused)
         for node in fused.nodes:  # settings, and all that a node on the host reads
             priced = node.data_names if node.kind != "host" else ()
             for name in sorted(node.reads.keys() - priced):
@@ -125,23 +85,22 @@ class Schedule:
                 is_on_tiles = node.reads[name].shape is not None
                 if is_on_tiles and not (is_code and name in self.graph.constants):
                     self._operand(name)
-        return bill
 
-    def _other(self, fused: Fused, bill: Bill) -> None:
+    def _other(self, fused: Fused) -> None:
         [node] = fused.nodes
         operands = [self._aligned(node, name) for name in node.data_names if node.kind != "host"]
         shapes = [tensor.shape for tensor in node.results.values()]
         job, kind = Job(node, operands, shapes, self._widest([node])), node.kind
         try:
-            spreads = costs.KINDS[kind](bill, job)
+            spreads = costs.KINDS[kind](self._bill, job)
         except OverflowError:  # of MOST_BOXES
-            spreads, kind = costs.gather(bill, job), "gather"
+            spreads, kind = costs.gather(self._bill, job), "gather"
         results, over = list(zip(node.results, spreads)), node.inputs[:1]
         is_free = kind == "view" or (kind == "normalisation" and over[0] in fused.dying)
         self._store(dict(results[:1]), over * is_free)
         self._store(dict(results[1:]))
 
-    def _elementwise(self, fused: Fused, bill: Bill) -> None:
+    def _elementwise(self, fused: Fused) -> None:
         """The result lies as an operand of its size does, and the others come to it."""
         first = fused.nodes[0]
         shape: Any = first.results[first.outputs[0]].shape
@@ -149,10 +108,10 @@ class Schedule:
         whole.sort(key=lambda name: (name not in self.spreads, name not in fused.dying))
         result = self._operand(whole[0]) if whole else Spread(evenly(shape, self.target))
         result = in_shape(result, shape)
-        self._pass(bill, fused, result)
+        self._pass(fused, result)
         self._store(dict.fromkeys(fused.kept, result), [x for x in whole[:1] if x in fused.dying])
 
-    def _layer(self, fused: Fused, product: Multiplication, bill: Bill) -> None:
+    def _layer(self, fused: Fused, product: Multiplication) -> None:
         node, plan = fused.nodes[0], self.plans.get(product.output)
         regions, grouping = evenly(product.restore.shape, self.target), None
         if plan:
@@ -164,8 +123,8 @@ class Schedule:
         is_in_place = any(self._size(name) == sums.element_bytes for name in kept)
         operands = [self._layer_operand(product, which, plan) for which in (0, 1)]
         if plan:
-            self._multiply(bill, plan, product, operands, self._bytes(sums) * is_in_place)
-        bill.buffers["sums"] = self._bytes(sums) * (not is_in_place)
+            self._multiply(product, operands, self._bytes(sums) * is_in_place)
+        self._bill.buffers["sums"] = self._bytes(sums) * (not is_in_place)
         bias = []
         if norm := fused.folded:  # the new bias is this layer's own, even if the shift is shared
             shape = (regions.shape[1], *(1 for _ in regions.shape[2:]))
@@ -175,7 +134,7 @@ class Schedule:
             bias = [in_shape(self._operand(product.names[2]), node.addend_shape(product))]
         is_scaled = node.is_quantised or node.attributes.get("alpha", 1) != 1
         own = ("scale sums", 3) if is_scaled else ("add bias", len(bias))
-        self._pass(bill, fused, sums, bias, own)
+        self._pass(fused, sums, own, *bias)
         self._store(dict.fromkeys(kept, sums))
 
     def _layer_operand(self, product: Multiplication, which: int, plan: Plan | None) -> Spread:
@@ -190,9 +149,8 @@ class Schedule:
         regions = arranged(regions, Arrangement(way.shape, turned, back, way.broadcast_to))
         return self._operand(name, size, Spread(regions, grouping))
 
-    def _multiply(
-        self, bill: Bill, plan: Plan, product: Multiplication, operands: list[Spread], held: Array
-    ) -> None:
+    def _multiply(self, product: Multiplication, operands: list[Spread], held: Array) -> None:
+        bill, plan = self._bill, self.plans[product.output]
         size, given, casts = BYTES[plan.params.input_type], [], []
         for operand, way, name in zip(operands, product.arrangements, plan.request.names):
             given.append(Spread(arranged(operand.regions, way), operand.grouping))
@@ -208,25 +166,18 @@ class Schedule:
             # What it holds beyond what is counted already: cast operands, padding and raw sums.
             bill.include(plan, trace, np.maximum(trace.resident - held, 0))
 
-    def _pass(
-        self,
-        bill: Bill,
-        fused: Fused,
-        result: Spread,
-        bias: Sequence[Spread] = (),
-        own: Work = ("", 0),
-    ) -> None:
+    def _pass(self, fused: Fused, result: Spread, own: Work = ("", 0), *bias: Spread) -> None:
         """One exchange and one pass, for a layer's `own` work and the elementwise operators."""
         nodes = [x for x in fused.nodes if x.kind == "elementwise" and x is not fused.folded]
         made = [name for node in fused.nodes for name in node.results]
         reads = ((node, name) for node in nodes for name in node.data_names if name not in made)
         operands = {name: self._aligned(node, name, result) for node, name in reads}
         what = "operands" if operands else "bias"
-        costs.fetch(bill, what, [*bias, *operands.values()], result.regions)
+        costs.fetch(self._bill, what, [*bias, *operands.values()], result.regions)
         parts = [own, *((node.operator, costs.effort_of(node)) for node in nodes)]
         title, effort = " + ".join(name for name, each in parts if each), sum(x for _, x in parts)
         size = max(self._widest(nodes), result.element_bytes)
-        bill.work(title, bill.count(result.regions), effort, size)
+        self._bill.work(title, self._bill.count(result.regions), effort, size)
         if len(fused.nodes) > 1:  # all its results lie alike, even those that are never stored
             self.spreads |= {x: result._replace(element_bytes=self._size(x)) for x in made}
 

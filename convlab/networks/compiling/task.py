@@ -1,9 +1,30 @@
-"""Which nodes run as one: an elementwise operator joins the pass that makes its operand."""
+"""What is to be compiled: a graph, its types, and which of its nodes run as one."""
 
 from collections import Counter
+from math import prod
 from typing import NamedTuple
 
-from convlab.networks.graph import Graph, Node
+import numpy as np
+
+from convlab.networks.graph import Graph, Node, is_real
+from convlab.planner import Target
+
+# Sums of quarter are half, and so is all that lies between two layers.
+STORAGE = {"float": np.float32, "half": np.float16, "quarter": np.float16}
+
+
+class Task:
+    def __init__(self, graph: Graph, target: Target, dtype: str | None, fuse: bool) -> None:
+        self.graph, self.target, self.fused = graph, target, fused_nodes(graph, fuse)
+        self.dtype = dtype  # None is the model's own types
+        self.products = {x: x.products(dtype) for x in graph.nodes if x.kind == "product"}
+
+    def stored_type(self, name: str) -> np.dtype:
+        dtype = self.graph.tensors[name].dtype
+        return np.dtype(STORAGE[self.dtype]) if self.dtype and is_real(dtype) else dtype
+
+    def elements(self, name: str) -> int:
+        return prod(self.graph.tensors[name].shape or ())
 
 
 class Fused(NamedTuple):
@@ -16,6 +37,7 @@ class Fused(NamedTuple):
 
 
 def fused_nodes(graph: Graph, fuse: bool) -> list[Fused]:
+    """An elementwise operator joins the pass that makes its latest operand."""
     chains, made_by = list[list[Node]](), dict[str, int]()
     for node in graph.nodes:
         # All its other operands are ready before the latest one is begun.
