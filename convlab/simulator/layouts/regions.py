@@ -7,6 +7,7 @@ from math import inf, prod
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from convlab._support import require_memory
 from convlab.conv import Array, Shape
@@ -135,10 +136,15 @@ class Regions:
         return Regions(flat.shape, np.array([[ends[runs], ends[runs + 1]]]), tiles)
 
     def to_array(self) -> Array:
-        """The tile of every element."""
-        tiles = np.zeros(self.shape, np.int32)
-        for box, tile in zip(self.edges.transpose(2, 0, 1).tolist(), self.tiles):
-            tiles[tuple(slice(*extent) for extent in box)] = tile
+        """The tile of every element. Boxes have few different shapes, and like ones go together."""
+        tiles, (starts, stops) = np.zeros(self.shape, np.int32), self.edges.swapaxes(0, 1)
+        kinds = np.zeros(len(self.tiles), np.int64)
+        for lengths, size in zip(stops - starts, self.shape):
+            kinds = kinds * size + lengths
+        for kind, first in zip(*np.unique(kinds, return_index=True)):
+            windows = sliding_window_view(tiles, stops[:, first] - starts[:, first], writeable=True)
+            alike = kinds == kind
+            windows[*starts[:, alike], ...] = self.tiles[alike].reshape(-1, *[1] * self.ndim)
         return tiles
 
     def _split(self, axis: int, inner: Any) -> "Regions":
