@@ -11,19 +11,12 @@ import numpy as np
 import onnx
 
 from convlab._support import ConvLabError, counted, one_of, refusals_at, require_memory, some
-from convlab.conv import Array, Shape, by_channel
+from convlab.conv import Array, Shape, by_channel, reference
 from convlab.conv.formats import usual_output_type
 from convlab.conv.operations import real_array
 from convlab.networks.network import incomplete
-from convlab.networks.operators import host, protos
-from convlab.networks.operators.products import (
-    EXACT_SUMS,
-    Arrangement,
-    Convolve,
-    Multiplication,
-    exact_sums,
-    with_reference,
-)
+from convlab.networks.operators import protos
+from convlab.networks.operators.products import EXACT_SUMS, Arrangement, Convolve, Multiplication
 from convlab.networks.operators.quantised import Unwrapped
 from convlab.networks.operators.table import Operator
 from convlab.networks.operators.windows import Taps
@@ -41,6 +34,10 @@ class MissingValues(ConvLabError):
     """A constant has a shape, but its values cannot be had."""
 
 
+def with_reference(product: Multiplication, x: Array, w: Array) -> Array:
+    return reference.forward(product.layer.params, x, w)
+
+
 @dataclass(eq=False)
 class Node:
     """One operator, checked and ready to run. The fields from `taps` on depend on its kind."""
@@ -50,9 +47,9 @@ class Node:
     unwrapped: Unwrapped  # the plain operator, such as Conv
     traits: Operator
     reads: dict[str, Tensor]  # all that it needs: inputs, scales, and what a loop's body reads
+    types: protos.Types  # of what it reads
+    opsets: protos.Opsets
     results: dict[str, Tensor] = field(default_factory=dict)
-    types: Mapping[str, onnx.TypeProto] = field(default_factory=dict)  # of what it reads
-    opsets: protos.Opsets = field(default_factory=dict)
     fault: str = ""  # why it could not run. It may still be read for its shapes
     taps: Sequence[Taps] = ()  # of a window
     axes: tuple[int, ...] | None = None  # over which a reduction or a normalisation works
@@ -111,7 +108,8 @@ class Node:
         # A loop's body has constants of its own, so on the host the model's types stand.
         inner_type = None if self.kind in ("host", "constant") else working_type
         if self.kind == "product":
-            results = [self._multiply(each, values, convolve) for each in self.multiplications]
+            multiply = self._multiply_quantised if self.is_quantised else self._multiply
+            results = [multiply(each, values, convolve) for each in self.multiplications]
         elif self.is_quantised:
             reals = [self.unwrapped.real(which, values) for which in range(len(self.inputs))]
             results = [self.unwrapped.coded(self.compute(reals)[0], values)]
@@ -124,16 +122,17 @@ class Node:
         """The plain operator's results. A loop's body may also read `outer` tensors."""
         if self.function is not None:
             return [np.asarray(self.function(*inputs, **self.attributes))]
-        reference = host.evaluator(self.proto, self.types, self.opsets)
-        return reference.run(self.outputs, (outer or {}) | dict(zip(self.inputs, inputs)))
+        evaluator = protos.evaluator(self.proto, self.types, self.opsets)
+        return evaluator.run(self.outputs, (outer or {}) | dict(zip(self.inputs, inputs)))
 
     def _multiply(self, product: Multiplication, values: Values, convolve: Convolve) -> Array:
-        if self.is_quantised:
-            return self._multiply_quantised(product, values, convolve)
-        first, second = product.operands(values)
+        operands = [values[name] for name in product.names[:2]]
+        first, second = (arrange(x) for arrange, x in zip(product.arrangements, operands))
         result = product.restore(convolve(product, first, second))
-        if first.dtype.kind in "iu" and _largest_sum(first, second) > EXACT_SUMS:
-            return np.matmul(*(values[name] for name in product.names[:2]))
+        if first.dtype.kind in "iu":
+            largest = prod(np.abs(x, dtype=float).max(initial=0) for x in operands)
+            if largest * second.shape[2] > EXACT_SUMS:
+                return np.matmul(*operands)
         alpha, beta = (self.attributes.get(key, 1) for key in ("alpha", "beta"))
         result = result if alpha == 1 else alpha * result
         if product.names[2] and beta:
@@ -148,7 +147,7 @@ class Node:
         scales, zeros = zip(*(node.coding(at, values, values[names[at]].ndim) for at in (0, 1)))
         first, second = (product.arrangements[at](values[names[at]] - zeros[at]) for at in (0, 1))
         if not node.operands[0].scale:
-            return product.restore(exact_sums(product, first, second, convolve))
+            return product.restore(product.exact_sums(first, second, convolve))
         sums = product.restore(convolve(product, first, second))
         if names[2]:
             sums = sums + values[names[2]].reshape(self.addend_shape(product))
@@ -186,9 +185,7 @@ class Graph:
 
     def arrays(self, inputs: Any) -> Values:
         """What the user gives, by name and in the model's types. All the weights must be there."""
-        arrays, missing = by_name(inputs, self.inputs), []
-        for name, array in arrays.items():
-            require_shape(name, array.shape, self.tensors[name].shape or ())
+        arrays, missing = by_name(inputs, {x: self.tensors[x].shape for x in self.inputs}), []
         for name in dict.fromkeys(name for node in self.nodes for name in node.reads):
             try:
                 self.constants.get(name)
@@ -225,10 +222,6 @@ def is_real(dtype: np.dtype) -> bool:
     return dtype.name in REAL_TYPES
 
 
-def _largest_sum(first: Array, second: Array) -> float:
-    return prod(np.abs(x, dtype=float).max(initial=0) for x in (first, second)) * second.shape[2]
-
-
 def checked_results(node: Node, results: Sequence[Array]) -> Values:
     """Cycles and memory were counted from the graph's shapes, so the values must have them."""
     for (name, tensor), result in zip(node.results.items(), results, strict=True):
@@ -258,32 +251,30 @@ def as_array(name: str, given: Any) -> Array:
     return real_array(repr(name), given)
 
 
-def by_name(given: Any, names: Sequence[str]) -> Values:
-    """From one array, a tuple of them in the model's order, or a dict."""
+def by_name(given: Any, shapes: Mapping[str, Sequence[int | str] | None]) -> Values:
+    """From one array, a tuple of them in the model's order, or a dict. A word is an open size."""
     if not isinstance(given, Mapping):
-        is_several = isinstance(given, tuple) or (isinstance(given, list) and len(names) > 1)
+        is_several = isinstance(given, tuple) or (isinstance(given, list) and len(shapes) > 1)
         arrays = given if is_several else [given]
-        if len(arrays) != len(names):
+        if len(arrays) != len(shapes):
             raise ConvLabError(
-                f"the model has {counted(len(names), 'input')} ({some(names)}), but got "
+                f"the model has {counted(len(shapes), 'input')} ({some(shapes)}), but got "
                 f"{len(arrays)}; give a dict of arrays by name"
             )
-        given = dict(zip(names, arrays))
-    arrays = {one_of("input", name, names): as_array(name, array) for name, array in given.items()}
-    if missing := [name for name in names if name not in arrays]:
+        given = dict(zip(shapes, arrays))
+    arrays = {one_of("input", name, shapes): as_array(name, array) for name, array in given.items()}
+    if missing := [name for name in shapes if name not in arrays]:
         raise ConvLabError(f"the model also needs {some(missing)}; add them to the dict of inputs")
+    for name, array in arrays.items():
+        sizes = array.shape if (stated := shapes[name]) is None else stated
+        agree = (isinstance(wanted, str) or wanted == x for wanted, x in zip(sizes, array.shape))
+        if array.ndim != len(sizes) or not all(agree):
+            raise ConvLabError(
+                f"the input {name!r} has shape {array.shape}, but the model takes "
+                f"({', '.join(map(str, sizes))}); reshape it, or export or compile the model for "
+                "this shape"
+            )
     return arrays
-
-
-def require_shape(name: str, shape: Shape, sizes: Sequence[int | str]) -> None:
-    """A size that is a word is open."""
-    agree = (isinstance(wanted, str) or wanted == size for wanted, size in zip(sizes, shape))
-    if len(shape) != len(sizes) or not all(agree):
-        raise ConvLabError(
-            f"the input {name!r} has shape {shape}, but the model takes "
-            f"({', '.join(map(str, sizes))}); reshape it, or export or compile the model for this "
-            "shape"
-        )
 
 
 def converted(name: str, array: Array, dtype: np.dtype) -> Array:

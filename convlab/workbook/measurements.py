@@ -9,9 +9,9 @@ from convlab._support import ConvLabError, flag, one_of, refusals_at, whole_numb
 from convlab._support.documents import read_document
 from convlab.conv import OPERATIONS, matmul
 from convlab.networks.reading import lists
+from convlab.networks.reading.rows import MEASURED, Row
 from convlab.networks.reading.sources import LISTS
-from convlab.networks.reading.tables.rows import MEASURED, Row, layer_from
-from convlab.networks.reading.tables.table import read_rows
+from convlab.networks.reading.tables import read_rows
 from convlab.planner import Target, as_target
 from convlab.planner.calibration import Calibration, Measurement, cross_validate
 
@@ -51,7 +51,7 @@ def _entry(row: Row) -> dict[str, Any]:
     """A row of a table, in the form of an entry in a list."""
     if "cycles" not in row.header.positions:
         raise ConvLabError("no column is headed cycles; add one, with each layer's measurement")
-    entry: dict[str, Any] = {"name": row.name, "params": layer_from(row).params.to_dict()}
+    entry: dict[str, Any] = {"name": row.name, "params": row.layer().params.to_dict()}
     entry |= {column: row.text(column).lower() or None for column in MEASURED}
     return entry | {"cycles": row.read("cycles", lambda text: row.number(text, minimum=1))}
 

@@ -5,8 +5,6 @@ opsets and is an input in new ones thus arrives either way. Anything else is an 
 """
 
 import math
-import operator
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -17,12 +15,7 @@ from convlab.conv import Array, by_channel
 from convlab.networks.operators.quantised import saturated
 
 Reduction = Literal["none", "add", "mul", "max", "min"]
-_COMBINE: dict[str, Callable[..., None]] = {
-    "add": np.add.at,
-    "mul": np.multiply.at,
-    "max": np.maximum.at,
-    "min": np.minimum.at,
-}
+_COMBINE: dict = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 _GRID = np.linspace(0, 6, 6 * 1024 + 1)  # beyond 6, erf is 1 to the last bit
 _ERF = np.array([math.erf(point) for point in _GRID])
 _SLOPE = 2 / math.sqrt(math.pi) * np.exp(-(_GRID**2))
@@ -197,14 +190,16 @@ def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
 def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: Reduction = "none"
 ) -> Array:
-    return scatter_nd(
-        x, np.stack(np.broadcast_arrays(*_index(indices, axis)), -1), updates, reduction=reduction
-    )
+    places = np.stack(np.broadcast_arrays(*_index(indices, axis)), -1)
+    return scatter_nd(x, places, updates, reduction=reduction)
 
 
 def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: Reduction = "none") -> Array:
     result, index = x.copy(), tuple(np.moveaxis(indices, -1, 0))
-    _COMBINE.get(reduction, operator.setitem)(result, index, updates)
+    if reduction == "none":
+        result[index] = updates
+    else:
+        _COMBINE[reduction].at(result, index, updates)
     return result
 
 

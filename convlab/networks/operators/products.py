@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlab._support import ConvLabError
-from convlab.conv import Array, Shape, convolution, matmul, reference, transposed_convolution
+from convlab.conv import Array, Shape, convolution, matmul, transposed_convolution
 from convlab.conv.formats import TENSOR_TYPES, type_name
 from convlab.networks.network import Layer
 
 EXACT_SUMS = 2**24  # float partials hold every integer up to this
 LARGEST_CODE = 255  # a quantised value, once its zero point is taken off
+
+Convolve = Callable[["Multiplication", Array, Array], Array]
 
 
 class Arrangement(NamedTuple):
@@ -25,10 +27,9 @@ class Arrangement(NamedTuple):
     shape: Shape
 
     def __call__(self, array: Array) -> Array:
-        whole = (
-            array if array.shape == self.broadcast_to else np.broadcast_to(array, self.broadcast_to)
-        )
-        return whole.reshape(self.split).transpose(self.order).reshape(self.shape)
+        if array.shape != self.broadcast_to:
+            array = np.broadcast_to(array, self.broadcast_to)
+        return array.reshape(self.split).transpose(self.order).reshape(self.shape)
 
     @classmethod
     def reshaping(cls, old: Shape, new: Shape) -> "Arrangement":
@@ -47,37 +48,25 @@ class Multiplication(NamedTuple):
     def passes(self) -> int:
         return ceil(log(LARGEST_CODE + 0.5, max(self.base, 2)))
 
-    def operands(self, values: Mapping[str, Array]) -> list[Array]:
-        return [arrange(values[name]) for arrange, name in zip(self.arrangements, self.names)]
+    def with_exact_base(self, weights: Array | None) -> "Multiplication":
+        """The largest base whose digits give sums that float holds exactly, with these weights."""
+        weight = LARGEST_CODE * prod(self.layer.params.weights_shape[2:]) or 1
+        if weights is not None:
+            sizes = np.abs(self.arrangements[1](weights))
+            weight = int(sizes.sum(axis=tuple(range(2, sizes.ndim)), dtype=float).max(initial=1))
+        return self._replace(base=EXACT_SUMS // weight + 1)
 
-
-Convolve = Callable[[Multiplication, Array, Array], Array]
-
-
-def with_reference(product: Multiplication, x: Array, w: Array) -> Array:
-    return reference.forward(product.layer.params, x, w)
-
-
-def exact_base(product: Multiplication, weights: Array | None) -> int:
-    """The largest base whose digits give sums that float holds exactly, with these weights."""
-    weight = LARGEST_CODE * prod(product.layer.params.weights_shape[2:]) or 1
-    if weights is not None:
-        sizes = np.abs(product.arrangements[1](weights))
-        weight = int(sizes.sum(axis=tuple(range(2, sizes.ndim)), dtype=float).max(initial=1))
-    return EXACT_SUMS // weight + 1
-
-
-def exact_sums(product: Multiplication, first: Array, second: Array, convolve: Convolve) -> Array:
-    """If sums could outgrow what float holds exactly, the input goes through digit by digit."""
-    if product.base < 2:
-        raise ConvLabError(
-            f"the weights of one output add up to over {EXACT_SUMS:,}; split the layer"
-        )
-    total = np.zeros(product.layer.params.output_shape, np.int64)
-    for place in (product.base**power for power in range(product.passes)):
-        digits = np.sign(first) * (np.abs(first) // place % product.base)
-        total += place * convolve(product, digits, second).astype(np.int64)
-    return total
+    def exact_sums(self, first: Array, second: Array, convolve: Convolve) -> Array:
+        """If sums could outgrow what float holds exactly, the input goes through digit by digit."""
+        if self.base < 2:
+            raise ConvLabError(
+                f"the weights of one output add up to over {EXACT_SUMS:,}; split the layer"
+            )
+        total = np.zeros(self.layer.params.output_shape, np.int64)
+        for place in (self.base**power for power in range(self.passes)):
+            digits = np.sign(first) * (np.abs(first) // place % self.base)
+            total += place * convolve(self, digits, second).astype(np.int64)
+        return total
 
 
 def nearest_type(dtype: str, notes: list[str]) -> str:
@@ -113,12 +102,9 @@ def conv_product(
         )
     split = (groups, total // groups, per_group, *kernel)
     order = (0, *((2, 1) if transposed else (1, 2)), *range(3, len(split)))
-    ways = (
-        Arrangement.reshaping(data, data),
-        Arrangement(weights, split, order, params.weights_shape),
-    )
+    stored = Arrangement(weights, split, order, params.weights_shape)
     restore = Arrangement.reshaping(params.output_shape, params.output_shape)
-    return Multiplication(Layer(name, params), ways, restore)
+    return Multiplication(Layer(name, params), (Arrangement.reshaping(data, data), stored), restore)
 
 
 def matrix_product(
@@ -146,17 +132,15 @@ def matrix_product(
     groups = prod(own)
     params = matmul(prod(sizes[: len(batched)]), inner, columns, groups=groups, dtype=dtype)
     whole, stored = (*stack, rows, inner), params.weights_shape
-    ways = (
-        Arrangement(left, left, (1, 0), params.input_shape)
-        if turned[0]
-        else Arrangement(whole, whole, order, params.input_shape),
-        Arrangement.reshaping(right, stored)
-        if turned[1]
-        else Arrangement(right, (groups, inner, columns), (0, 2, 1), stored),
-    )
+    data = Arrangement(whole, whole, order, params.input_shape)
+    weights = Arrangement(right, (groups, inner, columns), (0, 2, 1), stored)
+    if turned[0]:
+        data = Arrangement(left, left, (1, 0), params.input_shape)
+    if turned[1]:
+        weights = Arrangement.reshaping(right, stored)
     back = tuple(order.index(axis) for axis in range(rank + 2))
     restore = Arrangement(params.output_shape, sizes, back, (*stack, *kept[0], *kept[1]))
-    return Multiplication(Layer(name, params), ways, restore)
+    return Multiplication(Layer(name, params), (data, weights), restore)
 
 
 def with_values(

@@ -1,18 +1,24 @@
-"""Plain answers from ONNX's messages, and its own rules for the shapes of one node."""
+"""One ONNX node: plain answers from its message, and ONNX's own rules for its shapes and values.
+
+The reference implementation is corrected where it would give a wrong answer and no error.
+"""
 
 from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.ops import op_loop, op_max_pool
+from onnx.shape_inference import infer_node_outputs
 
 from convlab.conv import Array
 
 Sizes = tuple[int | None, ...]  # None stands for a size that is not known
 Opsets = Mapping[str, int]
-
-NEWEST_OPSET = onnx.defs.onnx_opset_version()
+Types = dict[str, onnx.TypeProto]  # by the tensors' names
 
 
 def domain(name: str) -> str:
@@ -78,20 +84,43 @@ def sizes_of(kind: onnx.TypeProto, symbols: Mapping[str, int]) -> Sizes | None:
     )
 
 
-def infer(
-    node: onnx.NodeProto,
-    types: Mapping[str, onnx.TypeProto],
-    values: Mapping[str, Array],
-    opsets: Opsets,
-) -> dict[str, onnx.TypeProto]:
+def infer(node: onnx.NodeProto, types: Types, values: Mapping[str, Array], opsets: Opsets) -> Types:
     """The types and shapes of a node's outputs, by ONNX's rules, which also check the node."""
     # The earliest versions of many operators have no rule for shapes, so take the next one's.
     for version in count(opsets[domain(node.domain)]):
         schema = onnx.defs.get_schema(node.op_type, version, domain(node.domain))
-        if schema.has_type_and_shape_inference_function or version > NEWEST_OPSET:
+        if schema.has_type_and_shape_inference_function or version > onnx.defs.onnx_opset_version():
             break
     stored = {name: numpy_helper.from_array(array) for name, array in values.items()}
     imports = [helper.make_opsetid(*pair) for pair in opsets.items()]
-    return onnx.shape_inference.infer_node_outputs(
-        schema, node, dict(types), stored, opset_imports=imports
-    )
+    return infer_node_outputs(schema, node, types, stored, opset_imports=imports)
+
+
+class Loop(op_loop.Loop):
+    """ONNX's takes a missing condition for false, and loses an axis of the steps' results."""
+
+    def _run(self, trips: Any, is_on: Any = None, *states: Any, context: Any, **_: Any) -> tuple:  # type: ignore[override]
+        is_on, steps = np.array(True) if is_on is None else is_on, []
+        body: Any = self.body  # type: ignore[attr-defined]
+        for step in count() if trips is None else range(trips.item()):
+            if not is_on:
+                break
+            given = dict(zip(body.input_names, (np.array(step), is_on, *states)))
+            is_on, *results = body.run(None, context | given)
+            states = tuple(results[: self.N])
+            steps.append(results[self.N :])
+        return (*states, *(np.array([step[at] for step in steps]) for at in range(self.K)))
+
+
+class MaxPool(op_max_pool.MaxPool):
+    """ONNX's shortcut for a stride of 1 counts its indices within one channel."""
+
+    def _run(self, x: Any, **attributes: Any) -> Any:  # type: ignore[override]
+        return self._max_pool(x, **attributes)
+
+
+def evaluator(node: onnx.NodeProto, types: Types, opsets: Opsets) -> Any:
+    """Given a bare node, the reference would go by the newest opset."""
+    inputs = [helper.make_value_info(*pair) for pair in types.items()]
+    graph = helper.make_graph([node], "node", inputs, [])
+    return ReferenceEvaluator(graph, opsets=dict(opsets), new_ops=[Loop, MaxPool])

@@ -46,10 +46,9 @@ class Unwrapped(NamedTuple):
 
     def coding(self, which: int, values: Mapping[str, Array], rank: int) -> tuple[Array, Array]:
         """An operand's scale and zero point, in shapes that broadcast against it."""
-        scale, zero_point = (
-            np.asarray(values[name] if name else absent)
-            for name, absent in zip(self.operands[which], (np.float32(1), 0))
-        )
+        names = self.operands[which]
+        scale = np.asarray(values[names.scale] if names.scale else np.float32(1))
+        zero_point = np.asarray(values[names.zero_point] if names.zero_point else 0)
         if self.plain.op_type == "Conv":  # there may be one for each output channel
             shape, is_one = (-1, *[1] * (rank - 1)), which != 1
         else:  # or for each row on the left, or each column on the right
@@ -106,11 +105,9 @@ def unwrap(node: onnx.NodeProto) -> Unwrapped:
     if settings.pop("opset", None):
         settings.setdefault("axis", -1)
     inputs = [names[key] for key in operands]
-    *codings, result = (
-        Coding(names.get(f"{key}s", ""), names.get(f"{key}z", "")) for key in (*operands, "y")
-    )
+    codings = [Coding(names.get(f"{x}s", ""), names.get(f"{x}z", "")) for x in (*operands, "y")]
     plain_node = onnx.helper.make_node(plain, inputs, node.output, node.name, **settings)
-    return Unwrapped(plain_node, tuple(codings), result)
+    return Unwrapped(plain_node, tuple(codings[:-1]), codings[-1])
 
 
 def _aligned(numbers: Array, shape: tuple[int, ...]) -> Array:

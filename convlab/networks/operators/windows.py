@@ -1,7 +1,7 @@
 """Pooling and resizing. Both work along one axis at a time, and each output reads a few inputs."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -21,21 +21,16 @@ class Taps(NamedTuple):
 
 
 def apply(windows: Callable[..., list[Taps]], x: Array, *settings: Any, **attributes: Any) -> Array:
-    return reduce(_along, windows(x, *settings, **attributes), x)
-
-
-def _along(x: Array, taps: Taps) -> Array:
-    read = (np.take(x, column, taps.axis) for column in taps.inputs.T)
-    if taps.weights is None:
-        return reduce(np.maximum, read)
-    shape = (-1, *[1] * (x.ndim - taps.axis - 1))
-    weights = taps.weights.T.astype(np.promote_types(x.dtype, np.float32))
-    # Zero times infinity must stay zero.
-    terms = (
-        np.where(weight.reshape(shape), values, 0) * weight.reshape(shape)
-        for values, weight in zip(read, weights)
-    )
-    return reduce(np.add, terms)
+    for axis, inputs, weights in windows(x, *settings, **attributes):
+        read = map(partial(np.take, x, axis=axis), inputs.T)
+        if weights is None:
+            x = reduce(np.maximum, read)
+        else:
+            weights = weights.T.astype(np.promote_types(x.dtype, np.float32))
+            weights = weights.reshape(*weights.shape, *[1] * (x.ndim - axis - 1))
+            # Zero times infinity must stay zero.
+            x = reduce(np.add, (np.where(w, values, 0) * w for values, w in zip(read, weights)))
+    return x
 
 
 def pool(

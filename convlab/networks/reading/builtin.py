@@ -48,6 +48,7 @@ class Builder:
         self.layers: list[Layer] = []
         self.nodes: list[tuple[str, str, list[str], dict[str, Any]]] = []
         self.weights: dict[str, Shape] = {}
+        ARCHITECTURES[name](self, Image("image", channels=3, size=224))
 
     def node(self, operator: str, name: str, image: Image, *more: Any, **settings: Any) -> Image:
         """`more` inputs are tensors' names, or the shapes of new weights."""
@@ -102,16 +103,11 @@ class Builder:
 
         from convlab.networks.reading.onnx.tensors import absent
 
-        graph = helper.make_graph(
-            [
-                helper.make_node(op, inputs, [name], name, **rest)
-                for op, name, inputs, rest in self.nodes
-            ],
-            self.name,
-            [helper.make_tensor_value_info("image", TensorProto.FLOAT, ("batch", 3, 224, 224))],
-            [ValueInfoProto(name=self.nodes[-1][1])],
-            [absent(shape, name=name) for name, shape in self.weights.items()],
-        )
+        nodes = [helper.make_node(op, x, [name], name, **rest) for op, name, x, rest in self.nodes]
+        image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ("batch", 3, 224, 224))
+        scores = ValueInfoProto(name=nodes[-1].name)
+        weights = [absent(shape, name=name) for name, shape in self.weights.items()]
+        graph = helper.make_graph(nodes, self.name, [image], [scores], weights)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)])
 
 
@@ -178,9 +174,3 @@ ARCHITECTURES: dict[str, Callable[[Builder, Image], None]] = {
     "mobilenetv2": mobilenet_v2,
     "vgg16": vgg16,
 }
-
-
-def build(name: str) -> Builder:
-    builder = Builder(name)
-    ARCHITECTURES[name](builder, Image("image", channels=3, size=224))
-    return builder

@@ -11,8 +11,9 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -26,16 +27,11 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from convlab._support import ConvLabError, one_of, refusals_at
 from convlab.conv import Array
-from convlab.networks.graph import as_array
+from convlab.networks.graph import as_array, failures_at
 from convlab.networks.network import Layer, Network, require_layer_count
-from convlab.networks.operators.products import (
-    Multiplication,
-    conv_product,
-    matrix_product,
-    nearest_type,
-    with_values,
-)
+from convlab.networks.operators import products
 from convlab.networks.reading.onnx.inputs import checked_shape
+from convlab.networks.reading.onnx.model import Model
 
 PRODUCTS = ("mm", "bmm", "mv", "dot", "vdot")
 SUMS = ("addmm", "addmv", "baddbmm", "addbmm")  # these add a product to their first argument
@@ -47,46 +43,40 @@ OWN_KERNELS = ("aten", "prim", "prims", "profiler", "quantized")
 OPSET = 18
 BFLOAT16_OPSET = 22  # the first whose convolutions take it
 SETTINGS = (type(None), bool, int, float, str)
+FAILS = (
+    "the module fails on this example ({}); give a tensor, a tuple of arguments or a dict of "
+    "keyword arguments that it accepts"
+)
 
 
 def read(module: Any, example: Any, input_shape: Any) -> Network:
     call = Call(module, example, input_shape)
-    module = call.module
     for name in input_shape if isinstance(input_shape, Mapping) else ():
         one_of("input", name, call.names)
-    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+    if call.is_scripted:
         raise ConvLabError("TorchScript hides its calls; give the original module, or export ONNX")
-    watcher = Watcher(type(module).__name__, module)
-    watcher.activations |= dict.fromkeys(_tensors_in(call.inputs, set()))
-    hooks = [hook for name, part in module.named_modules() for hook in watcher.track(name, part)]
-    try:
-        with evaluating(module), torch.no_grad(), Calls(watcher), watcher:
-            call.result(call.inputs)
-    except ConvLabError:
-        raise
-    except Exception as error:  # a module may raise anything
-        raise ConvLabError(
-            f"the module fails on this example ({error}); give a tensor, a tuple of arguments or "
-            "a dict of keyword arguments that it accepts"
-        ) from error
-    finally:
-        for hook in hooks:
-            hook.remove()
+    watcher = Watcher(call)
+    with failures_at(watcher.root, FAILS), evaluating(call.module) as undo, Calls(watcher), watcher:
+        for name, part in call.module.named_modules():
+            undo.enter_context(part.register_forward_pre_hook(partial(watcher.enter, name)))
+            undo.enter_context(part.register_forward_hook(watcher.leave))
+        call.result(call.inputs)
     notes = tuple(dict.fromkeys(watcher.notes))
     left_out, uncounted = dict(watcher.left_out), tuple(watcher.uncounted)
     return Network(watcher.root, tuple(watcher.layers), notes, left_out, uncounted=uncounted)
 
 
 @contextmanager
-def evaluating(module: torch.nn.Module) -> Iterator[None]:
-    """Evaluation mode for a while, so that a run leaves batch normalisation's statistics alone."""
+def evaluating(module: torch.nn.Module) -> Iterator[ExitStack]:
+    """Evaluation mode, which leaves statistics alone. The caller may add more to `undo`."""
     was_training = {part: part.training for part in module.modules()}
     # An exported module keeps the mode that it was exported in, and may write to its buffers.
     buffers = [(buffer, buffer.clone()) for buffer in module.buffers() if not is_lazy(buffer)]
     try:
         with suppress(NotImplementedError):
             module.eval()
-        yield
+        with ExitStack() as undo, torch.no_grad():
+            yield undo
     finally:
         for part, training in was_training.items():
             part.training = training
@@ -96,29 +86,27 @@ def evaluating(module: torch.nn.Module) -> Iterator[None]:
 
 
 class Watcher(TorchDispatchMode):
-    def __init__(self, root: str, module: torch.nn.Module) -> None:
+    def __init__(self, call: "Call") -> None:
         super().__init__()
-        self.root = root
+        module, self.root = call.module, type(call.module).__name__
         # An exported module calls no submodules, but its weights still say whose they are.
         named = module.named_parameters() if isinstance(module, torch.fx.GraphModule) else ()
         self.owners = {id(weights): name.rpartition(".")[0] for name, weights in named}
-        self.running = [root]  # the names of the modules now running, outermost first
+        self.running = [self.root]  # the names of the modules now running, outermost first
         self.layers: list[Layer] = []
         self.notes: list[str] = []
         self.left_out = Counter[str]()
         self.uncounted: list[str] = []
         self.uses = Counter[str]()
-        self.activations = WeakIdKeyDictionary()  # the inputs, and all that follows from them
+        # The inputs, and all that follows from them.
+        self.activations = WeakIdKeyDictionary(dict.fromkeys(_tensors_in(call.inputs, set())))
         self.unpadded: tuple[int, ...] = ()  # the input's shape, while padding="same" is at work
 
-    def track(self, name: str, module: torch.nn.Module) -> list[Any]:
-        def enter(*_: Any) -> None:
-            self.running.append(name or self.root)
+    def enter(self, name: str, *_: Any) -> None:
+        self.running.append(name or self.root)
 
-        def leave(*_: Any) -> None:
-            self.running.pop()
-
-        return [module.register_forward_pre_hook(enter), module.register_forward_hook(leave)]
+    def leave(self, *_: Any) -> None:
+        self.running.pop()
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict | None = None
@@ -158,10 +146,10 @@ class Watcher(TorchDispatchMode):
             del settings["output_padding"]
         if self.unpadded:
             shape, settings["padding"] = shape[:2] + self.unpadded[2 - len(shape) :], "same"
-        name = self._name(weights)
+        name, shapes = self._name(weights), (shape, tuple(weights.shape))
         with refusals_at(name):
-            product = conv_product(name, shape, tuple(weights.shape), settings, is_transposed)
-        self.add(product, weights, _values(weights), _values(bias))
+            found = products.conv_product(name, *shapes, settings, is_transposed)
+        self.add(products.with_values(found, _values(weights), _values(bias), self.notes), weights)
 
     def product(
         self, left: Any, right: Any, addend: Any = None, alpha: Any = 1, beta: Any = 1
@@ -172,21 +160,18 @@ class Watcher(TorchDispatchMode):
             addend = None
         # An activation's values belong to this one example.
         weights = _values(right, alpha) if isinstance(_base(right), torch.nn.Parameter) else None
-        product = matrix_product(self._name(right), *shapes, dtype)
-        self.add(product, right, weights, _values(addend, beta))
+        found = products.matrix_product(self._name(right), *shapes, dtype)
+        self.add(products.with_values(found, weights, _values(addend, beta), self.notes), right)
 
     def _type(self, tensor: torch.Tensor) -> str:
-        return nearest_type(str(tensor.dtype).removeprefix("torch."), self.notes)
+        return products.nearest_type(str(tensor.dtype).removeprefix("torch."), self.notes)
 
     def _name(self, weights: torch.Tensor) -> str:
         name = self.owners.get(id(_base(weights))) or self.running[-1]
         self.uses[name] += 1
         return name + (f"#{self.uses[name]}" if self.uses[name] > 1 else "")
 
-    def add(
-        self, product: Multiplication, right: Any, weights: Array | None, addend: Array | None
-    ) -> None:
-        layer = with_values(product, weights, addend, self.notes)
+    def add(self, layer: Layer, right: torch.Tensor) -> None:
         self.layers.append(replace(layer, has_weights=right not in self.activations))
         require_layer_count(len(self.layers))
 
@@ -223,9 +208,9 @@ class Calls(TorchFunctionMode):
             is_weight = name == "linear" or isinstance(_base(right), torch.nn.Parameter)
             weights = _values(right) if is_weight else None
             bias = _values(given.get("bias", [*args, None][2]))
-            product = matrix_product(layer.name, *shapes, dtype)
+            product = products.matrix_product(layer.name, *shapes, dtype)
             if product.layer.params.macs == layer.params.macs:  # under vmap, a call sees one sample
-                whole = with_values(product, weights, bias, watcher.notes)
+                whole = products.with_values(product, weights, bias, watcher.notes)
                 watcher.layers[-1] = replace(whole, has_weights=layer.has_weights)
         return result
 
@@ -248,11 +233,10 @@ class Call(torch.nn.Module):
     def __init__(self, module: Any, example: Any, input_shape: Any) -> None:
         super().__init__()
         if example is None and (input_shape is None or isinstance(input_shape, Mapping)):
-            raise ConvLabError(
-                "a PyTorch module needs an example input, as torch.zeros(1, 3, 8, 8)"
-            )
+            raise ConvLabError("a module needs an example input, as torch.zeros(1, 3, 8, 8)")
         module = module.module() if isinstance(module, torch.export.ExportedProgram) else module
         self.module, self.has_keywords, self.training = module, isinstance(example, Mapping), False
+        self.is_scripted = any(isinstance(x, torch.jit.ScriptModule) for x in module.modules())
         real = (each.dtype for each in module.parameters() if each.is_floating_point())
         self.real_type = next(real, torch.float32)
         if not self.has_keywords:
@@ -266,13 +250,19 @@ class Call(torch.nn.Module):
 
     def _resize(self, input_shape: Any) -> None:
         """The example's values are repeated, so that tokens and masks stay valid."""
-        tensors = {name: _tensor(name, self.inputs[name], self.real_type) for name in self.names}
+        tensors = self.tensors()
         if not isinstance(input_shape, Mapping):  # it is for the first, and any others of its shape
             first = tensors[self.names[0]].shape
             input_shape = {name: input_shape for name, x in tensors.items() if x.shape == first}
         for name in tensors.keys() & input_shape.keys():
             shape, values = checked_shape(name, input_shape[name]), tensors[name].flatten()
             self.inputs[name] = values[torch.arange(prod(shape)) % len(values)].reshape(shape)
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        """NumPy's float64 is seldom meant, so real numbers take the type of the weights."""
+        given = {key: torch.tensor(as_array(key, self.inputs[key]).copy()) for key in self.names}
+        reals = (key for key in given if given[key].is_floating_point())
+        return given | {key: given[key].to(self.real_type) for key in reals}
 
     def result(self, given: dict[str, Any]) -> Any:
         return self.module(**given) if self.has_keywords else self.module(*given.values())
@@ -297,25 +287,24 @@ def _tensors_in(result: Any, seen: set[int]) -> Iterator[torch.Tensor]:
             yield from _tensors_in(part, seen)
 
 
-def export(
-    module: Any, example: Any, any_batch: bool, input_shape: Any
-) -> tuple[onnx.ModelProto, dict[str, Any]]:
-    """The model, and the inputs under its names for them."""
+def export(module: Any, example: Any, any_batch: bool, input_shape: Any) -> Model:
+    """The module as an ONNX model, with the example under its names for the inputs."""
     call = Call(module, example, input_shape)
-    module = call.module
-    tensors = {name: _tensor(name, call.inputs[name], call.real_type) for name in call.names}
-    opset = BFLOAT16_OPSET if call.real_type == torch.bfloat16 else OPSET
+    tensors = call.tensors()
     first = next(iter(tensors.values()), torch.zeros(())).shape[:1]
     batched = [name for name, x in tensors.items() if any_batch and first and x.shape[:1] == first]
     if first == (1,):  # the exporter takes a size of 1 for a fixed one
         tensors |= {name: torch.cat([tensors[name]] * 2) for name in batched}
     arguments = tuple(map(torch.clone, tensors.values()))  # a module may write to what it is given
     try:
-        with evaluating(module), _hushed(), torch.no_grad():
-            if any(map(torch.nn.parameter.is_lazy, module.parameters())):
+        # The exporters report at length on their own affairs.
+        with evaluating(call.module) as undo, warnings.catch_warnings(action="ignore"):
+            undo.callback(logging.disable, logging.root.manager.disable)
+            logging.disable(logging.WARNING)
+            if any(map(is_lazy, call.parameters())):
                 call(*arguments)
             try:
-                model = _exported(call, arguments, opset, batched)
+                model = _exported(call, arguments, batched)
             except Exception:
                 call(*arguments)  # the module's own errors are plainer than the exporter's
                 raise
@@ -331,27 +320,22 @@ def export(
         ) from error
     for node in model.graph.node:
         node.name = _path(node) or node.name
-    return model, {value.name: tensors[value.name] for value in model.graph.input}
+    inputs = {value.name: tensors[value.name] for value in model.graph.input}
+    return Model(type(module).__name__, model, inputs, is_exported=True)
 
 
-def _tensor(name: str, given: Any, real_type: torch.dtype) -> torch.Tensor:
-    """NumPy's float64 is seldom meant, so real numbers take the type of the weights."""
-    tensor = torch.tensor(as_array(name, given).copy())
-    return tensor.to(real_type) if tensor.is_floating_point() else tensor
-
-
-def _exported(call: Call, arguments: tuple, opset: int, batched: list[str]) -> onnx.ModelProto:
+def _exported(call: Call, arguments: tuple, batched: list[str]) -> onnx.ModelProto:
+    opset = BFLOAT16_OPSET if call.real_type == torch.bfloat16 else OPSET
     settings: dict[str, Any] = {"input_names": call.names, "opset_version": opset}
-    if any(isinstance(part, torch.jit.ScriptModule) for part in call.modules()):
+    if call.is_scripted:
         file: Any = io.BytesIO()  # only the older exporter takes TorchScript, and only as a trace
         axes = {name: {0: "batch"} for name in batched}
         traced = torch.jit.trace(call, arguments, check_trace=False)
         torch.onnx.export(traced, arguments, file, dynamo=False, dynamic_axes=axes, **settings)
         return onnx.load_model_from_string(file.getvalue())
     if batched:
-        settings["dynamic_shapes"] = (
-            tuple({0: Dim.AUTO} if x in batched else {} for x in call.names),
-        )
+        sizes = tuple({0: Dim.AUTO} if name in batched else {} for name in call.names)
+        settings["dynamic_shapes"] = (sizes,)
     program: Any = torch.onnx.export(call, arguments, dynamo=True, verbose=False, **settings)
     # Where the module has fixed its batch, as `len(x)` does, the exporter still calls it symbolic.
     ranges, model = program.exported_program.range_constraints.items(), program.model_proto
@@ -372,15 +356,3 @@ def _path(node: onnx.NodeProto) -> str:
         path = node.input[1].removesuffix(".weight")
     path = path.removeprefix("module").removeprefix(".")
     return f"{path}/{node.op_type}" if path else node.name.removeprefix("/module")
-
-
-@contextmanager
-def _hushed() -> Iterator[None]:
-    """The exporters report at length on their own affairs."""
-    level = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(level)

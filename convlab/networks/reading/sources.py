@@ -13,8 +13,7 @@ from convlab._support.errors import suggestion
 from convlab.conv import ConvParams, tensor_type
 from convlab.conv.formats import usual_output_type
 from convlab.networks.network import Layer, Network, require_layer_count
-from convlab.networks.reading import builtin, lists
-from convlab.networks.reading.tables import table as tables
+from convlab.networks.reading import builtin, lists, tables
 
 if TYPE_CHECKING:
     from convlab.networks.reading.onnx.model import Model
@@ -54,7 +53,10 @@ def read_network(
         network = load_model(source).network(batch, input_shape)
     else:
         with refusals_at(source):
-            network = _read_path(Path(source).expanduser(), batch, input_shape)
+            if input_shape is not None:
+                raise ConvLabError("only an ONNX model or a module takes input_shape; leave it out")
+            if not (network := _read_path(Path(source).expanduser(), batch)):
+                raise ConvLabError("the file has no layers; add at least one")
     if dtype is not None:
         network = network.with_params(input_type=dtype, output_type=usual_output_type(dtype))
     notes = [network.incomplete, *network.notes]
@@ -71,31 +73,28 @@ def load_model(
 
     from convlab.networks.reading.onnx.model import Model
 
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-    if is_module := _is_module(source):
+    if _is_module(source):
         from convlab.networks.reading.pytorch import export
 
-        name = type(source).__name__
-        source, example = export(source, example, any_batch, input_shape)
-    elif path and path.suffix.lower() == ".onnx":
-        name, source = path.stem, path
-    elif path and (path.suffix or example is not None):
-        raise ConvLabError(
-            f"{path}: only a file that ends in .onnx has the weights and every operator; "
-            "export the model as one, or give the PyTorch module itself"
-        )
-    elif path:
-        with refusals_at(path):
-            built = _built_in(path)
-        name, source = built.name, built.as_onnx()
-    elif isinstance(source, onnx.ModelProto):
-        name = source.graph.name or "model"
-    else:
+        return export(source, example, any_batch, input_shape)
+    if isinstance(source, onnx.ModelProto):
+        return Model(source.graph.name or "model", source, example)
+    if not isinstance(source, str | os.PathLike):
         raise ConvLabError(
             "a network must be a path, a built-in name, an ONNX model or a PyTorch module, "
             f"not a {type(source).__name__}"
         )
-    return Model(name, source, example, is_module)
+    path = Path(source).expanduser()
+    if path.suffix.lower() == ".onnx":
+        return Model(path.stem, path, example)
+    if path.suffix or example is not None:
+        raise ConvLabError(
+            f"{path}: only a file that ends in .onnx has the weights and every operator; "
+            "export the model as one, or give the PyTorch module itself"
+        )
+    with refusals_at(path):
+        built = _built_in(path)
+    return Model(built.name, built.as_onnx(), example)
 
 
 def _is_module(source: Any) -> bool:
@@ -103,24 +102,17 @@ def _is_module(source: Any) -> bool:
     return torch is not None and isinstance(source, torch.nn.Module | torch.export.ExportedProgram)
 
 
-def _read_path(path: Path, batch: int | None, input_shape: Any) -> Network:
-    suffix = path.suffix.lower()
-    if input_shape is not None:
-        raise ConvLabError("only an ONNX model or a module takes input_shape; leave it out")
-    if suffix in TABLES:
-        network = tables.read(path, batch)
-    else:
-        network = lists.read(path) if suffix in LISTS else _built_in(path).network()
-        network = network if batch is None else network.with_params(batch=batch)
-    if not network:
-        raise ConvLabError("the file has no layers; add at least one")
-    return network
+def _read_path(path: Path, batch: int | None) -> Network:
+    if path.suffix.lower() in TABLES:
+        return tables.read(path, batch)
+    network = lists.read(path) if path.suffix.lower() in LISTS else _built_in(path).network()
+    return network if batch is None else network.with_params(batch=batch)
 
 
 def _built_in(path: Path) -> builtin.Builder:
     name = re.sub(r"[-_ ]", "", str(path).lower())
     if name in builtin.ARCHITECTURES:
-        return builtin.build(name)
+        return builtin.Builder(name)
     kinds = ", ".join((".onnx", *TABLES, *LISTS))
     if path.suffix or os.path.exists(path):
         raise ConvLabError(f"convlab reads files that end in {kinds}; save it as one of those")
@@ -140,18 +132,14 @@ def as_network(source: Any) -> Network:
         entries = source if isinstance(source, Iterable) else [source]
         source = {f"layer{number}": entry for number, entry in enumerate(entries, 1)}
     require_layer_count(len(source))
-    return Network("network", tuple(_as_layer(*pair) for pair in source.items()))
-
-
-def _as_layer(name: object, entry: object) -> Layer:
-    if isinstance(entry, ConvParams):
-        return Layer(str(name), entry)
-    if not isinstance(entry, Layer):
-        raise ConvLabError(
-            f"{name} is a {type(entry).__name__}; give a list of ConvParams or of "
-            "Layer(name, params), or a network from read_network"
-        )
-    return entry
+    layers = [Layer(str(key), x) if isinstance(x, ConvParams) else x for key, x in source.items()]
+    for name, layer in zip(source, layers):
+        if not isinstance(layer, Layer):
+            raise ConvLabError(
+                f"{name} is a {type(layer).__name__}; give a list of ConvParams or of "
+                "Layer(name, params), or a network from read_network"
+            )
+    return Network("network", tuple(layers))
 
 
 def write_network(layers: Iterable[Layer | ConvParams], path: str | os.PathLike[str]) -> None:

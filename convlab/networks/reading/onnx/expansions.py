@@ -105,9 +105,8 @@ def definition(write: Writer) -> None:
     inputs = [helper.make_value_info(name, types[name]) for name in set(node.input) - {""}]
     opsets = [helper.make_opsetid("", write.opsets[""])]
     alone = helper.make_model(helper.make_graph([node], "node", inputs, []), opset_imports=opsets)
-    body = inline_selected_functions(
-        alone, [("", node.op_type)], inline_schema_functions=True
-    ).graph.node
+    inlined = inline_selected_functions(alone, [("", node.op_type)], inline_schema_functions=True)
+    body = inlined.graph.node
     if body[0].op_type == node.op_type:
         raise ConvLabError("ONNX cannot write it out in other operators; export with opset 18")
     own = {name for inner in body for name in inner.output} - {"", *node.output}
@@ -143,7 +142,10 @@ def einsum(write: Writer) -> None:
         if any(sizes.setdefault(letter, size) != size for letter, size in axes):
             raise ConvLabError(f"its equation does not suit the shapes {shapes}")
         name = write.reshaped(name, [size for _, size in axes])
-        terms.append(_diagonals(write, name, "".join(letter for letter, _ in axes), sizes))
+        if len(distinct := dict(axes)) < len(axes):  # a letter that comes twice picks a diagonal
+            grid = dict(zip(distinct, np.indices([*distinct.values()], np.int64)))
+            name = write("GatherND", name, np.stack([grid[letter] for letter, _ in axes], -1))
+        terms.append((name, "".join(distinct)))
 
     def arranged(term: Term, *groups: str) -> str:
         """With one axis for each group of letters. Any other letter is summed over."""
@@ -181,15 +183,6 @@ def _subscripts(equation: str, shapes: Sequence[Shape]) -> tuple[list[str], str]
     if not arrow:
         wanted = "..." + "".join(sorted(x for x in every if x.isalpha() and every.count(x) == 1))
     return operands, wanted.replace("...", "".join(x for x in "9876543210" if x in every))
-
-
-def _diagonals(write: Writer, name: str, letters: str, sizes: dict[str, int]) -> Term:
-    """A letter that comes twice picks a diagonal."""
-    distinct = "".join(dict.fromkeys(letters))
-    if distinct == letters:
-        return name, letters
-    grid = dict(zip(distinct, np.indices([sizes[letter] for letter in distinct], np.int64)))
-    return write("GatherND", name, np.stack([grid[letter] for letter in letters], -1)), distinct
 
 
 def recurrent(write: Writer) -> None:
@@ -233,10 +226,10 @@ def _activations(write: Writer, directions: int) -> list[list[Callable[[str], st
 class Direction:
     """`rnn`, `gru` and `lstm` each take one step, given what the input adds to the gates."""
 
-    def __init__(self, write: Writer, inputs: list[str], way: int, activations: list) -> None:
-        self.write, self.activations = write, activations[way]
-        self.settings = attributes(write.node)
-        self.x, self.lengths, self.number = inputs[0], inputs[4], write.facts.dtype(inputs[0]).type
+    def __init__(self, write: Writer, inputs: list[str], way: int, functions: list) -> None:
+        self.write, self.activations, self.settings = write, functions[way], attributes(write.node)
+        self.x, self.lengths = inputs[0], inputs[4]
+        self.number = write.facts.tensor(self.x).dtype.type
         own = (inputs[at] and write("Gather", inputs[at], way) for at in (1, 2, 3, 7, 5, 6))
         self.w, r, bias, peepholes, *starts = own
         self.starts, self.size = starts[: 1 + (write.node.op_type == "LSTM")], write.shape(r)[-1]

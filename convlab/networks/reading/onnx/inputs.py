@@ -1,6 +1,6 @@
 """Settle the sizes that an ONNX model leaves open, or that the user wants changed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -15,20 +15,18 @@ from convlab.networks.operators.quantised import unwrap
 from convlab.networks.operators.table import PRODUCTS
 from convlab.networks.reading.onnx.tensors import Facts
 
-InputShape = Sequence[int] | Mapping[str, Sequence[int]]
+InputShape = Sequence[int] | Mapping[str, Sequence[int]] | None
 SHAPE_INPUTS = {"Reshape": 1, "Expand": 1, "Resize": 3}  # which input has the result's shape
 BATCH_AXES = {"Conv": 0, "ConvTranspose": 0, "LSTM": 1, "GRU": 1, "RNN": 1}  # of the first input
 
 
-def inputs_of(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
-    """Old models list their weights among the inputs too."""
-    stored = {tensor.name for tensor in graph.initializer}
-    return {value.name: value.type for value in graph.input if value.name not in stored}
-
-
-def stated_sizes(kind: onnx.TypeProto) -> list[int | str]:
-    dimensions = kind.tensor_type.shape.dim
-    return [size.dim_value if size.dim_value > 0 else size.dim_param or "?" for size in dimensions]
+def stated_shapes(graph: onnx.GraphProto) -> dict[str, list[int | str] | None]:
+    """Of the inputs, with a word for each open size. Old models list their weights there too."""
+    stored, shapes = {tensor.name for tensor in graph.initializer}, {}
+    for name, kind in ((x.name, x.type.tensor_type) for x in graph.input if x.name not in stored):
+        sizes = [x.dim_value if x.dim_value > 0 else x.dim_param or "?" for x in kind.shape.dim]
+        shapes[name] = sizes if kind.HasField("shape") else None
+    return shapes
 
 
 def checked_shape(name: str, shape: Any) -> Shape:
@@ -40,11 +38,11 @@ def checked_shape(name: str, shape: Any) -> Shape:
 class Inputs:
     """The `sizes` of a graph's inputs. The batch is the first size of the first one."""
 
-    def __init__(self, graph: onnx.GraphProto, batch: int | None, given: InputShape | None) -> None:
-        self.is_batch_set = batch is not None
+    def __init__(self, graph: onnx.GraphProto, batch: int | None, given: InputShape) -> None:
         self.notes: list[str] = []
         self.symbols: dict[str, int] = {}
-        self.types = inputs_of(graph)
+        self.stated = stated_shapes(graph)
+        self.types = {value.name: value.type for value in graph.input if value.name in self.stated}
         # What the file says of other tensors.
         self.declared = {value.name: value.type for value in (*graph.value_info, *graph.output)}
         # Some models take their weights as inputs too, and those have no batch.
@@ -55,8 +53,11 @@ class Inputs:
         self.data = [name for name in self.types if name not in weights] or list(self.types)
         self.given = self._given_shapes(graph, given)
         main = next(iter(self.data), "")
-        self.fixed_batch = _first(self._stated(main)) if main else None
-        self._batches = {None, self.fixed_batch, _first(self.given.get(main))}
+        fixed = _first(sizes_of(self.types[main], {})) if main else None
+        # A batch may have been declared symbolic after an export that fixed it at 1.
+        may_hide = batch is not None and any(x.op_type in SHAPE_INPUTS for x in graph.node)
+        self.is_fixed, self.exported_batch = bool(fixed), fixed or int(may_hide)
+        self._batches = {None, fixed, _first(self.given.get(main))}
         # Inputs share symbols, so those with a given shape go first and settle the others.
         in_order = sorted(self.types, key=lambda name: name not in self.given)
         settled = {name: self._settled(name, batch) for name in in_order}
@@ -73,14 +74,10 @@ class Inputs:
 
     def _main_input(self) -> str:
         """The input that a lone shape is for: it has every open size that the others have."""
-        symbols = {
-            name: {
-                (name, axis) if size == "?" else size
-                for axis, size in enumerate(stated_sizes(self.types[name]))
-                if isinstance(size, str)
-            }
-            for name in self.data
-        }
+        symbols = {}
+        for name in self.data:
+            words = ((at, x) for at, x in enumerate(self.stated[name] or ()) if isinstance(x, str))
+            symbols[name] = {(name, axis) if word == "?" else word for axis, word in words}
         every = set().union(*symbols.values())
         for name in self.data:
             if symbols[name] == every and (every or len(self.data) == 1):
@@ -90,11 +87,8 @@ class Inputs:
             f"the model's inputs are {inputs}; give input_shape as a dict from names to shapes"
         )
 
-    def _stated(self, name: str) -> Sizes | None:
-        return sizes_of(self.types[name], self.symbols)
-
     def _settled(self, name: str, batch: int | None) -> Sizes | None:
-        stated = self._stated(name)
+        stated = sizes_of(self.types[name], self.symbols)
         sizes = self.given.get(name, stated)
         if stated is not None and sizes is not None and len(sizes) != len(stated):
             raise ConvLabError(
@@ -141,7 +135,7 @@ class Inputs:
         )
 
     def _describe(self, name: str) -> str:
-        words = ", ".join(map(str, stated_sizes(self.types[name])))
+        words = ", ".join(map(str, self.stated[name] or ()))
         return f"({words})" if words else "no shape is stated"
 
 
@@ -233,10 +227,8 @@ class NewBatch:
             return name.startswith("Scatter") and not self.changed_axes(indices)
         return False
 
-    def _spans(self, name: str) -> list[tuple[int, int]]:
+    def _spans(self, name: str) -> Iterator[tuple[int, int]]:
         """The fewest and the most blocks into which the axes outside the batch may cut a tensor."""
         shape = self.old.shape(name) or ()
-        return [
-            (prod(shape[:axis]), prod(shape[: axis + 1]) // self.old_batch)
-            for axis in self.changed_axes(name)
-        ]
+        for axis in self.changed_axes(name):
+            yield prod(shape[:axis]), prod(shape[: axis + 1]) // self.old_batch

@@ -6,7 +6,7 @@ from operator import mul
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from convlab._support import ConvLabError, whole_number
 from convlab._support.validation import Count, Flag, Positive, validate
@@ -14,16 +14,13 @@ from convlab.conv import Array, ConvParams, Pair, Shape
 from convlab.conv.params import per_axis, positive
 from convlab.networks.graph import Node
 from convlab.networks.network import Layer
-from convlab.networks.operators import products
-from convlab.networks.operators.protos import attributes
+from convlab.networks.operators import products, protos
 from convlab.networks.reading.onnx.tensors import Facts
 
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-AsList = BeforeValidator(_listed)  # a plain Conv gives one value where a MultiConv gives a list
+# A plain Conv gives one value where a MultiConv gives a list.
+AsList = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+Rounded = Annotated[float, AfterValidator(lambda share: round(share, 6))]  # from 32 bits
+Word = Annotated[str, AfterValidator(str.lower)]
 
 
 class Attributes(BaseModel):
@@ -45,41 +42,30 @@ class Attributes(BaseModel):
     count: Count | None = Field(None, alias="numConvs")
     input_dilations: list[int] = Field([], alias="inDilations")
     output_pads: list[int] = Field([], alias="outPads")
-    memory: Annotated[list[float], AsList] = Field([], alias="__available_memory")
-    partials: Annotated[list[str], AsList] = Field([], alias="__partials_type")
+    memory: Annotated[list[Rounded], AsList] = Field([], alias="__available_memory")
+    partials: Annotated[list[Word], AsList] = Field([], alias="__partials_type")
     dithering: Annotated[list[Flag], AsList] = Field([], alias="__enable_conv_dithering")
-    plan_type: str | None = Field(None, alias="planType")
+    plan_type: Word | None = Field(None, alias="planType")
     reserved_tiles: Count | None = Field(None, alias="perConvReservedTiles")
-    cycle_back_off: float | None = Field(None, alias="cycleBackOff")
+    cycle_back_off: Rounded | None = Field(None, alias="cycleBackOff")
 
-    def options(self, index: int = 0, count: int = 1) -> dict[str, Any]:
+    def options(self, index: int, count: int) -> dict[str, Any]:
         """The planner options of one convolution among `count`, under PopLibs' keys."""
         lists: dict[str, list[Any]] = {
-            "availableMemoryProportion": [_proportion(share) for share in self.memory],
-            "partialsType": [word.lower() for word in self.partials],
+            # To PopLibs, 0 asks for the least memory.
+            "availableMemoryProportion": [share or "least" for share in self.memory],
+            "partialsType": self.partials,
             "enableConvDithering": self.dithering,
         }
-        return {
-            key: _of_length(key, values, count)[index] for key, values in lists.items() if values
-        }
+        return {key: _of_length(key, each, count)[index] for key, each in lists.items() if each}
 
     def shared_options(self) -> dict[str, Any]:
-        back_off = self.cycle_back_off and round(self.cycle_back_off, 6)
-        options = {
-            "planType": self.plan_type and self.plan_type.lower(),
-            "perConvReservedTiles": self.reserved_tiles,
-            "cycleBackOff": back_off,
-        }
-        return {key: value for key, value in options.items() if value is not None}
-
-
-def _proportion(share: float) -> float | str:
-    """ONNX stores 0.6 in 32 bits, as 0.6000000238. To PopLibs, 0 asks for the least memory."""
-    return round(share, 6) or "least"
+        shared = {"plan_type", "reserved_tiles", "cycle_back_off"}
+        return self.model_dump(include=shared, by_alias=True, exclude_none=True)
 
 
 def read_attributes(node: Node) -> Attributes:
-    return validate(Attributes, attributes(node.unwrapped.plain), "attributes")
+    return validate(Attributes, protos.attributes(node.unwrapped.plain), "attributes")
 
 
 def multiplications(node: Node, facts: Facts) -> list[products.Multiplication]:
@@ -94,7 +80,7 @@ def multiplications(node: Node, facts: Facts) -> list[products.Multiplication]:
     rows = zip(triples, shapes, parts, node.unwrapped.plain.output, strict=True)
     for index, (names, (data, weights, addend), own, output) in enumerate(rows):
         name = f"{node.name}[{index}]" if is_multi else node.name
-        dtype = products.nearest_type(facts.dtype(names[0]).name, [])
+        dtype = products.nearest_type(node.reads[names[0]].dtype.name, [])
         if "Conv" in node.op_type:
             product = _conv(name, data, weights, own, dtype, node.op_type == "ConvTranspose")
             due: Shape = product.layer.params.bias_shape
@@ -109,9 +95,7 @@ def multiplications(node: Node, facts: Facts) -> list[products.Multiplication]:
         if names[2] and not is_right:
             raise ConvLabError(f"the bias has shape {addend}, but needs {due}")
         if node.is_quantised and not node.unwrapped.operands[0].scale:  # its sums must be exact
-            product = product._replace(
-                base=products.exact_base(product, _real(node, names[1], facts))
-            )
+            product = product.with_exact_base(_real(node, names[1], facts))
         layer = replace(product.layer, options=given.options(index, len(triples)))
         found.append(product._replace(layer=layer, names=names, output=output))
     return found
@@ -121,7 +105,7 @@ def layer_of(
     node: Node, product: products.Multiplication, facts: Facts, computed: set[str], notes: list[str]
 ) -> Layer:
     """With its real weights and bias, where they are known. Gemm's factors go into them."""
-    products.nearest_type(facts.dtype(product.names[0]).name, notes)
+    products.nearest_type(node.reads[product.names[0]].dtype.name, notes)
     given = read_attributes(node)
     if set(given.input_dilations) - {1} or any(given.output_pads):
         notes.append("MultiConv's inDilations and outPads are ignored, as PopART ignores them.")

@@ -3,7 +3,6 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
 from itertools import accumulate
 from math import prod
 from typing import Any, Literal, get_args, get_origin
@@ -13,12 +12,11 @@ import onnx
 from onnx import helper
 
 from convlab._support import ConvLabError
-from convlab.conv import Array, Shape
-from convlab.networks.graph import REAL_TYPES, Node, checked_results, failures_at, is_real
-from convlab.networks.operators import arithmetic, host, protos, table
+from convlab.conv import Shape
+from convlab.networks.graph import REAL_TYPES, Node, is_real
+from convlab.networks.operators import arithmetic, protos, table
 from convlab.networks.operators.products import Arrangement
 from convlab.networks.operators.quantised import Unwrapped, unwrap
-from convlab.networks.operators.table import HOST, OPERATORS
 from convlab.networks.reading.onnx.layers import multiplications
 from convlab.networks.reading.onnx.tensors import Facts
 
@@ -30,7 +28,7 @@ RANDOM_NAMES = re.compile("Random|Bernoulli|Multinomial")
 
 
 def is_defined(node: onnx.NodeProto) -> bool:
-    is_ours = protos.operator(unwrap(node).plain) in OPERATORS
+    is_ours = protos.operator(unwrap(node).plain) in table.OPERATORS
     return is_ours or onnx.defs.has(node.op_type, protos.domain(node.domain))
 
 
@@ -47,9 +45,9 @@ def make_node(written: onnx.NodeProto, facts: Facts, opsets: protos.Opsets) -> N
     traits = table.traits_of(unwrapped.plain, opset)
     is_static = all(tensor.shape is not None for tensor in reads.values())
     if traits.kind == "product" and not is_static:
-        unwrapped, traits = Unwrapped(written), HOST
-    node = Node(protos.name_of(written), protos.operator(written), unwrapped, traits, reads)
-    node.types, node.opsets = {name: facts.types[name] for name in reads}, opsets
+        unwrapped, traits = Unwrapped(written), table.HOST
+    titles = protos.name_of(written), protos.operator(written)
+    node = Node(*titles, unwrapped, traits, reads, {x: facts.types[x] for x in reads}, opsets)
     # Tiles need every shape, and every setting that decides where elements go, before the run.
     is_set = all(x in facts.constants for x in node.inputs if x and x not in node.data_names)
     is_static &= is_set or traits.kind in ("elementwise", "gather")
@@ -60,7 +58,9 @@ def make_node(written: onnx.NodeProto, facts: Facts, opsets: protos.Opsets) -> N
     _declare_results(node, facts, _true_shapes(node, facts) if is_static else [])
     is_pure = not (protos.subgraphs(written) or RANDOM_NAMES.match(written.op_type))
     if is_pure and not holds_products(written) and all(name in facts.constants for name in reads):
-        node.kind = "constant"
+        node.kind, types = "constant", [tensor.dtype.name for tensor in node.results.values()]
+        if len(types) > 1 or (node.op_type == "QuantizeLinear" and types[0] not in INTEGER_TYPES):
+            node.function = None  # only ONNX's own gives those
     elif not is_static or any(tensor.shape is None for tensor in node.results.values()):
         node.kind = "host"
     else:
@@ -116,7 +116,7 @@ def _declare_results(node: Node, facts: Facts, shapes: Sequence[Shape]) -> None:
             node.results[name] = facts.tensor(name)
 
 
-def _inferred(node: Node, facts: Facts, has_shapes: bool) -> dict[str, onnx.TypeProto]:
+def _inferred(node: Node, facts: Facts, has_shapes: bool) -> protos.Types:
     if not onnx.defs.has(node.op_type, node.proto.domain):
         return {}
     types, values = dict(node.types), {}
@@ -214,7 +214,7 @@ def obstacle(node: Node, read: set[str], is_converted: bool) -> str:
         return node.fault
     try:
         if node.kind == "host" and not node.function:
-            host.evaluator(node.proto, node.types, node.opsets)
+            protos.evaluator(node.proto, node.types, node.opsets)
     except RuntimeError:
         return "neither tiles nor ONNX's reference can run this operator"
     reals = REAL_TYPES if is_converted else REAL_TYPES[:2]
@@ -228,25 +228,3 @@ def obstacle(node: Node, read: set[str], is_converted: bool) -> str:
             remedy = 'pass dtype="float"' if is_real(dtype) else "export it in float32"
             return f"it has the type {dtype.name}, which is not handled; {remedy}"
     return ""
-
-
-def fold(node: Node, facts: Facts) -> None:
-    """Enter the node's results as constants. They are worked out only if they are asked for."""
-    dtype = facts.dtype(node.outputs[0])
-    is_exotic = node.op_type == "QuantizeLinear" and dtype.name not in INTEGER_TYPES
-    if is_exotic or len(node.results) > 1:
-        node.function = None  # only ONNX's own gives those
-
-    @cache
-    def results() -> dict[str, Array]:
-        values = {name: facts.constants[name] for name in node.reads}
-        sizes = [prod(tensor.shape or ()) for tensor in node.results.values()]
-        is_free = node.function is arithmetic.filled
-        facts.take_room(node.outputs[0], 0 if is_free else sum(sizes))
-        with failures_at(f"{node.operator} {node.name!r}"):
-            return checked_results(node, node.evaluate(values, None))
-
-    for name, (shape, dtype) in node.results.items():
-        facts.constants[name] = lambda name=name: results()[name]  # type: ignore[misc]
-        if shape is None and not dtype.hasobject:
-            facts.declare(name, helper.np_dtype_to_tensor_dtype(dtype), facts.constants[name].shape)

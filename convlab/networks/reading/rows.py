@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from convlab._support import ConvLabError, flag, refusals_at, whole_number
@@ -37,12 +37,13 @@ SYNONYMS = {
 }
 # These may have a column for each of two axes, such as "IFMAP Height" or "stride_w".
 STEMS = {"field": ["ifmap", "input", "in", ""], "kernel": ["filter"], "padding": ["pad"]}
+STEMS |= {"stride": [], "dilation": []}
 TABLE_VERSION = 1
 NO_AXES = "none"
 # Two columns go by the frameworks' word, not by the keyword of `ConvParams`.
 KEYWORDS = {"dilation": "kernel_dilation", "padding": "input_padding"}
 DEFAULTS = dict.fromkeys(["stride", "dilation", "input_dilation", "batch", "groups", VERSION], 1)
-STEMS |= {"stride": [], "dilation": []}
+DEFAULTS |= dict.fromkeys(["input_flip", "kernel_flip", *PER_SIDE], 0)
 
 
 @lru_cache(maxsize=4096)
@@ -123,9 +124,6 @@ def read_header(headings: Sequence[str]) -> Header:
     return Header(headings, positions, is_scale_sim or "m" in positions, notes)
 
 
-DEFAULTS |= dict.fromkeys(["input_flip", "kernel_flip", *PER_SIDE], 0)
-
-
 class Row(NamedTuple):
     header: Header
     line: int
@@ -170,6 +168,7 @@ class Row(NamedTuple):
     def per_axis(self, setting: str, rank: int | None, side: str = "") -> list[Any]:
         """One value for each axis, from "3x3", from one "3", or from height and width columns."""
         default = DEFAULTS.get(setting)
+        one = partial(self.number, minimum=default or 0)
 
         def parse(text: str) -> list[Any]:
             if re.fullmatch(r"\d+([,*\s]+[1-9]\d*)+", text) or (default == 0 and text[-2:] == ",0"):
@@ -182,19 +181,14 @@ class Row(NamedTuple):
                 raise ConvLabError(f"{len(entries)} entries for {rank} axes; give 1 or {rank}")
             if setting.endswith("flip"):
                 return [flag("", re.sub(r"[.,]00?$", "", entry.strip())) for entry in entries]
-            return [self.number(entry.strip(), default or 0) for entry in entries]
-
-        def one(text: str) -> int:
-            return self.number(text, default or 0)
+            return [one(entry.strip()) for entry in entries]
 
         # A column for one side overrides the column for both.
         column = f"{setting}_{side}" if self.text(f"{setting}_{side}") else setting
         if f"{column}_height" in self.header.positions:
             height = self.read(f"{column}_height", one, default)
-            return [
-                height,
-                self.read(f"{column}_width", one, height if column == "stride" else default),
-            ]
+            width = self.read(f"{column}_width", one, height if column == "stride" else default)
+            return [height, width]
         # SCALE-Sim has no defaults, so there a missing stride means a row that was cut short.
         is_needed = self.header.is_scale_sim and self.header.positions.get(column) == 7
         values = self.read(column, parse, None if default is None or is_needed else [default])
@@ -210,50 +204,49 @@ class Row(NamedTuple):
         is_open = self.text("in_channels") and not self.text("groups")
         return bool(self.header.is_scale_sim and is_open and "DP" in self.name)
 
-
-def layer_from(row: Row, batch: int | None = None) -> Layer:
-    version, groups = row.integer(VERSION), row.integer("groups")
-    with refusals_at(f"line {row.line}"):
-        require_version("table", version, TABLE_VERSION)
-    batch = row.integer("batch") if batch is None else batch
-    dtype = row.read("dtype", tensor_type, "float")
-    if "m" in row.header.positions:  # a matrix product has M rows for each sample
-        rows, inner, columns = map(row.integer, "mkn")
-        params = matmul(batch * rows, inner, columns, groups=groups, dtype=dtype)
-    else:
-        params = _convolution(row, groups, batch=batch, input_type=dtype)
-    output_type = row.read("output_type", tensor_type, params.output_type)
-    return Layer(row.name, params.replace(output_type=output_type))
-
-
-def _convolution(row: Row, groups: int, **given: Any) -> ConvParams:
-    rank = len(field := row.per_axis("field", None))
-    given |= {"field": field} | {setting: row.per_axis(setting, rank) for setting in PER_AXIS[1:]}
-    for setting in PER_SIDE:
-        word = row.text(setting).lower()
-        if setting == "padding" and word.replace("_", "").isalpha() and word != NO_AXES:
-            with refusals_at(row.place(setting)):
-                extents = {key: given[key] for key in ("field", "kernel", "stride", "dilation")}
-                given[setting] = convolution(**extents, padding=word).input_padding
+    def layer(self, batch: int | None = None) -> Layer:
+        version, groups = self.integer(VERSION), self.integer("groups")
+        with refusals_at(f"line {self.line}"):
+            require_version("table", version, TABLE_VERSION)
+        batch = self.integer("batch") if batch is None else batch
+        dtype = self.read("dtype", tensor_type, "float")
+        if "m" in self.header.positions:  # a matrix product has M rows for each sample
+            rows, inner, columns = map(self.integer, "mkn")
+            params = matmul(batch * rows, inner, columns, groups=groups, dtype=dtype)
         else:
-            given[setting] = list(zip(*(row.per_axis(setting, rank, side) for side in SIDES)))
-    for column in ("in_channels", "out_channels"):
-        given[column], left_over = divmod(row.integer(column), groups)
-        if left_over:
-            raise ConvLabError(
-                f"{row.place(column)}: {groups} groups cannot share {row.text(column)} channels "
-                f"equally; give the total over all groups, a multiple of {groups}"
-            )
-    if row.is_depthwise:
-        if re.search("DP[A-Z](?![a-z])", row.name):  # as in DPN, the name of a network
-            raise ConvLabError(
-                f"{row.place('name')}: SCALE-Sim would take {row.name} for depthwise because it "
-                "has DP in it; add a Groups column, with 1 for an ordinary layer"
-            )
-        groups, given["in_channels"] = given["in_channels"], 1
-    kernel = next(column for column in ("kernel_height", "kernel") if row.text(column))
-    with refusals_at(row.place(kernel)):
-        return ConvParams(groups=groups, **{KEYWORDS.get(key, key): given[key] for key in given})
+            params = self._convolution(groups, batch=batch, input_type=dtype)
+        output_type = self.read("output_type", tensor_type, params.output_type)
+        return Layer(self.name, params.replace(output_type=output_type))
+
+    def _convolution(self, groups: int, **given: Any) -> ConvParams:
+        given["field"] = self.per_axis("field", None)
+        rank = len(given["field"])
+        given |= {setting: self.per_axis(setting, rank) for setting in PER_AXIS[1:]}
+        for setting in PER_SIDE:
+            word = self.text(setting).lower()
+            if setting == "padding" and word.replace("_", "").isalpha() and word != NO_AXES:
+                with refusals_at(self.place(setting)):
+                    extents = {key: given[key] for key in ("field", "kernel", "stride", "dilation")}
+                    given[setting] = convolution(**extents, padding=word).input_padding
+            else:
+                given[setting] = list(zip(*(self.per_axis(setting, rank, side) for side in SIDES)))
+        for column in ("in_channels", "out_channels"):
+            given[column], left_over = divmod(self.integer(column), groups)
+            if left_over:
+                raise ConvLabError(
+                    f"{self.place(column)}: {groups} groups cannot share {self.text(column)} "
+                    f"channels equally; give the total over all groups, a multiple of {groups}"
+                )
+        if self.is_depthwise:
+            if re.search("DP[A-Z](?![a-z])", self.name):  # as in DPN, the name of a network
+                raise ConvLabError(
+                    f"{self.place('name')}: SCALE-Sim would take {self.name} for depthwise because "
+                    "it has DP in it; add a Groups column, with 1 for an ordinary layer"
+                )
+            groups, given["in_channels"] = given["in_channels"], 1
+        kernel = next(column for column in ("kernel_height", "kernel") if self.text(column))
+        with refusals_at(self.place(kernel)):
+            return ConvParams(groups=groups, **{KEYWORDS.get(x, x): given[x] for x in given})
 
 
 def row_from(layer: Layer) -> dict[str, Any]:

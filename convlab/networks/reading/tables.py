@@ -10,15 +10,7 @@ from pathlib import Path
 from convlab._support import ConvLabError, counted, read_text, refusals_at, some
 from convlab._support.files import as_csv
 from convlab.networks.network import Layer, Network, require_layer_count
-from convlab.networks.reading.tables.rows import (
-    VERSION,
-    Row,
-    is_header,
-    layer_from,
-    read_header,
-    resembles,
-    row_from,
-)
+from convlab.networks.reading.rows import VERSION, Row, is_header, read_header, resembles, row_from
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 100  # rows that are not blank
@@ -29,7 +21,7 @@ SMALL = re.compile(r"\d(x\d)*([.,]0+)?")  # as a stride is, and a count of MACs 
 
 def read(path: Path, batch: int | None) -> Network:
     rows, notes = read_rows(path)
-    layers = tuple(layer_from(row, batch) for row in rows)
+    layers = tuple(row.layer(batch) for row in rows)
     return Network(path.stem, layers, (*notes, *_scale_sim_notes(rows, layers)))
 
 
@@ -147,11 +139,12 @@ def _require_finished(text: str, last: Row, rows: Sequence[Row]) -> None:
 
 
 def _scale_sim_notes(rows: Sequence[Row], layers: Sequence[Layer]) -> Iterator[str]:
-    uneven, is_padded = [], False
-    for row, layer in zip(rows, layers):
-        is_padded |= any(column.startswith("padding") for column in row.header.positions)
-        if any((axis.window_positions - 1) % axis.stride for axis in layer.params.settings):
-            uneven.append(layer.name)
+    uneven = [
+        layer.name
+        for layer in layers
+        if any((axis.window_positions - 1) % axis.stride for axis in layer.params.settings)
+    ]
+    is_padded = any(name.startswith("padding") for row in rows for name in row.header.positions)
     if not is_padded and any(row.header.is_scale_sim and row.text("in_channels") for row in rows):
         yield "SCALE-Sim tables have no padding, so every layer is read with none."
         if uneven:

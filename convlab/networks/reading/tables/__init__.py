@@ -1,1 +1,0 @@
-"""Layer tables, as spreadsheets save them. Start at `table.py`."""
