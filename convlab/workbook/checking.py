@@ -210,10 +210,9 @@ def find(number: object, variables: Mapping[str, Any], names: Collection[str] = 
     beside = Path(variables.get("_dh", ["."])[0], CHECKS)
     folder = beside if beside.is_dir() else Path(CHECKS)
     chapter = str(number).partition(".")[0]
+    missing = f"there is no exercise {number!r:.40}"
     if not chapter.isdecimal():
-        raise ConvLabError(
-            f"there is no exercise {number!r:.40}; give its number first, as in '1.2'"
-        )
+        raise ConvLabError(f"{missing}; give its number first, as in '1.2'")
     known = exercises_of(int(chapter), folder)
     named = [each for each in (*known, *_shipped(int(chapter))) if each.name in names]
     for candidate in (*named, *known):
@@ -222,7 +221,7 @@ def find(number: object, variables: Mapping[str, Any], names: Collection[str] = 
     remedy = f"chapter {chapter} has {some((repr(each.number) for each in known), 20)}"
     if not known:
         remedy = f"put its checks, {chapter}-anything.py, in {folder.absolute()}"
-    raise ConvLabError(f"there is no exercise {number!r:.40}; {remedy}")
+    raise ConvLabError(f"{missing}; {remedy}")
 
 
 def variables_of(path: Path) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from convlab.planner.calibration import Calibration, Measurement, cross_validate
 
 MOST_MEASUREMENTS = 10_000
 MATRIX_KEYS = ("rows", "inner", "columns")
+BESIDE_MATRICES = ("groups", "dtype", "name", "options")
 File = str | PathLike[str]
 Table = File | Iterable[File | Mapping[str, Any]]
 
@@ -35,16 +36,16 @@ def calibrate(
 
 
 def read_measurements(table: Table, target: Target | str = "mk2") -> list[Measurement]:
-    if not isinstance(table, str | PathLike):
-        parts = list(table)
-        if parts and all(isinstance(part, str | PathLike) for part in parts):
-            return [each for part in parts for each in read_measurements(cast(File, part), target)]
-        return _from_entries(parts, as_target(target))
-    path = Path(table)
-    with refusals_at(path.name):
-        if path.suffix.lower() in LISTS:
-            return _from_entries(read_document(path), as_target(target))
-        return _from_entries([_entry(row) for row in read_rows(path)[0]], as_target(target))
+    target = as_target(target)
+    if isinstance(table, str | PathLike):
+        with refusals_at((path := Path(table)).name):
+            if path.suffix.lower() in LISTS:
+                return _from_entries(read_document(path), target)
+            return _from_entries([_entry(row) for row in read_rows(path)[0]], target)
+    parts = list(table)
+    if parts and all(isinstance(part, str | PathLike) for part in parts):
+        return [each for part in parts for each in read_measurements(cast(File, part), target)]
+    return _from_entries(parts, target)
 
 
 def _entry(row: Row) -> dict[str, Any]:
@@ -69,7 +70,14 @@ def _from_entries(entries: Any, default_target: Target) -> list[Measurement]:
 def _measurement(entry: Any, default_name: str, default_target: Target) -> Measurement:
     if not isinstance(entry, Mapping) or "cycles" not in entry:
         raise ConvLabError("cycles is missing; add it beside the layer's parameters")
-    layer = lists.layer_from(_layer_entry(entry), default_name)
+    rest = {key: value for key, value in entry.items() if key not in MEASURED}
+    if "params" not in rest and rest.keys() & set(MATRIX_KEYS):  # a list of layers has no such form
+        for key in rest:
+            one_of("key of a matrix product", key, (*MATRIX_KEYS, *BESIDE_MATRICES))
+        sizes = [whole_number(key, rest.pop(key, None), minimum=1) for key in MATRIX_KEYS]
+        params = matmul(*sizes, groups=rest.pop("groups", 1), dtype=rest.pop("dtype", "float"))
+        rest["params"] = params.to_dict()
+    layer = lists.layer_from(rest, default_name)
     operation, training = entry.get("operation"), entry.get("training")
     # One product outside training is timed as libraries offer it: C += scale × A × B.
     adds_result = training is not None and not flag("training", training) and not operation
@@ -82,15 +90,3 @@ def _measurement(entry: Any, default_name: str, default_target: Target) -> Measu
         layer.options,
         adds_result,
     )
-
-
-def _layer_entry(entry: Mapping[str, Any]) -> dict[str, Any]:
-    """What describes the layer, as a list of layers would have it."""
-    rest = {key: value for key, value in entry.items() if key not in MEASURED}
-    if "params" in rest or not rest.keys() & set(MATRIX_KEYS):
-        return rest
-    for key in rest:
-        one_of("key of a matrix product", key, (*MATRIX_KEYS, "groups", "dtype", "name", "options"))
-    sizes = [whole_number(key, rest.pop(key, None), minimum=1) for key in MATRIX_KEYS]
-    params = matmul(*sizes, groups=rest.pop("groups", 1), dtype=rest.pop("dtype", "float"))
-    return rest | {"params": params.to_dict()}

@@ -272,7 +272,7 @@ def test_what_an_archive_may_not_hold_is_listed_and_not_read(tmp_path, monkeypat
         "damaged.zip": zipped({"x.py": "right"}).replace(b"right", b"wrong"),
     }
     unpacked(tmp_path, {"in/a.zip": zipped(files)})
-    found = download.list_download(tmp_path / "in")
+    found = download.Download(tmp_path / "in").files
     assert len(found) == len(files) and all(each.problem for each in found)
     assert all(each.path.parts[0] == "a.zip" and ".." not in each.path.parts for each in found)
     assert [path.name for path in tmp_path.rglob("*")] == ["in", "a.zip"]

@@ -91,30 +91,27 @@ def _limit(name: str) -> int:
     return LARGEST_COMPANION if name.lower().endswith(COMPANIONS) else 0
 
 
-def list_download(source: Path, skip: Collection[Path] = ()) -> list[Received]:
+class Download:
     """`skip` holds the lecturer's own files and folders, which may lie among the students'."""
-    lister = _Lister(source, {path.resolve() for path in skip})
-    if source.is_dir():
-        found = list(lister.folder(source, PurePosixPath()))
-    elif source.is_file() and is_archive(source.name):
-        found = list(lister.archive(source, PurePosixPath(), 1))
-        if found and not found[0].path.parts:
-            raise ConvLabError(f"{source}: {found[0].problem}")
-    else:
-        raise ConvLabError(
-            f"{source} is not a folder or a zip file; give the one that holds the notebooks"
-        )
-    filled = {folder for each in found for folder in each.path.parents}
-    kept = (each for each in found if not (each.is_folder and each.path in filled))
-    return sorted(kept, key=lambda each: each.path)
 
+    def __init__(self, source: Path, skip: Collection[Path] = ()) -> None:
+        self.source, self.skip = source, {path.resolve() for path in skip}
+        self.listed = self.unpacked = 0
+        if source.is_dir():
+            found = list(self._folder(source, PurePosixPath()))
+        elif source.is_file() and is_archive(source.name):
+            found = self._archive(source, PurePosixPath(), 1)
+            if not found[0].path.parts:
+                raise ConvLabError(f"{source}: {found[0].problem}")
+        else:
+            raise ConvLabError(
+                f"{source} is not a folder or a zip file; give the one that holds the notebooks"
+            )
+        filled = {folder for each in found for folder in each.path.parents}
+        kept = (each for each in found if not (each.is_folder and each.path in filled))
+        self.files = sorted(kept, key=lambda each: each.path)
 
-class _Lister:
-    def __init__(self, source: Path, skip: set[Path]) -> None:
-        self.source, self.skip = source, skip
-        self.files = self.unpacked = 0
-
-    def folder(self, folder: Path, place: PurePosixPath) -> Iterator[Received]:
+    def _folder(self, folder: Path, place: PurePosixPath) -> Iterator[Received]:
         try:
             paths = sorted(folder.iterdir())
         except OSError as error:
@@ -128,25 +125,21 @@ class _Lister:
             if path.is_symlink() and path.is_dir():
                 yield Received(inner, problem="links to folders are not followed", is_folder=True)
             elif path.is_dir():
-                yield from list(self.folder(path, inner)) or [Received(inner, is_folder=True)]
+                yield from list(self._folder(path, inner)) or [Received(inner, is_folder=True)]
             elif path.is_file() and is_archive(path.name):
-                yield from self.archive(path, inner, 1)
+                yield from self._archive(path, inner, 1)
             else:
                 yield Received(inner, path)
 
-    def archive(self, file: Path | IO[bytes], place: PurePosixPath, depth: int) -> list[Received]:
+    def _archive(self, file: Path | IO[bytes], place: PurePosixPath, depth: int) -> list[Received]:
         try:
             archive = zipfile.ZipFile(file)
         except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
             problem = f"this is not a readable zip file ({error}); get it again"
             return [Received(place, problem=problem)]
         with archive:
-            self._count(files=len(archive.infolist()))
-            found = [
-                each
-                for member in archive.infolist()
-                for each in self._member(archive, member, place, depth)
-            ]
+            self._count(files=len(members := archive.infolist()))
+            found = [each for one in members for each in self._member(archive, one, place, depth)]
         return found or [Received(place, problem="this zip file is empty")]
 
     def _member(
@@ -178,12 +171,12 @@ class _Lister:
             cause = "it has a password" if member.flag_bits & 1 else error
             return [Received(path, problem=f"it cannot be unpacked ({cause}); ask for it again")]
         if is_archive(name):
-            return self.archive(io.BytesIO(content), path, depth + 1)
+            return self._archive(io.BytesIO(content), path, depth + 1)
         return [Received(path, content)]
 
     def _count(self, files: int = 0, unpacked: int = 0) -> None:
-        self.files, self.unpacked = self.files + files, self.unpacked + unpacked
-        if self.files > MOST_FILES:
+        self.listed, self.unpacked = self.listed + files, self.unpacked + unpacked
+        if self.listed > MOST_FILES:
             raise ConvLabError(
                 f"{self.source} holds over {MOST_FILES:,} files; give the submissions only"
             )

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -26,8 +26,7 @@ from convlab.workbook.handles import CheckSide
 TRIES_FOR_A_SEED = 5  # then the inputs change, or a loop could find the results by guessing
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(NamedTuple):
     chapter: int
     code: tuple[str, ...]
     files: dict[str, bytes]
@@ -101,10 +100,8 @@ class Judge:
         """A cell that raises does not stop the rest, though the first often causes more."""
         self.side.keep(self.check)  # so that it is lent
         self.side.ask(student.begin, self.task.files, self.check)
-        errors = [
-            error for cell in self.task.code if (error := self.side.ask(student.run_cell, cell))
-        ]
-        if errors:
+        raised = [self.side.ask(student.run_cell, cell) for cell in self.task.code]
+        if errors := [error for error in raised if error]:
             first = " ".join(f"{errors[0]:.300}".split())
             self.note(f"{counted(len(errors), 'cell')} raised, starting with {first}")
         for number, exercise in self.exercises.items():

@@ -45,8 +45,6 @@ Matches = dict[Received, re.Match[str]]
 def find_owners(files: Files, top: str, titles: list[str]) -> None:
     """`top` is the download's own name. `titles` are the chapters', and no part of a student's."""
     depths: dict[Received, int] = {}
-    for file in files:
-        file.inner = file.path
     for platform, pattern in LAYOUTS.items():
         # Only a layout of several levels can begin with the download's own name.
         start = f"{top}/" if platform in ("ILIAS", "nbgrader", "GitHub Classroom") else ""
@@ -252,9 +250,8 @@ class _Paths:
             keys = {file: (name, file.chapter) for file, name in names.items()}
             loose = {(keys[file], file.code) for file in names.keys() - zipped}
             # A zip file that lies beside its own unpacked files adds no second copy.
-            uses = Counter(
-                keys[e] for e in names if not (e in zipped and (keys[e], e.code) in loose)
-            )
+            unpacked = {file for file in zipped if (keys[file], file.code) in loose}
+            uses = Counter(keys[file] for file in names.keys() - unpacked)
             names |= {e: longer(e.path) for e in names if names[e] and uses[keys[e]] > 1}
         return names
 

@@ -108,9 +108,8 @@ def started(sandbox: str | None, folder: Path, seconds: float) -> Iterator[Check
     process: Any = subprocess.Popen([*command, *START], cwd=folder, env=variables, **pipes)
     try:
         if not process.stdout.readline():
-            raise ConvLabError(
-                " ".join(process.stderr.read().decode(errors="replace").split()[-60:])
-            )
+            last_words = process.stderr.read().decode(errors="replace").split()[-60:]
+            raise ConvLabError(" ".join(last_words))
         student.connect(side := CheckSide(), process.stdout, process.stdin)
         if sandbox:
             side.ask(student.confine, user, LIMITS | {"RLIMIT_CPU": 4 * int(seconds)})

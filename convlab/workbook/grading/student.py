@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
+from sysconfig import get_python_version
 from typing import IO, Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -66,9 +67,7 @@ def reachable(private: list[str], port: int) -> list[str]:
 
 
 def versions() -> str:
-    return (
-        f"convlab {version('convlab')} on Python {sys.version_info.major}.{sys.version_info.minor}"
-    )
+    return f"convlab {version('convlab')} on Python {get_python_version()}"
 
 
 class _Shell(InteractiveShell):

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from convlab._support import ConvLabError, notebooks_folder, some
 from convlab.exercises import NUMBER
 from convlab.workbook.checking import SHIPPED, exercises_of, numbered
-from convlab.workbook.grading.download import Received, list_download
+from convlab.workbook.grading.download import Download, Received
 from convlab.workbook.grading.owners import find_owners
 
 CHECK_CALL = re.compile(rf"""\bcheck\(\s*["']{NUMBER}["'](?:\s*,\s*([^\W\d]\w*)\s*,?\s*\))?""")
@@ -44,9 +44,9 @@ class Course:
         self.titles = [*self.stems, *(stem for stem in shipped if stem[0].isdecimal())]
 
     def submissions(self, source: Path, skip: Collection[Path] = ()) -> list[Received]:
-        files = list_download(source, skip)
+        files = Download(source, skip).files
         for file in files:
-            file.note = file.problem
+            file.note, file.inner = file.problem, file.path  # until more is known
             if file.is_notebook:
                 self._read(file)
         find_owners(files, source.resolve().name.removesuffix(".zip"), self.titles)
@@ -84,10 +84,8 @@ class Course:
     def _is_another(self, chapter: int, code: str) -> bool:
         """A lecturer's chapter may have a shipped one's number. The answers' names tell which."""
         words = set(re.findall(r"\w+", code))
-        known, shipped = (
-            {exercise.name for exercise in exercises}
-            for exercises in (self.exercises[chapter], exercises_of(chapter))
-        )
+        known = {exercise.name for exercise in self.exercises[chapter]}
+        shipped = {exercise.name for exercise in exercises_of(chapter)}
         return not known & words and (known == shipped or bool(shipped & words))
 
 

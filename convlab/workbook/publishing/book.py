@@ -16,6 +16,7 @@ from importlib.util import find_spec
 from io import StringIO
 from pathlib import Path
 from posixpath import dirname
+from subprocess import PIPE, STDOUT
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
@@ -64,8 +65,11 @@ def make_book(
     folder: Path, source: Path | None, run: bool, lite: bool, pyodide: Path | None
 ) -> str:
     """Build the site elsewhere, so that `folder` changes only if all went well."""
-    if lite := lite or pyodide is not None:
-        require_lite(pyodide)
+    if pyodide and not (pyodide / "pyodide-lock.json").is_file():
+        raise ConvLabError(f"{pyodide} has no pyodide-lock.json; give the unpacked distribution")
+    lite = lite or pyodide is not None
+    if lite and not all(map(find_spec, ["jupyterlite_pyodide_kernel", "wheel"])):
+        raise ConvLabError('JupyterLite needs the lite extra; run `pip install ".[lite]"`')
     paths = find_chapters([], source or notebooks_folder())
     if paths[0].parent.resolve().is_relative_to((folder / "notebooks").resolve()):
         raise ConvLabError(f"the site would replace {paths[0]}; choose another folder for it")
@@ -77,7 +81,7 @@ def make_book(
         site = Path(temporary, "site")
         warnings = _write_site(site, chapters.prepared(paths, run), lite)
         if lite:
-            write_lite(site / "lite", paths, pyodide)
+            _write_lite(site, paths, pyodide)
         names = [path.relative_to(site) for path in site.rglob("*") if path.is_file()]
         warnings += _make_room(folder, names, clear=True)
         for name in names:
@@ -112,33 +116,28 @@ def _make_room(folder: Path, names: Collection[str | Path], clear: bool) -> str:
 
 
 def _write_site(site: Path, published: Sequence[Chapter], has_lite: bool) -> str:
-    """Returns Sphinx's warnings."""
-    docs = shipped("docs")
-    paths = filter(Path.is_file, docs.rglob("*"))
-    sources = {path.relative_to(docs.parent).as_posix(): path.read_bytes() for path in paths}
-    pages = {name: content.decode() for name, content in sources.items() if name.endswith(".md")}
-    pages |= {f"notebooks/{each.path.stem}.md": _page(each, has_lite) for each in published}
+    """Returns Sphinx's warnings. Its sources and working files go beside `site`."""
+    docs, source, warnings = shipped("docs"), site.with_name("source"), StringIO()
+    pages = {f"notebooks/{each.path.stem}.md": _page(each, has_lite) for each in published}
+    for path in filter(Path.is_file, docs.rglob("*")):
+        name = path.relative_to(docs.parent).as_posix()
+        if path.suffix == ".md":
+            pages[name] = path.read_text("utf-8")
+        else:
+            files.write_file(source / name, path.read_bytes())
     pages["index.md"] = _front_page(pages)
     for name, text in pages.items():
-        sources[name] = chapters.with_links_to(pages, dirname(name), text).encode()
-    warnings = _sphinx(sources, site.parent)
+        files.write_file(source / name, chapters.with_links_to(pages, dirname(name), text).encode())
+    with docutils_namespace():
+        folders = source, None, site, site.with_name("trees")
+        Sphinx(*folders, "html", dict(SETTINGS), status=None, warning=warnings).build()
     for chapter in published:
         for name, path in chapter_data(chapter.path).items():
             files.write_file(site / "notebooks" / name, path.read_bytes())
         download = nbformat.writes(without_notes(read_notebook(chapter.path)))
         files.write_file(site / "notebooks" / chapter.path.name, download.encode())
         files.write_file(site / "slides" / f"{chapter.path.stem}.html", chapters.deck(chapter))
-    return warnings
-
-
-def _sphinx(sources: Mapping[str, bytes], work: Path) -> str:
-    for name, content in sources.items():
-        files.write_file(work / "source" / name, content)
-    warnings = StringIO()
-    with docutils_namespace():
-        folders = work / "source", None, work / "site", work / "trees"
-        Sphinx(*folders, "html", dict(SETTINGS), status=None, warning=warnings).build()
-    return warnings.getvalue().replace(f"{work / 'source'}/", "")
+    return warnings.getvalue().replace(f"{source}/", "")
 
 
 def _front_page(pages: Collection[str]) -> str:
@@ -163,45 +162,33 @@ def _page(chapter: Chapter, has_lite: bool) -> str:
     } | {escape(data): quote(data) for data in chapter_data(chapter.path)}
     links = " · ".join(f'<a href="{link}">{words}</a>' for words, link in ways.items() if link)
     start = _directive("raw", f'<p class="ways">{links}<br>{NO_KERNEL}</p>{PAGE_ASSETS}', "html")
-    body = "\n\n".join(_blocks(chapter))
+    blocks = []
+    for cell in chapter.cells:
+        if cell.cell_type == "markdown":  # MyST takes an embedded SVG only as HTML
+            text = SVG.sub(lambda it: f'<img alt="{escape(it[1])}" src="{it[2]}">', cell.source)
+            blocks.append(text)
+        elif cell.cell_type == "code":
+            blocks.append(f"{FENCE}python\n{cell.source}\n{FENCE}")
+            blocks += (_directive("raw", html, "html") for html in chapters.outputs_as_html(cell))
+    body = "\n\n".join(blocks)
     has_title = f"# {chapter.title}".split() in map(str.split, body.splitlines())
     return "\n\n".join([start, *([] if has_title else [f"# {chapter.title}"]), body])
-
-
-def _blocks(chapter: Chapter) -> Iterator[str]:
-    for cell in chapter.cells:
-        if cell.cell_type == "markdown":
-            # MyST takes an embedded SVG only as HTML.
-            yield SVG.sub(lambda it: f'<img alt="{escape(it[1])}" src="{it[2]}">', cell.source)
-        elif cell.cell_type == "code":
-            yield f"{FENCE}python\n{cell.source}\n{FENCE}"
-            yield from (_directive("raw", html, "html") for html in chapters.outputs_as_html(cell))
 
 
 def _directive(name: str, body: str, argument: str = "") -> str:
     return f"{FENCE}{{{name}}} {argument}\n{body}\n{FENCE}"
 
 
-def require_lite(pyodide: Path | None) -> None:
-    if pyodide and not (pyodide / "pyodide-lock.json").is_file():
-        raise ConvLabError(f"{pyodide} has no pyodide-lock.json; give the unpacked distribution")
-    if not all(map(find_spec, ["jupyterlite_pyodide_kernel", "wheel"])):
-        raise ConvLabError('JupyterLite needs the lite extra; run `pip install ".[lite]"`')
-
-
-def write_lite(folder: Path, paths: Sequence[Path], pyodide: Path | None) -> None:
+def _write_lite(site: Path, paths: Sequence[Path], pyodide: Path | None) -> None:
     """Without a `pyodide` of your own, readers' browsers fetch it from its public network."""
-    with TemporaryDirectory() as work:
-        write_sources(Path(work), paths)
-        if pyodide:
-            shutil.copytree(pyodide, Path(work, "static", "pyodide"))
-        command = [sys.executable, "-m", "jupyterlite_core", "build", "--no-sourcemaps"]
-        command += ["--apps", "lab", "--output-dir", str(folder)]
-        done = subprocess.run(
-            command, cwd=work, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-        )
-        if done.returncode:
-            raise ConvLabError(f"JupyterLite could not build the site:\n{done.stdout[-2000:]}")
+    write_sources(work := site.with_name("lite"), paths)
+    if pyodide:
+        shutil.copytree(pyodide, work / "static" / "pyodide")
+    command = [sys.executable, "-m", "jupyterlite_core", "build", "--no-sourcemaps"]
+    command += ["--apps", "lab", "--output-dir", str(site / "lite")]
+    done = subprocess.run(command, cwd=work, stdout=PIPE, stderr=STDOUT, text=True)
+    if done.returncode:
+        raise ConvLabError(f"JupyterLite could not build the site:\n{done.stdout[-2000:]}")
 
 
 def write_sources(work: Path, paths: Sequence[Path]) -> None:
@@ -226,8 +213,15 @@ def write_sources(work: Path, paths: Sequence[Path]) -> None:
         notebook.metadata["kernelspec"] = KERNEL
         files.write_file(work / "files" / path.name, nbformat.writes(notebook).encode())
     _wheel(work / "pypi", "convlab", ours, [*FROM_PYODIDE, *FROM_HERE])
-    for name in FROM_HERE:
-        _wheel(work / "pypi", name, _installed(name), [])
+    for name in FROM_HERE:  # its own files and licence, without what was compiled for this computer
+        installed = {
+            file.as_posix(): Path(file.locate())
+            for file in distribution(name).files or []
+            if (file.parts[0] == name or "LICENSE" in file.name)
+            and file.parts[0] != ".."
+            and file.suffix not in (".pyc", ".so", ".pyd")
+        }
+        _wheel(work / "pypi", name, installed, [])
 
 
 def _checks(text: str, folder: Path) -> Iterator[tuple[str, Path]]:
@@ -237,17 +231,6 @@ def _checks(text: str, folder: Path) -> Iterator[tuple[str, Path]]:
             if re.search(rf"""(?m)^[^#\n]*["']{re.escape(number)}["']""", path.read_text("utf-8")):
                 needed = {path.name: path} | chapter_data(path)
                 yield from ((f"{CHECKS}/{name}", file) for name, file in needed.items())
-
-
-def _installed(name: str) -> dict[str, Path]:
-    """A library's own files and its licence, without what was compiled for this computer."""
-    return {
-        file.as_posix(): Path(file.locate())
-        for file in distribution(name).files or []
-        if (file.parts[0] == name or "LICENSE" in file.name)
-        and file.parts[0] != ".."
-        and file.suffix not in (".pyc", ".so", ".pyd")
-    }
 
 
 def _wheel(folder: Path, name: str, contents: Mapping[str, Path], needs: Sequence[str]) -> None:

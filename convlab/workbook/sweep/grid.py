@@ -6,11 +6,10 @@ import typing
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nbconvert.filters import ipython2python
 from nbformat import NotebookNode
@@ -53,8 +52,7 @@ class SweepFile(Schema):
     plot: Axes = Axes()
 
 
-@dataclass(frozen=True)
-class GridPoint:
+class GridPoint(NamedTuple):
     varied: dict[str, Any]  # the grid's values here, under the grid's own keys
     parameters: dict[str, Any]  # everything that the notebook is given
 

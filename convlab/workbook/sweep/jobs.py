@@ -72,23 +72,19 @@ class Packer:
         self.own = {sweep.path.resolve(), *(output.resolve() / name for name in ("runs", *OUTPUTS))}
         self.folder = sweep.path.parent
         self.contents: dict[str, bytes] = {}
-        self._digests: dict[Path, str] = {}
-        self._external_weights = cache(_external_weights)
+        self._digest, self._external_weights = cache(self._read), cache(_external_weights)
 
     def jobs(self) -> list[Job]:
         notebook = nbformat.writes(self.sweep.notebook)
         cells = digest(json.dumps([cell.source for cell in self.sweep.notebook.cells]).encode())
         shared = dict(pair for name in self.sweep.settings.files for pair in self._all(name))
-        jobs, timeout = [], self.sweep.settings.timeout
-        default_files = {
-            name: value
-            for name, value in self.sweep.defaults.items()
-            if name != "result_path" and self._names_file(value)
-        }
+        jobs, timeout, defaults = [], self.sweep.settings.timeout, self.sweep.defaults
+        default_files = {name: value for name, value in defaults.items() if self._names_file(value)}
+        default_files.pop("result_path", None)
         for point in self.sweep.points:
             inputs = dict(shared)
             parameters = self._with_files(default_files | point.parameters, inputs)
-            if "result_path" in self.sweep.defaults:
+            if "result_path" in defaults:
                 parameters["result_path"] = RESULT
             everything = json.dumps([code_digest(), cells, parameters, sorted(inputs.items())])
             key = digest(everything.encode())
@@ -124,19 +120,17 @@ class Packer:
             inputs[(Path(value).parent / name).as_posix()] = self._digest(path.parent / name)
         return value
 
-    def _digest(self, path: Path) -> str:
-        if path not in self._digests:
-            held = sum(map(len, self.contents.values()))
-            with refusals_at(path):
-                if path.is_file() and held + path.stat().st_size > LARGEST_INPUTS:
-                    raise ConvLabError(
-                        f"the sweep's input files are over the limit of "
-                        f"{readable_bytes(LARGEST_INPUTS)} in all; split the sweep"
-                    )
-                content = read_bytes(path, LARGEST_INPUTS)
-            self._digests[path] = digest(content)
-            self.contents[self._digests[path]] = content
-        return self._digests[path]
+    def _read(self, path: Path) -> str:
+        held = sum(map(len, self.contents.values()))
+        with refusals_at(path):
+            if path.is_file() and held + path.stat().st_size > LARGEST_INPUTS:
+                raise ConvLabError(
+                    f"the sweep's input files are over the limit of "
+                    f"{readable_bytes(LARGEST_INPUTS)} in all; split the sweep"
+                )
+            content = read_bytes(path, LARGEST_INPUTS)
+        self.contents[key := digest(content)] = content
+        return key
 
 
 def _is_below(name: str) -> bool:

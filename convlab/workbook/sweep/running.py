@@ -8,7 +8,7 @@ import logging
 import os
 import subprocess
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
 from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
@@ -142,32 +142,6 @@ def _execute(job: Job, folder: Path, stop: Event) -> Outcome:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
 
-    try:
-        papermill.execute_notebook(
-            source,
-            folder.with_name(NOTEBOOK),
-            job.parameters,
-            kernel_name="python3",
-            language="python",
-            progress_bar=False,
-            kernel_manager_class=_manager(folder, watch),
-            shutdown_kernel="immediate",
-        )
-    except papermill.PapermillExecutionError as error:
-        outcome = Outcome("failed", strip_ansi(f"{error.ename}: {error.evalue}"))
-        if error.ename in ("FileNotFoundError", "ModuleNotFoundError"):
-            outcome.error += " (a run sees only files named by a parameter or listed under files)"
-    except (DeadKernelError, RuntimeError) as error:
-        outcome = Outcome("failed", f"the kernel died, perhaps for lack of memory ({error})")
-    finally:
-        ended.set()
-    if killed.is_set() and outcome.status != "ok":
-        outcome = Outcome("timeout", f"still running after {job.timeout:g} s; raise the timeout")
-    outcome.seconds = round(time.monotonic() - started, 2)
-    return outcome
-
-
-def _manager(folder: Path, watch: Callable[[int], None]) -> type[AsyncKernelManager]:
     class Manager(AsyncKernelManager):
         async def start_kernel(self, **keywords: Any) -> None:  # type: ignore[override]
             # Use this very Python, whatever else the user has installed as "python3".
@@ -182,7 +156,29 @@ def _manager(folder: Path, watch: Callable[[int], None]) -> type[AsyncKernelMana
             pid = self.provisioner.pid  # type: ignore[union-attr]
             Thread(target=watch, args=(pid,), daemon=True).start()
 
-    return Manager
+    try:
+        papermill.execute_notebook(
+            source,
+            folder.with_name(NOTEBOOK),
+            job.parameters,
+            kernel_name="python3",
+            language="python",
+            progress_bar=False,
+            kernel_manager_class=Manager,
+            shutdown_kernel="immediate",
+        )
+    except papermill.PapermillExecutionError as error:
+        outcome = Outcome("failed", strip_ansi(f"{error.ename}: {error.evalue}"))
+        if error.ename in ("FileNotFoundError", "ModuleNotFoundError"):
+            outcome.error += " (a run sees only files named by a parameter or listed under files)"
+    except (DeadKernelError, RuntimeError) as error:
+        outcome = Outcome("failed", f"the kernel died, perhaps for lack of memory ({error})")
+    finally:
+        ended.set()
+    if killed.is_set() and outcome.status != "ok":
+        outcome = Outcome("timeout", f"still running after {job.timeout:g} s; raise the timeout")
+    outcome.seconds = round(time.monotonic() - started, 2)
+    return outcome
 
 
 def _read_result(outcome: Outcome) -> None:

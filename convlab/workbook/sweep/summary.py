@@ -67,11 +67,8 @@ class Summary:
         self.rows = [self._row(run) for run in self.runs]
         known = (*OWN_COLUMNS, *self.varied)
         self.measured = list({key: None for row in self.rows for key in row if key not in known})
-        self.numeric = [
-            column
-            for column in (*self.varied, *self.measured, "seconds")
-            if any(is_number(row.get(column)) for row in self.rows)
-        ]
+        columns = (*self.varied, *self.measured, "seconds")
+        self.numeric = [key for key in columns if any(is_number(row.get(key)) for row in self.rows)]
         self._choices = [key for key in self.numeric if key not in self.varied] or ["seconds"]
         wanted = sweep.settings.plot.y  # or else cycles
         self.plotted = min(self._choices, key=lambda key: (key != wanted, "cycles" not in key))
@@ -110,9 +107,8 @@ class Summary:
 
     def tables(self) -> list[list[str]]:
         """The measured columns, in tables that each fit the screen. Verdicts come first."""
-        verdicts = [
-            key for key in self.measured if any(type(r.get(key)) is bool for r in self.rows)
-        ]
+        flags = {key for row in self.rows for key, value in row.items() if type(value) is bool}
+        verdicts = [key for key in self.measured if key in flags]
         families: dict[str, list[str]] = {}  # cycles.forward stays beside cycles.input_gradient
         for column in dict.fromkeys([*verdicts, self.plotted, *self.measured, "seconds"]):
             families.setdefault(column.partition(".")[0], []).append(column)
