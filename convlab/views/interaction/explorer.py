@@ -13,10 +13,11 @@ import ipywidgets as widgets
 from convlab._support import ConvLabError, Drawable, one_of
 from convlab.views.interaction import controls as moves
 from convlab.views.render.canvas import Canvas
-from convlab.views.scene import Column, Picture, Text
+from convlab.views.scene import Column, Picture
 from convlab.views.scene.picture import MARGIN
 
 Value = TypeVar("Value")
+Drawing = Callable[[], Picture]
 SLOWEST_GUESS = 0.15  # seconds; a wrong guess keeps the reader's real move waiting for so long
 FIRST_WAIT = 0.015  # what is quicker than this, such as a cached result, does not flicker
 LATER_WAIT = 0.25
@@ -114,19 +115,20 @@ class Explorer(Drawable, Generic[Value]):
             self.canvas.show(self.picture, problem)
             self._before, self.canvas.settings = self.canvas.settings, self._settings()
 
-    def meanwhile(self, draw: Callable[[], Picture], at_once: bool = False) -> None:
-        """For a slow `compute` to call between pieces of its work. It shows an unfinished picture,
-        which must say that it is one, if the reader has been waiting or, `at_once`, is about to."""
+    def meanwhile(self, words: str, draw: Drawing | None = None, at_once: bool = False) -> None:
+        """For a slow `compute` to call between pieces of its work. If the reader has been waiting
+        or, `at_once`, is about to, it shows `words` and what `draw` makes of the work so far."""
         if self._is_guess:
             raise TimeoutError("this move is too much work to do on a guess")
         if monotonic() >= self._due or (at_once and self._due < inf):
-            self.canvas.show(draw())
+            if draw:
+                picture = draw()
+                picture.caption += f" {words}"
+            else:  # as high as the last picture, so that the page keeps still
+                height = self.picture.lay_out().height - 2 * MARGIN
+                picture = Picture(words, Column(title=words, height=height))
+            self.canvas.show(picture)
             self._due = monotonic() + LATER_WAIT
-
-    def blank(self, words: str) -> Picture:
-        """For when nothing is ready. It is as high as the last picture, so the page keeps still."""
-        height = self.picture.lay_out().height - 2 * MARGIN
-        return Picture(words, Column(Text(words, bold=True), height=height))
 
     def look_ahead(self, name: str) -> None:
         """Send the picture for a control's likely next move, so that the browser can show it at

@@ -1,7 +1,6 @@
 """What widgets accept (parameters, plans or a run), and how they adjust it and plan it again."""
 
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,7 @@ import numpy as np
 from convlab._support import ConvLabError, ConvLabWarning
 from convlab.conv import FIELD_NAMES, Array, ConvParams, check_params, convolution
 from convlab.conv.operations import random_operands
-from convlab.planner import MultiPlan, Plan, Request, best_plan, make_request, planning
-from convlab.planner.request.options import Constraints
-from convlab.planner.target import Target, as_target
+from convlab.planner import Plan, Request, Target, best_plan, make_request, planning
 from convlab.simulator import Run, simulate
 from convlab.views.interaction.controls import slider
 
@@ -19,11 +16,6 @@ Subject = ConvParams | Plan | Run | None
 _ENDS = {"size": (1, 9), "kernel": (1, 7), "stride": (1, 4), "padding": (0, 3), "dilation": (1, 4)}
 _SETTINGS = {"size": "field", "padding": "input_padding", "dilation": "kernel_dilation"}
 GivenTarget = Target | str | None
-MOST_LAYERS = 8
-Layers = Sequence[ConvParams | Plan] | MultiPlan | None
-
-# The last layer on each branch of GoogLeNet's block 4a: its kernel, and its channels in and out.
-_BRANCHES = ((1, 480, 192), (3, 96, 208), (5, 16, 48), (1, 480, 64))
 
 
 def without_data(subject: Subject) -> ConvParams | Plan | None:
@@ -89,7 +81,7 @@ def free_request(given: Subject, target: GivenTarget, example: ConvParams, tiles
     """
     given = without_data(given)
     if isinstance(given, Plan):
-        options = given.request.options.model_copy(update={"plan_constraints": Constraints()})
+        options = given.request.with_options(plan_constraints={}).options
         request = make_request(given.params, target or given.target, options, given.operation)
     elif given is None:
         request = make_request(example, target or Target.named("mk2", tiles=tiles), None, "forward")
@@ -102,27 +94,11 @@ def free_request(given: Subject, target: GivenTarget, example: ConvParams, tiles
     return request
 
 
-def with_keywords(request: Request, params: ConvParams | None = None, **keywords: Any) -> Request:
-    """The request with more of `convlab.plan`'s keywords, and perhaps another layer."""
-    return make_request(
-        params or request.params, request.target, request.options, request.operation, **keywords
-    )
+def with_keywords(request: Request, **keywords: Any) -> Request:
+    """The request with more of `convlab.plan`'s keywords, checked as it checks them."""
+    params, target, options = request.params, request.target, request.options
+    return make_request(params, target, options, request.operation, **keywords)
 
 
 def planned(request: Request, **keywords: Any) -> Plan:
     return best_plan(with_keywords(request, **keywords))
-
-
-def layers_and_target(
-    layers: Layers, target: Target | str | None, usual: Target
-) -> tuple[list[ConvParams], Target]:
-    if isinstance(layers, MultiPlan):
-        usual, layers = layers.target, [plan.params for plan in layers.plans]
-    if layers is None:
-        layers = [
-            convolution((14, 14), k, in_channels=i, out_channels=o, padding="same", dtype="half")
-            for k, i, o in _BRANCHES
-        ]
-    if not isinstance(layers, Sequence) or not 2 <= len(layers) <= MOST_LAYERS:
-        raise ConvLabError(f"give a multi-plan or a list, with from 2 to {MOST_LAYERS} layers")
-    return list(map(params_of, layers)), usual if target is None else as_target(target)

@@ -1,5 +1,6 @@
 """Where a network's cycles go, layer by layer, and what each node of its run makes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -64,32 +65,20 @@ class bottlenecks(Explorer[NetworkPlan]):
         )
 
     def compute(self) -> NetworkPlan:
-        setting = self["training"], self["batch"]
-        if setting not in self._plans:
+        if (setting := (self["training"], self["batch"])) not in self._plans:
             self._plans[setting] = self._planned(*setting)
         self.layer = self._plans[setting].layers[self["layer"]]
         return self._plans[setting]
 
     def _planned(self, training: bool, batch: int) -> NetworkPlan:
-        """The chosen layer goes first, and then the slowest, which set the chart's scale."""
-        given = self._given
-        layers = [_with_batch_times(layer, batch) for layer in given.layers]
-        network = replace(given.network, layers=layers)
-        planned = [LayerPlan(layer, {}) for layer in layers]
-
-        def so_far() -> NetworkPlan:
-            return NetworkPlan(network, given.target, training, tuple(planned))
-
-        self.meanwhile(lambda: self.draw(so_far()), at_once=True)
-        others = held_beside(network, given.target, training)
-        for number in self._by_interest(given):
-            planned[number] = plan_layer(layers[number], given.target, {}, others[number])
-            self.meanwhile(lambda: self.draw(so_far()))
-        return so_far()
-
-    def _by_interest(self, plan: NetworkPlan) -> list[int]:
-        layers, chosen = plan.layers, self["layer"]
-        return sorted(range(len(layers)), key=lambda n: (n != chosen, -layers[n].cycles))
+        """As `plan_network` does it, but saying how far it has got."""
+        layers = [_with_batch_times(layer, batch) for layer in self._given.layers]
+        network, target = replace(self._given.network, layers=layers), self._given.target
+        planned: list[LayerPlan] = []
+        for done, others in enumerate(held_beside(network, target, training)):
+            self.meanwhile(f"Planning… {done:,} of {len(layers):,} layers so far", at_once=not done)
+            planned.append(plan_layer(layers[done], target, {}, others))
+        return NetworkPlan(network, target, training, tuple(planned))
 
     def select(self, grid: str, rows: range, columns: range) -> None:
         self.set(layer=self._owners[columns[0]])
@@ -98,52 +87,31 @@ class bottlenecks(Explorer[NetworkPlan]):
         return Picture(
             value.title,
             _headline(value),
-            self._columns(value),
+            self._columns(value.layers, self["layer"]),
             _details(value.layers[self["layer"]], value),
             legend=USES,
             invitation="Point at a column to see which layer it is. Click on it to take it apart.",
         )
 
-    def _columns(self, plan: NetworkPlan) -> Chart:
-        layers, chosen = plan.layers, self["layer"]
-        numbers, patches = sorted(self._by_interest(plan)[:MOST_COLUMNS]), []
-        tallest = max(layer.cycles for layer in layers)
-        self._owners = []
-        for column, number in enumerate(numbers):
-            own = _stack(layers[number], (column + 0.12, column + 0.88), tallest)
-            patches += own
-            self._owners += [number] * len(own)
+    def _columns(self, layers: Sequence[LayerPlan], chosen: int) -> Chart:
+        ranked = sorted(range(len(layers)), key=lambda n: (n != chosen, -layers[n].cycles))
+        numbers, tallest = sorted(ranked[:MOST_COLUMNS]), max(layer.cycles for layer in layers)
+        stacks = {n: _stack(layers[n], column, tallest) for column, n in enumerate(numbers)}
+        patches = [patch for own in stacks.values() for patch in own]
+        self._owners = [number for number, own in stacks.items() for _ in own]
         every = 1 if len(numbers) <= 20 else 5 if len(numbers) <= 80 else 10
         ticks = {column + 0.5: str(number) for column, number in list(enumerate(numbers))[::every]}
         label = "layer" if len(numbers) == len(layers) else f"the {len(numbers)} slowest layers"
-        return Chart(
-            "layers",
-            Scale(0, len(numbers), ticks, label),
-            counting(1.12 * tallest, "estimated cycles", 4),
-            810,
-            150,
-            patches=patches,
-            left=76,
-            labels=[((numbers.index(chosen) + 0.5, layers[chosen].cycles + 0.04 * tallest), "▼")],
-            selectable=not any(map(_is_waiting, layers)),  # the patches' numbers will change
-        )
-
-
-def _is_waiting(layer: LayerPlan) -> bool:
-    return not layer.plans and not layer.problem
-
-
-def _is_too_large(layer: LayerPlan) -> bool:
-    return not layer.fits and not _is_waiting(layer)
+        axes = Scale(0, len(numbers), ticks, label), counting(1.12 * tallest, "estimated cycles", 4)
+        mark = [((numbers.index(chosen) + 0.5, layers[chosen].cycles + 0.04 * tallest), "▼")]
+        chart = Chart("layers", *axes, 810, 150, patches=patches, left=76, labels=mark)
+        return replace(chart, selectable=True)
 
 
 def _headline(plan: NetworkPlan) -> Row:
-    if waiting := sum(map(_is_waiting, plan.layers)):
-        done = f"{len(plan.layers) - waiting:,} of {len(plan.layers):,} layers so far"
-        return figures(figure("Planning…", done, "muted"))
     if plan.network.incomplete:
         return figures(figure("Incomplete", plan.network.incomplete, "error"))
-    if too_large := sum(map(_is_too_large, plan.layers)):
+    if too_large := sum(not layer.fits for layer in plan.layers):
         count = f"{too_large:,} of the layers, marked in red, cannot be planned within memory"
         return figures(figure("Does not fit", count, "error"))
     return figures(
@@ -169,15 +137,15 @@ def _uses(layer: LayerPlan) -> dict[str, int]:
     return dict(zip(USES, [at_peak, phases["compute"] - at_peak, *overheads]))
 
 
-def _stack(layer: LayerPlan, across: tuple[float, float], tallest: int) -> list[Patch]:
+def _stack(layer: LayerPlan, column: int, tallest: int) -> list[Patch]:
     name = f"{short_name(layer.layer.name)} ({in_brief(layer.layer.params)})"
     whole = f"of an estimated {layer.cycles:,} cycles"
     uses = _uses(layer).items()
     layers = [(n, USES[use], f"{name}: {use} takes {n:,} {whole}.") for use, n in uses]
-    if _is_too_large(layer):
+    if not layer.fits:
         note = f"{name}: {layer.problem or 'does not fit in memory'}."
         layers.append((tallest // 25 + 1, Swatch("error", 1), note))
-    return stack(across, layers)
+    return stack((column + 0.12, column + 0.88), layers)
 
 
 def _details(layer: LayerPlan, plan: NetworkPlan) -> Row:
@@ -187,23 +155,30 @@ def _details(layer: LayerPlan, plan: NetworkPlan) -> Row:
         f"{operation.replace('_', ' ')}: {own.method} on {counted(own.tiles_used, 'tile')}"
         for operation, own in layer.plans.items()
     ]
-    if layer.problem:
-        lines.append(layer.problem)
-    elif not any(map(_is_waiting, plan.layers)):
-        lines.append(
-            f"{layer.cycles / max(plan.cycles, 1):.1%} of the network's cycles, and "
-            f"{params.macs / max(plan.network.macs, 1):.1%} of its MACs"
-        )
+    cycles, macs = layer.cycles / max(plan.cycles, 1), params.macs / max(plan.network.macs, 1)
+    shares = f"{cycles:.1%} of the network's cycles, and {macs:.1%} of its MACs"
+    lines.append(layer.problem or shares)
     facts = Column(Text("\n".join(lines), width=430), title=f"▼ {short_name(layer.layer.name)}")
     uses = {use: [(USES[use], cycles)] for use, cycles in _uses(layer).items()}
     return Row(bars(uses), facts, gap=36)
 
 
-class InsideNetwork(Explorer[Any]):
-    def __init__(self, run: Any, node: int) -> None:
+class inside_network(Explorer[Any]):
+    """Explore a run from `convlab.run_network`, starting at a node given by name or position.
+
+    The default is the network of `convlab.digits` on 16 tiles. `value` is the chosen node.
+    """
+
+    def __init__(self, run: Any = None, node: str | int = 0) -> None:
+        from convlab.networks.compiler import NetworkRun, run_network  # which load ONNX
+
+        if run is None:
+            model, images, _ = digits()
+            run = run_network(model, images[:2], Target.named("mk2", tiles=16), progress=False)
+        require(NetworkRun, run, "convlab.run_network")
         self.run, self._charts = run, NodeCharts(run)
         super().__init__(
-            node=slider("node", node, 0, len(run.nodes) - 1),
+            node=slider("node", run.nodes.index(run[node]), 0, len(run.nodes) - 1),
             sample=slider("sample", 0, 0, 0),
             channel=slider("channel", 0, 0, 0),
         )
@@ -225,7 +200,6 @@ class InsideNetwork(Explorer[Any]):
         cost = "on the host, which is not priced" if value.is_on_host else cost
         facts = f"▼ {short_name(value.name)}: {value.operator} makes {shape} {cost}."
         held = ", ".join(f"{size:,} {what}" for what, size in self.run.holdings(value).items())
-        chip = Chip(self.run.target.tiles, width=300, height=SIDE)
         picture = Picture(
             facts,
             self._charts.memory(70, self["node"]),
@@ -236,67 +210,58 @@ class InsideNetwork(Explorer[Any]):
             invitation="Click on a column to pick its node. Point at a value to find its tile.",
         )
         if value.output.values.size:
-            picture.parts.append(self._tensor(value, chip, picture))
+            picture.parts.append(self._tensor(value, picture))
         return picture
 
-    def _tensor(self, node: Any, chip: Chip, picture: Picture) -> Row:
-        whole = _in_sheets(node.output.values), _in_sheets(node.output.layout.tiles)
-        steps = [-(-size // MOST_ROWS) for size in whole[0].shape[2:]]
-        chosen = self["sample"], self["channel"], *(slice(None, None, step) for step in steps)
-        values, tiles = whole[0][chosen].astype(float), whole[1][chosen]
-        notes = [
-            f"Row {row * steps[0]}, column {column * steps[1]} is {values[row, column]:.4g}, on "
-            f"tile {tiles[row, column]}."
-            for row, column in np.ndindex(values.shape)
-        ]
-        looks = {
-            "notes": np.reshape(notes, values.shape),
-            "cell": min(SIDE // max(values.shape), 34),
-        }
-        is_finite = np.isfinite(values)
-        largest = np.abs(values).max(where=is_finite, initial=0)
-        title = f"Values, up to {largest:.3g}" if max(steps) == 1 else "Values, thinned out"
-        places: Any = None
-        if len(node.output.shape) == 2 and values.size <= MOST_LABELLED:  # such as a class's score
-            places = np.arange(values.size).reshape(values.shape)
-            title = f"Number {values.argmax()} is highest" if is_finite.all() else title
-        activations = Grid(
-            "values",
-            values.shape,
-            np.where(is_finite, np.where(values < 0, "kernel", "output"), "error"),
-            strength=np.where(is_finite, 0.04 + 0.96 * np.abs(values) / (largest or 1), 1),
-            text=places,
-            title=title,
-            **looks,
-        )
+    def _tensor(self, node: Any, picture: Picture) -> Row:
+        """One sheet's values, the tile of each, and the chip. They light up together."""
+        layout, chip = node.output.layout, Chip(self.run.target.tiles, width=300, height=SIDE)
+        whole = _in_sheets(node.output.values), _in_sheets(layout.tiles)
+        down, across = (-(-size // MOST_ROWS) for size in whole[0].shape[2:])
+        values, tiles = (each[self["sample"], self["channel"], ::down, ::across] for each in whole)
+        grid = _sheet(values.astype(float), tiles, down, across)
+        if len(layout.shape) == 2 and values.size <= MOST_LABELLED:  # such as a class's score
+            grid.text = np.arange(values.size).reshape(values.shape)
+            if np.isfinite(values).all():
+                grid.title = f"Number {values.argmax()} is highest"
         # Only the tiles of this sheet get colours, so that they can be told apart.
         used, colours = np.unique(tiles), np.full(chip.tiles, "muted", object)
         colours[used] = series(np.arange(len(used)), len(used))
-        owners = Grid(
-            "owners",
-            values.shape,
-            colours[tiles],
-            strength=0.55,
-            text=tiles,
-            title="The tile of each",
-            **looks,
-        )
+        owners = replace(grid, name="owners", colour=colours[tiles], strength=0.55, text=tiles)
+        owners.title = "The tile of each"
         for tile in used:
-            shown = tiles == tile
-            picture.link([*activations.where(shown), *owners.where(shown), *chip.cells([tile])])
-        shares = chip.per_tile(node.output.layout.elements_per_tile())
-        is_dead = np.isin(np.arange(chip.tiles), self.run.dead_tiles)
-        tile_map = chip.grid(
-            f"The whole tensor, on {counted(int(np.count_nonzero(shares)), 'tile')}",
-            np.where(is_dead, "error", colours),
-            np.where(is_dead, 1, np.where(colours == "muted", shades(shares, 0.25), 0.55)),
-            lambda tile: (
-                f"Tile {tile}{', which is dead,' * int(is_dead[tile])} has {shares[tile]:,} of its "
+            picture.link(grid.where(tiles == tile) + owners.where(tiles == tile) + chip.cells([tile]))
+        shares, dead = chip.per_tile(layout.elements_per_tile()), self.run.dead_tiles
+
+        def note(tile: int) -> str:
+            return (
+                f"Tile {tile}{', which is dead,' * (tile in dead)} has {shares[tile]:,} of its "
                 f"elements, and holds up to {node.tile_bytes[tile]:,} bytes in all."
-            ),
-        )
-        grids = (Column(grid, width=SIDE + 40, height=SIDE + 26) for grid in (activations, owners))
-        return Row(*grids, tile_map)
+            )
+
+        title = f"The whole tensor, on {counted(int(np.count_nonzero(shares)), 'tile')}"
+        strengths = np.where(colours == "muted", shades(shares, 0.25), 0.55)
+        grids = (Column(each, width=SIDE + 40, height=SIDE + 26) for each in (grid, owners))
+        return Row(*grids, chip.grid(title, colours, strengths, note, dead))
+
+
+def _sheet(values: Array, tiles: Array, down: int, across: int) -> Grid:
+    """Every `down`-th row and `across`-th column of a sheet, coloured by sign and size."""
+    notes = [
+        f"Row {row * down}, column {column * across} is {value:.4g}, on tile {tiles[row, column]}."
+        for (row, column), value in np.ndenumerate(values)
+    ]
+    is_finite = np.isfinite(values)
+    largest = np.abs(values).max(where=is_finite, initial=0)
+    return Grid(
+        "values",
+        values.shape,
+        np.where(is_finite, np.where(values < 0, "kernel", "output"), "error"),
+        strength=np.where(is_finite, 0.04 + 0.96 * np.abs(values) / (largest or 1), 1),
+        notes=np.reshape(notes, values.shape),
+        title=f"Values, up to {largest:.3g}" if down == across == 1 else "Values, thinned out",
+        cell=min(SIDE // max(values.shape), 34),
+    )
 
 
 def _in_sheets(tensor: Array) -> Array:
@@ -306,17 +271,3 @@ def _in_sheets(tensor: Array) -> Array:
     samples, length = np.atleast_2d(tensor).shape
     columns = next(n for n in range(max(int(length**0.5), 1), length + 2) if length % n == 0)
     return tensor.reshape(samples, 1, length // columns, columns)
-
-
-def inside_network(run: Any = None, node: str | int = 0) -> InsideNetwork:
-    """Explore a run from `convlab.run_network`, starting at a node given by name or position.
-
-    The default is the network of `convlab.digits` on 16 tiles. `value` is the chosen node.
-    """
-    from convlab.networks.compiler import NetworkRun, run_network  # which load ONNX
-
-    if run is None:
-        model, images, _ = digits()
-        run = run_network(model, images[:2], Target.named("mk2", tiles=16), progress=False)
-    require(NetworkRun, run, "convlab.run_network")
-    return InsideNetwork(run, run.nodes.index(run[node]))

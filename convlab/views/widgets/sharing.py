@@ -1,17 +1,34 @@
 """Several convolutions on one chip: in turn or side by side, on whose shares of the tiles."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 from convlab._support import ConvLabError
-from convlab.planner import MultiPlan, Target
+from convlab.conv import ConvParams, convolution
+from convlab.planner import MultiPlan, Plan, Target, as_target
 from convlab.planner.multi import plan_multi, plan_on_shares, tile_pair_shares
-from convlab.views.interaction import Explorer, slider, steps
-from convlab.views.interaction.subject import Layers, layers_and_target, quietly
+from convlab.views.interaction import Explorer, params_of, quietly, slider, steps
 from convlab.views.pictures.gauges import Banner, figure, figures
 from convlab.views.pictures.multi_plans import links, members, schedule, schedule_legend, time_taken
-from convlab.views.scene import Column, Picture, Text
-from convlab.views.scene.chart import Chart
+from convlab.views.scene import Picture
+
+MOST_LAYERS = 8
+Layers = Sequence[ConvParams | Plan] | MultiPlan | None
+# The last layer on each branch of GoogLeNet's block 4a: its kernel, and its channels in and out.
+EXAMPLE = [
+    convolution((14, 14), kernel, in_channels=ins, out_channels=outs, padding="same", dtype="half")
+    for kernel, ins, outs in ((1, 480, 192), (3, 96, 208), (5, 16, 48), (1, 480, 64))
+]
+
+
+def _read(layers: Layers, target: Target | str | None, tiles: int) -> tuple[list, Target]:
+    """The layers' parameters, and their target: the one given, a multi-plan's own, or a Mk2."""
+    if isinstance(layers, MultiPlan):
+        layers, target = layers.plans, target or layers.target
+    layers = EXAMPLE if layers is None else layers
+    if not isinstance(layers, Sequence) or not 2 <= len(layers) <= MOST_LAYERS:
+        raise ConvLabError(f"give a multi-plan or a list, with from 2 to {MOST_LAYERS} layers")
+    return list(map(params_of, layers)), as_target(target or Target.named("mk2", tiles=tiles))
 
 
 class serial_or_parallel(Explorer[MultiPlan]):
@@ -21,7 +38,7 @@ class serial_or_parallel(Explorer[MultiPlan]):
     """
 
     def __init__(self, layers: Layers = None, target: Target | str | None = None) -> None:
-        self._layers, self._target = layers_and_target(layers, target, Target.named("mk2"))
+        self._layers, self._target = _read(layers, target, tiles=1472)
         self._plans: dict[tuple, MultiPlan] = {}
         counts = sorted({32, 64, 128, 256, 512, 1472, self._target.tiles})
         super().__init__(
@@ -32,37 +49,25 @@ class serial_or_parallel(Explorer[MultiPlan]):
         )
 
     def compute(self) -> MultiPlan:
-        self.serial = self._plan(lambda: self.blank("Serial: planning…"), plan_type="serial")
         options = {name: self[name] for name in ("cycle_back_off", "per_conv_reserved_tiles")}
-        self.parallel = self._plan(self._serial_alone, **options)
+        self.serial, self.parallel = self._plan("serial"), self._plan("parallel", **options)
         return min(self.serial, self.parallel, key=lambda plan: (not plan.fits, plan.cycles))
 
-    def _plan(self, so_far: Callable[[], Picture], **options: Any) -> MultiPlan:
-        tiles, batch = self["tiles"], self["batch"]
-        if (key := (tiles, batch, *options.values())) not in self._plans:
-            self.meanwhile(so_far, at_once=True)
-            layers = [layer.replace(batch=layer.batch * batch) for layer in self._layers]
+    def _plan(self, plan_type: str, **options: Any) -> MultiPlan:
+        if (key := (self["tiles"], self["batch"], *options.values())) not in self._plans:
+            self.meanwhile(f"{plan_type.capitalize()}: planning…", at_once=True)
+            layers = [layer.replace(batch=layer.batch * self["batch"]) for layer in self._layers]
+            target = self._target.replace(tiles=self["tiles"])
             with quietly():
-                self._plans[key] = plan_multi(layers, self._target.replace(tiles=tiles), **options)
+                self._plans[key] = plan_multi(layers, target, plan_type=plan_type, **options)
         return self._plans[key]
 
-    def _serial_alone(self) -> Picture:
-        chart = _schedule("Serial", self.serial, self.serial.cycles)
-        chart.across = chart.across._replace(label="")
-        return Picture(
-            f"{len(self._layers)} convolutions in series",
-            chart,
-            Column(Text("Parallel: planning…", bold=True), height=chart.lay_out().height + 20),
-            legend=schedule_legend(self.serial),
-            caption="The parallel plan takes longer to find.",
-        )
-
     def draw(self, value: MultiPlan) -> Picture:
-        plans = {"Serial": self.serial, "Parallel": self.parallel}
-        longest = max(plan.cycles for plan in plans.values())
-        charts = [
-            _schedule(name, plan, longest) for name, plan in plans.items() if not plan.fallback
-        ]
+        longest, charts = max(self.serial.cycles, self.parallel.cycles), []
+        for plan in [self.serial] if self.parallel.fallback else [self.serial, self.parallel]:
+            time = f"an estimated {plan.cycles:,} cycles" if plan.fits else "does not fit"
+            title = f"{plan.plan_type.capitalize()}: {time}"
+            charts.append(schedule(plan, title, name=plan.plan_type, longest=longest, height=130))
         for chart in charts[:-1]:
             chart.across = chart.across._replace(label="")
         troubles = [f"There is no parallel plan: {self.parallel.fallback}."] * (len(charts) < 2)
@@ -72,28 +77,18 @@ class serial_or_parallel(Explorer[MultiPlan]):
             *charts,
             *map(Banner, troubles),
             legend=schedule_legend(value),
-            caption=self._verdict(value, longest),
+            caption="" if self.parallel.fallback else self._verdict(value, longest),
             invitation="Point at a block to see what it is.",
             links=links(*charts),
         )
 
     def _verdict(self, faster: MultiPlan, longest: int) -> str:
-        if self.parallel.fallback:
-            return ""
+        kind = faster.plan_type
         if not (self.serial.fits and self.parallel.fits):
-            return (
-                f"Only the {faster.plan_type} plan fits." if faster.fits else "Neither plan fits."
-            )
+            return f"Only the {kind} plan fits." if faster.fits else "Neither plan fits."
         if faster.cycles == longest:
             return "The two take equally long here."
-        return (
-            f"{faster.plan_type.capitalize()} is {longest / faster.cycles:.2f} times as fast here."
-        )
-
-
-def _schedule(name: str, plan: MultiPlan, longest: int) -> Chart:
-    title = f"{name}: an estimated {plan.cycles:,} cycles" if plan.fits else f"{name}: does not fit"
-    return schedule(plan, title, name=name.lower(), longest=longest, height=130)
+        return f"{kind.capitalize()} is {longest / faster.cycles:.2f} times as fast here."
 
 
 class share_tiles(Explorer[MultiPlan]):
@@ -104,7 +99,7 @@ class share_tiles(Explorer[MultiPlan]):
     """
 
     def __init__(self, layers: Layers = None, target: Target | str | None = None) -> None:
-        layers, target = layers_and_target(layers, target, Target.named("mk2", tiles=256))
+        layers, target = _read(layers, target, tiles=256)
         self._layers, self._target, self._tiles = layers, target, target.tiles // 2 * 2
         if self._tiles < 2 * len(layers):
             raise ConvLabError(
@@ -132,8 +127,7 @@ class share_tiles(Explorer[MultiPlan]):
                 f"{self._largest} needs at least 2; take some back"
             )
         shares.insert(self._largest, self._tiles - sum(shares))
-        plan = plan_on_shares(self._layers, self._target, shares)
-        self.shares = shares
+        plan, self.shares = plan_on_shares(self._layers, self._target, shares), shares
         return plan
 
     def draw(self, value: MultiPlan) -> Picture:
