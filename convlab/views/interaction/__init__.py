@@ -2,4 +2,4 @@
 
 from convlab.views.interaction.controls import Player, choice, slider, span, steps, toggle
 from convlab.views.interaction.explorer import Explorer
-from convlab.views.interaction.subject import Subject, adjusted, layer_sliders, params_of, quietly
+from convlab.views.interaction.subject import GivenTarget, Subject, params_of, quietly

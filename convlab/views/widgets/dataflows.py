@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from convlab._support import ConvLabError, counted, one_of, whole_number
 from convlab.conv import Array
 from convlab.views.interaction import Explorer, Player, choice
+from convlab.views.pictures.chip import grouped
 from convlab.views.pictures.strips import matrix, paged
-from convlab.views.scene import Bar, Cell, Column, Grid, Picture, Row, Swatch, Table
+from convlab.views.scene import Bar, Grid, Picture, Row, Swatch, Table
 from convlab.views.scene.palette import SERIES
 from convlab.views.scene.parts import Frame
 
@@ -66,7 +67,7 @@ class loop_nest(Explorer[dict[str, int]]):
         self._every = self._orders[self["order"]]
         self.controls["step"].max = len(self._every) - 1
         self._steps = self._every[: self["step"] + 1]
-        return {name: int(_fetches(self._steps, name).sum()) for name in MATRICES}
+        return _counts(self._steps)
 
     def draw(self, value: dict[str, int]) -> Picture:
         steps, a, b = self._steps, self._a, self._b
@@ -75,21 +76,22 @@ class loop_nest(Explorer[dict[str, int]]):
         grids = [_matrix(name, each, steps) for name, each in zip(MATRICES, (a, b, y))]
         m, k, n = steps[-1]
         kept = [name for name in MATRICES if not _fetches(steps, name)[-1]]
-        tallies = self._tally("Fetches so far", steps), self._tally("At the end", self._every)
+        rows = [
+            [name, Bar([(MATRICES[name][1], value[name])], len(self._every), 90), value[name], last]
+            for name, last in _counts(self._every).items()
+        ]
+        tally = Table(["fetches", "", "so far", "at the end"], rows, "<<>>", width=0, gap=12)
         return Picture(
             f"Order {self['order']}, after {len(steps)} MACs: fetches of {value}",
-            Row(*grids, Column(*tallies), gap=18),
+            Row(*grids, tally, gap=18),
             caption=f"y[{m}, {n}] += a[{m}, {k}] × b[{k}, {n}] = {a[m, k]:g} × {b[k, n]:g}. "
             + (f"The {' and the '.join(kept)} stayed." if kept else "All three were fetched."),
             invitation="Point at a number.",
         )
 
-    def _tally(self, title: str, steps: Array) -> Table:
-        rows = []
-        for name, (_, colour, _) in MATRICES.items():
-            count = int(_fetches(steps, name).sum())
-            rows.append([name, Bar([(colour, count)], len(self._every), 100), f"{count:,}"])
-        return Table((), rows, "<<>", title=title, width=0, gap=12)
+
+def _counts(steps: Array) -> dict[str, int]:
+    return {name: int(_fetches(steps, name).sum()) for name in MATRICES}
 
 
 def _fetches(steps: Array, name: str) -> Array:
@@ -176,6 +178,9 @@ def _array(film: Film, now: int, roles: tuple[str, ...], busy: Array) -> Grid:
     shape = (top + 2 * rows, WAITING + 4 * columns)
     colour, text, notes = (np.full(shape, "", object) for _ in range(3))
     strength, frames = np.zeros(shape), []
+    # A cell adds to a sum of the cycle before: its own, or that of the cell above.
+    sums = film.stays if roles[0] == "output" else np.insert(film.goes_down, 0, 0, axis=1)
+    before = np.nan_to_num(sums[now - 1]) if now else np.zeros(busy.shape)
 
     def put(place: tuple[int, int], role: str, number: float, note: str, depth: float) -> None:
         colour[place], notes[place] = role, f"An empty register for the {WORDS[role]}"
@@ -185,11 +190,11 @@ def _array(film: Film, now: int, roles: tuple[str, ...], busy: Array) -> Grid:
     for row, column in np.ndindex(rows, columns):
         y, x = top + 2 * row + 1, WAITING + 4 * column + 1
         numbers = dict(zip(roles, (each[now, row, column] for each in film[:3])))
+        held = [f"{word} {numbers[role]:g}" for role, word in WORDS.items()]
+        working = f"{before[row, column]:g} so far + {held[0]} × {held[1]} gives the {held[2]}"
         for offset, role in enumerate(WORDS):
-            note = f"Cell ({row}, {column}) holds the {WORDS[role]} {numbers[role]:g}"
-            if busy[row, column]:
-                note = f"Cell ({row}, {column}): {_working(film, now, row, column, roles)}"
-            put((y, x + offset), role, numbers[role], note, 0.5)
+            fact = f": {working}" if busy[row, column] else f" holds the {held[offset]}"
+            put((y, x + offset), role, numbers[role], f"Cell ({row}, {column}){fact}", 0.5)
         for place, arrow in (((y, x - 1), "→"), ((y - 1, x + list(WORDS).index(roles[2])), "↓")):
             colour[place], text[place] = "paper", arrow
         outline = "ink" if busy[row, column] else "rule"
@@ -204,19 +209,6 @@ def _array(film: Film, now: int, roles: tuple[str, ...], busy: Array) -> Grid:
                 put((y, x), role, number, f"This {WORDS[role]} enters in cycle {now + wait}", 0.15)
     grid = Grid("array", shape, colour, strength=strength, text=text, notes=notes, frames=frames)
     return replace(grid, cell=min(32, 330 / shape[0]), cell_width=min(32, 600 / shape[1]))
-
-
-def _working(film: Film, now: int, row: int, column: int, roles: tuple[str, ...]) -> str:
-    """How a busy cell made its sum, from the registers as they were filmed."""
-    numbers = dict(zip(roles, (each[now, row, column] for each in film[:3])))
-    if roles[0] == "output":
-        before = film.stays[now - 1, row, column] if now else 0
-    else:
-        before = film.goes_down[now - 1, row - 1, column] if row and now else 0
-    return (
-        f"{np.nan_to_num(before):g} so far + input {numbers['input']:g} × weight "
-        f"{numbers['kernel']:g} gives the sum {numbers['output']:g}"
-    )
 
 
 def _output(film: Film, now: int) -> Grid:
@@ -271,7 +263,7 @@ def labels(**arrays: ArrayLike) -> Picture:
 
     A cell takes the colour of its first word, or grey if it has several that colour cells.
     """
-    grids, homes = [], dict[str, list[Cell]]()
+    grids, homes = [], []
     texts = {name: np.char.strip(np.asarray(array, str)) for name, array in arrays.items()}
     firsts = sorted({text.split()[0] for each in texts.values() for text in each.flat if text})
     colours = {word: SERIES[place % len(SERIES)] for place, word in enumerate(firsts)}
@@ -280,13 +272,12 @@ def labels(**arrays: ArrayLike) -> Picture:
             raise ConvLabError(
                 f"{name} has shape {text.shape}; give two sides of 1 to {MOST_LABELS}"
             )
-        looks = np.full(text.shape, "muted", object)
+        looks = []
         for index, words in enumerate(map(str.split, text.flat)):
             own = [colours[word] for word in words if word in colours]
-            looks.flat[index] = own[0] if len(own) == 1 else "muted"
-            for word in words:
-                homes.setdefault(word, []).append((name, index))
+            looks.append(own[0] if len(own) == 1 else "muted")
+            homes += [(word, (name, index)) for word in words]
         title, shown = name.replace("_", " "), np.char.replace(text, " ", "")
         grids.append(Grid(name, text.shape, looks, strength=0.35, text=shown, title=title))
-    description = f"Labels: {', '.join(grid.title for grid in grids)}"
-    return Picture(description, Row(*grids), invitation="Point at a cell.", links=homes.values())
+    names, links = ", ".join(grid.title for grid in grids), grouped(homes).values()
+    return Picture(f"Labels: {names}", Row(*grids), invitation="Point at a cell.", links=links)

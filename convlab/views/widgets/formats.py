@@ -12,15 +12,12 @@ from convlab.conv import FORMATS, Array, Format
 from convlab.views.interaction import Explorer, choice, slider
 from convlab.views.pictures.gauges import figure, figures
 from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Table
-from convlab.views.scene.chart import Chart, Patch, stack
-from convlab.views.scene.scales import Scale, categories, counting
+from convlab.views.scene.chart import Chart, Patch, Scale, categories, columns, counting
 
-# The formats that tiles store, widest first, each in the same colour wherever it is drawn.
-COLOURS = {"float": "series0", "half": "series6", "F143": "series2", "F152": "series7"}
-ROUNDINGS = ("nearest", "stochastic")
 RANGES = {"subnormal: fewer bits": Swatch("series6", 0.25), "kept in full": Swatch("series6", 0.8)}
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 BITS = {"float": 32, "half": 16, "F143": 8, "F152": 8}
+STORED = {name: FORMATS[name] for name in BITS}
 FIELDS = {"sign": "muted", "exponent": "accent", "fraction": "series0"}
 POINT = 9  # the column at which every format's fraction starts, so that like bits line up
 REACH = 28  # the chart of ranges shows this many powers of two on each side of 1
@@ -86,14 +83,11 @@ class number_formats(Explorer[dict[str, float]]):
         box.style.description_width = "initial"
         super().__init__(number=box, doublings=slider("doublings", 0, -24, 24))
 
-    @property
-    def _exact(self) -> float:
-        return self["number"] * 2.0 ** self["doublings"]
-
     def compute(self) -> dict[str, float]:
+        self._exact = self["number"] * 2.0 ** self["doublings"]
         if not isfinite(self._exact):
             raise ConvLabError(f"the number is {amount(self._exact)}; type a finite one")
-        return {name: float(FORMATS[name].round(self._exact)) for name in BITS}
+        return {name: float(form.round(self._exact)) for name, form in STORED.items()}
 
     def select(self, grid: str, rows: range, columns: range) -> None:
         name = list(BITS)[rows.start]
@@ -107,10 +101,12 @@ class number_formats(Explorer[dict[str, float]]):
         rows = [[amount(stored, 9), _verdict(stored, exact)] for stored in value.values()]
         colours = ["error" if row[1].endswith("flow") else "ink" for row in rows]
         table = Table(["stored", "error"], rows, colours=colours)
+        ends = [[amount(form.largest, 5), percent(form.roundoff)] for form in STORED.values()]
+        limits = Table(["largest", "worst error"], ends)
         return Picture(
             f"{amount(exact)} in each number format",
             Row(_bits(value), table, gap=16, align=1, title=f"How {amount(exact, 8)} is stored"),
-            Row(_ranges(exact), _limits(), gap=4, title="What each format can hold"),
+            Row(_ranges(exact), limits, gap=4, title="What each format can hold"),
             legend={f"{name} bit": Swatch(look, 0.45) for name, look in FIELDS.items()} | RANGES,
             invitation="Hover on a bit to see what it is worth, or click on it to flip it.",
         )
@@ -178,16 +174,9 @@ def _meaning(name: str, field: str, exponent: int, column: int, stored: float) -
     return f"the exponent is {exponent}, less a bias of {bias}. The number's size is {product}."
 
 
-def _limits() -> Table:
-    forms = (FORMATS[name] for name in BITS)
-    rows = [[amount(form.largest, 5), percent(form.roundoff)] for form in forms]
-    return Table(["largest", "worst error"], rows)
-
-
 def _ranges(exact: float) -> Chart:
     patches = []
-    for row, name in enumerate(BITS):
-        form = FORMATS[name]
+    for row, (name, form) in enumerate(STORED.items()):
         normal = 2.0**form.lowest_exponent
         note = (
             f"{name} holds sizes from {amount(normal, 3)} to {amount(form.largest, 5)} to "
@@ -254,8 +243,8 @@ class quarter_scale(Explorer[Format]):
         for octave in np.unique(self._octaves).tolist():
             counts = np.bincount(fates[self._octaves == octave], minlength=len(FATES)).tolist()
             sizes = f"From {power(2, octave)} to {power(2, octave + 1)}"
-            notes = (f"{sizes}: {count:,} {fate}." for fate, count in zip(FATES, counts))
-            patches += stack((octave + 0.06, octave + 0.94), zip(counts, FATES.values(), notes))
+            notes = [f"{sizes}: {count:,} {fate}." for fate, count in zip(FATES, counts)]
+            patches += columns([zip(counts, FATES.values(), notes)], first=octave)
         up = counting(max(patch.up[1] for patch in patches), "values", 4)
         return Chart("values", across._replace(ticks={}, label=""), up, 800, 180, patches=patches)
 

@@ -15,17 +15,16 @@ from convlab.simulator import Layout, Run, Tiled
 from convlab.simulator.layouts.grouping import split_activations
 from convlab.simulator.layouts.layout import linear_tiles
 from convlab.simulator.layouts.placement import operand_layouts
-from convlab.views.interaction import Explorer, choice, slider, steps
-from convlab.views.interaction.subject import Subject, operands_of, plan_of, quiet_run
+from convlab.views.interaction import Explorer, Subject, choice, slider, steps, subject
 from convlab.views.pictures.chip import series
 from convlab.views.pictures.comparisons import numbers
-from convlab.views.pictures.gauges import bars, figure, figures
+from convlab.views.pictures.gauges import figure, figures, part_bars
 from convlab.views.pictures.layouts import MOST_ELEMENTS, TensorMap
 from convlab.views.pictures.plans import draw_plan
 from convlab.views.pictures.runs import overflow_banner
 from convlab.views.pictures.strips import ZERO
 from convlab.views.scene import Grid, Picture, Row, Swatch
-from convlab.views.scene.parts import PAGE_WIDTH, SOLID, Frame, Segments
+from convlab.views.scene.parts import Frame
 
 RESNET_LAYER = convolution(
     (56, 56), 3, in_channels=64, out_channels=64, batch=4, padding="same", dtype="half"
@@ -44,7 +43,7 @@ class tile_count(Explorer[Plan]):
     """
 
     def __init__(self, layer: Subject = None, tiles: int | None = None) -> None:
-        self._given = plan = plan_of(RESNET_LAYER if layer is None else layer)
+        self._given = plan = subject.plan_of(RESNET_LAYER if layer is None else layer)
         tiles = plan.target.tiles if tiles is None else whole_number("tiles", tiles, 1)
         most = max(plan.target.tiles, tiles)
         counts = {tiles, plan.target.tiles, *(2**power for power in range(most.bit_length()))}
@@ -77,14 +76,14 @@ class tile_mapping(Explorer[Layout]):
     """
 
     def __init__(self, plan: Subject = None, mapping: str | Layout = "in equal runs") -> None:
-        self._plan = chosen = plan_of(plan)
+        self._plan = chosen = subject.plan_of(plan)
         if (count := prod(operand_layouts(chosen)[0].shape)) > MOST_ELEMENTS:
             raise ConvLabError(
                 f"the tensor has {count:,} elements, and a picture can follow {MOST_ELEMENTS:,}; "
                 "use a smaller batch or field"
             )
-        self._operands = operands_of(plan, chosen)
-        self._best, self._layouts = quiet_run(chosen, *self._operands), _mappings(chosen)
+        self._operands = subject.operands_of(plan, chosen)
+        self._best, self._layouts = subject.quiet_run(chosen, *self._operands), _mappings(chosen)
         if not isinstance(mapping, str):
             self._layouts[OWN] = mapping if isinstance(mapping, Layout) else Layout(mapping)
             mapping = OWN
@@ -93,24 +92,18 @@ class tile_mapping(Explorer[Layout]):
 
     def compute(self) -> Layout:
         layout, (first, second) = self._layouts[self["mapping"]], self._operands
-        self.run = quiet_run(self._plan, Tiled(first, layout), second)
+        self.run = subject.quiet_run(self._plan, Tiled(first, layout), second)
         return layout
 
     def draw(self, value: Layout) -> Picture:
         name, run = self["mapping"], self.run
         rows = {WANTED: self._costs(self._best), name: self._costs(run)}
-        picture = TensorMap(value, tiles=self._plan.target.tiles).picture(
-            f"The {self._plan.request.names[0]}, stored {name}"
-            if name != OWN
-            else "Your own layout",
-            bars(rows, "Estimated cycles", PAGE_WIDTH - 60, shares=False),
-            overflow_banner(run),
-        )
-        picture.legend |= {
-            "moving it between tiles": Swatch("exchange", SOLID),
-            "copying it into order": Swatch("compute", SOLID),
-            "the convolution itself": Swatch("muted", SOLID),
-        }
+        title = "Estimated cycles, with moving it between tiles and copying it into order"
+        costs, legend = part_bars(rows, title=title)
+        stored = f"The {self._plan.request.names[0]}, stored {name}"
+        words, tiles = "Your own layout" if name == OWN else stored, self._plan.target.tiles
+        picture = TensorMap(value, tiles=tiles).picture(words, costs, overflow_banner(run))
+        picture.legend |= legend
         picture.caption += self._price(run)
         return picture
 
@@ -123,16 +116,16 @@ class tile_mapping(Explorer[Layout]):
                 f" and {abs(run.cycles / best.cycles - 1):.0%}"
                 f" {'more' if run.cycles > best.cycles else 'fewer'} cycles."
             )
-        if any(cycles for _, cycles in self._costs(best)[1:]):
+        if self._costs(best)["convolving"] < best.cycles:
             words += " This plan's rewrites rearrange it, wherever it is stored."
         return words
 
-    def _costs(self, run: Run) -> Segments:
+    def _costs(self, run: Run) -> dict[str, int]:
         move, copy = (
             int(run.trace.step_cycles[[each == step for each in run.trace.steps]].sum())
             for step in rearranging(self._plan.request.names[0])
         )
-        return [("muted", run.cycles - move - copy), ("exchange", move), ("compute", copy)]
+        return {"convolving": run.cycles - move - copy, "moving": move, "copying": copy}
 
 
 def _mappings(plan: Plan) -> dict[str, Layout]:
@@ -198,7 +191,7 @@ class memory_order(Explorer[Array]):
             series(np.arange(positions), positions),
             strength=STRENGTH,
             text=self._texts,
-            notes=np.reshape(notes, self._x.shape),
+            notes=notes,
             title="Channels down, positions across",
             row_labels=range(channels),
             column_labels=range(positions),
@@ -218,9 +211,7 @@ class memory_order(Explorer[Array]):
             legend={f"one load of {LOAD} neighbours": Swatch("ink", 0), "padding": ZERO},
             caption=f"Memory holds {value.shape}: (groupings, positions, channels in each).",
             lit=[("memory", address) for address in addresses[:, wanted].tolist()],
-            links=(
-                [("tensor", n), ("memory", at)] for n, at in enumerate(addresses.ravel().tolist())
-            ),
+            links=zip(tensor.where(True), (("memory", int(at)) for at in addresses.flat)),
         )
 
     def _memory(self, order: Array, notes: list[str], loads: Array) -> Grid:

@@ -1,7 +1,7 @@
 """How a tile multiplies: its five methods, and the rewrites that fill them better."""
 
+from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from convlab.planner.methods import METHODS
 from convlab.planner.schedule.scheme import Form
 from convlab.planner.search.candidates import COMBINING_FACTORS
 from convlab.planner.search.search import Goal, Search
-from convlab.views.interaction import Explorer, Subject, adjusted, choice, steps, subject, toggle
+from convlab.views.interaction import Explorer, GivenTarget, Subject, choice, steps, subject, toggle
 from convlab.views.pictures.alternatives import Lane, race, race_legend
 from convlab.views.pictures.rewriting import LEGEND, before_and_after, pass_card
 from convlab.views.pictures.strips import axis_names
@@ -40,7 +40,7 @@ class methods(Explorer[Plan]):
     `value` is the fastest of them, and `plans` holds them all by the method's name.
     """
 
-    def __init__(self, layer: Subject = None, target: subject.GivenTarget = None) -> None:
+    def __init__(self, layer: Subject = None, target: GivenTarget = None) -> None:
         self._request = subject.free_request(layer, target, EXAMPLE, tiles=16)
         params, sliders = self._request.params, {}
         for name, (label, stops) in _SLIDERS.items():
@@ -50,24 +50,19 @@ class methods(Explorer[Plan]):
         super().__init__(**sliders, dtype=choice("type", params.input_type, types))
 
     def compute(self) -> Plan:
-        params = adjusted(self._request.params, self.moved)
+        params = subject.adjusted(self._request.params, self.moved)
         if "dtype" in self.moved:
             params = params.replace(input_type=self["dtype"], output_type=self["dtype"])
         if not params.macs:
             raise ConvLabError("the kernel does not fit in the field; make the field larger")
-        names = dict.fromkeys((*ORDER, *METHODS))
-        request = subject.with_keywords(self._request, params, disable_transformations=True)
-        self._lanes = [_lane(name, subject.with_keywords(request, method=name)) for name in names]
+        request = replace(self._request, params=params)
+        self._lanes = [_lane(request, name) for name in dict.fromkeys((*ORDER, *METHODS))]
         self.plans = {lane.name: lane.plan for lane in self._lanes if lane.plan}
         return min(self.plans.values(), key=lambda plan: (not plan.fits, plan.cycles))
 
     def draw(self, value: Plan) -> Picture:
-        lanes = [
-            lane._replace(remark="fastest", stands_out=True)
-            if lane.plan is value and value.fits
-            else lane
-            for lane in self._lanes
-        ]
+        best = Lane(value.method, value, "fastest", stands_out=True)
+        lanes = [best if lane.plan is value and value.fits else lane for lane in self._lanes]
         among = "" if all(plan.fits for plan in self.plans.values()) else ", of those that fit"
         verdict = f"{value.method} is fastest here{among}." if value.fits else "Nothing fits."
         tiles = f"{value.target.tiles:,} {value.target.name} tiles"
@@ -80,7 +75,8 @@ class methods(Explorer[Plan]):
         )
 
 
-def _lane(name: str, request: Request) -> Lane:
+def _lane(request: Request, name: str) -> Lane:
+    request = subject.with_keywords(request, method=name, disable_transformations=True)
     search = Search(request, request.target.tiles, Goal())
     try:
         found = search.run()
@@ -102,18 +98,16 @@ class rewriting(Explorer[Plan]):
     `layer` is parameters, or a plan whose rewrites to start from.
     """
 
-    def __init__(self, layer: Subject = None, target: subject.GivenTarget = None) -> None:
+    def __init__(self, layer: Subject = None, target: GivenTarget = None) -> None:
         layer = subject.without_data(layer)
         start = layer.constraints()["0"]["transform"] if isinstance(layer, Plan) else {}
         self._request = request = subject.free_request(layer, target, GREY_IMAGE, tiles=16)
         self._best = best_plan(request)
-        self._plain = self._on_amp(False, [], [], 1)
+        self._plain = subject.planned(request, method="AMP", disable_transformations=True)
         problem = Form.of(request).problem
         names = axis_names(len(problem.axes))
         self._dims = [dim for dim, axis in enumerate(problem.axes) if max(x.size for x in axis) > 1]
-        controls: dict[str, Any] = {
-            "swap": toggle("swap operands", bool(start.get("swapOperands")))
-        }
+        controls = {"swap": toggle("swap operands", bool(start.get("swapOperands")))}
         for (kind, (words, key)), dim in product(_ON_DIMS.items(), self._dims):
             controls[f"{kind}_{dim}"] = toggle(f"{words} {names[dim]}", dim in start.get(key, ()))
         (factor,) = start.get("combineConvGroupsFactor", [1])
@@ -126,20 +120,17 @@ class rewriting(Explorer[Plan]):
         expand, dense = ([dim for dim in self._dims if self[f"{kind}_{dim}"]] for kind in _ON_DIMS)
         factor = self["merge"] if "merge" in self.controls else 1
         try:
-            return self._on_amp(self["swap"], expand, dense, factor)
+            return subject.planned(
+                self._request,
+                method="AMP",
+                swap_operands=self["swap"],
+                expand_dims=expand,
+                out_chan_flatten_dims=dense,
+                combine_groups=[factor],
+            )
         except ConvLabError:  # its words are about planConstraints, which the reader never set
             cause = "; groups merge only while each has one or two input channels" * (factor > 1)
             raise ConvLabError(f"AMP cannot take these rewrites together{cause}") from None
-
-    def _on_amp(self, swap: bool, expand: list[int], dense: list[int], factor: int) -> Plan:
-        return subject.planned(
-            self._request,
-            method="AMP",
-            swap_operands=swap,
-            expand_dims=expand,
-            out_chan_flatten_dims=dense,
-            combine_groups=[factor],
-        )
 
     def draw(self, value: Plan) -> Picture:
         best = "planner's best" if self._best.fits else "smallest plan"

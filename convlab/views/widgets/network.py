@@ -13,30 +13,22 @@ from convlab.networks.network import Layer
 from convlab.networks.planning import LayerPlan, NetworkPlan, held_beside, plan_layer, plan_network
 from convlab.networks.reading.builtin import digits
 from convlab.networks.reading.sources import read_network
-from convlab.planner import Target
+from convlab.planner import PHASES, Target
 from convlab.views.interaction import Explorer, choice, slider, steps
+from convlab.views.pictures import gauges
 from convlab.views.pictures.chip import Chip, series, shades
-from convlab.views.pictures.gauges import bars, figure, figures, phase_colour, short_name
+from convlab.views.pictures.gauges import bars, figure, figures, short_name
 from convlab.views.pictures.multi_plans import in_brief
 from convlab.views.pictures.networks import HOLDINGS, NodeCharts
 from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Text
-from convlab.views.scene.chart import Chart, Patch, stack
+from convlab.views.scene.chart import Chart, Scale, columns, counting
 from convlab.views.scene.parts import SOLID
 from convlab.views.scene.picture import keys
-from convlab.views.scene.scales import Scale, counting
 
 MOST_COLUMNS = 120
-OVERHEADS = {  # the phases other than compute, under their words in the legend
-    "exchange": ("exchange",),
-    "reduce": ("reduce",),
-    "rearrange": ("rearrange", "transpose"),
-    "serial, cast or update": ("serial", "cast", "update"),
-}
-USES = {  # what cycles are spent on, from the bottom of a column up
-    "multiplying at peak": Swatch("compute", SOLID),
-    "other compute": Swatch("compute", 0.3),
-    **{words: Swatch(phase_colour(phases[0]), SOLID) for words, phases in OVERHEADS.items()},
-}
+COMPUTE = {"multiplying at peak": Swatch("compute", SOLID), "other compute": Swatch("compute", 0.3)}
+OVERHEADS = [phase for phase in PHASES if phase != "compute"]
+USES = COMPUTE | {phase: Swatch(gauges.phase_colour(phase), SOLID) for phase in OVERHEADS}
 SIDE, MOST_ROWS, MOST_LABELLED = 140, 28, 16  # pixels, cells and cells
 LEGEND = {
     "above zero": Swatch("output", 0.7),
@@ -89,16 +81,15 @@ class bottlenecks(Explorer[NetworkPlan]):
             _headline(value),
             self._columns(value.layers, self["layer"]),
             _details(value.layers[self["layer"]], value),
-            legend=USES,
+            legend=COMPUTE | gauges.phase_legend(OVERHEADS),
             invitation="Point at a column to see which layer it is. Click on it to take it apart.",
         )
 
     def _columns(self, layers: Sequence[LayerPlan], chosen: int) -> Chart:
         ranked = sorted(range(len(layers)), key=lambda n: (n != chosen, -layers[n].cycles))
         numbers, tallest = sorted(ranked[:MOST_COLUMNS]), max(layer.cycles for layer in layers)
-        stacks = {n: _stack(layers[n], column, tallest) for column, n in enumerate(numbers)}
-        patches = [patch for own in stacks.values() for patch in own]
-        self._owners = [number for number, own in stacks.items() for _ in own]
+        patches = columns(_stack(layers[number], tallest) for number in numbers)
+        self._owners = [numbers[int(patch.across[0])] for patch in patches]
         every = 1 if len(numbers) <= 20 else 5 if len(numbers) <= 80 else 10
         ticks = {column + 0.5: str(number) for column, number in list(enumerate(numbers))[::every]}
         label = "layer" if len(numbers) == len(layers) else f"the {len(numbers)} slowest layers"
@@ -130,22 +121,22 @@ def _with_batch_times(planned: LayerPlan, factor: int) -> Layer:
     return replace(layer, params=params, options=options)
 
 
-def _uses(layer: LayerPlan) -> dict[str, int]:
+def _uses(layer: LayerPlan) -> list[tuple[str, int]]:
+    """The cycles of each phase, with compute in two parts."""
     phases = layer.phases
     at_peak = min(round(layer.share_of_peak * layer.cycles), phases["compute"])
-    overheads = (sum(phases[phase] for phase in some) for some in OVERHEADS.values())
-    return dict(zip(USES, [at_peak, phases["compute"] - at_peak, *overheads]))
+    others = [(phase, phases[phase]) for phase in OVERHEADS if phases[phase]]
+    return [*zip(COMPUTE, (at_peak, phases["compute"] - at_peak)), *others]
 
 
-def _stack(layer: LayerPlan, column: int, tallest: int) -> list[Patch]:
+def _stack(layer: LayerPlan, tallest: int) -> list[tuple[float, Swatch, str]]:
     name = f"{short_name(layer.layer.name)} ({in_brief(layer.layer.params)})"
     whole = f"of an estimated {layer.cycles:,} cycles"
-    uses = _uses(layer).items()
-    layers = [(n, USES[use], f"{name}: {use} takes {n:,} {whole}.") for use, n in uses]
+    layers = [(n, USES[use], f"{name}: {use} takes {n:,} {whole}.") for use, n in _uses(layer)]
     if not layer.fits:
         note = f"{name}: {layer.problem or 'does not fit in memory'}."
         layers.append((tallest // 25 + 1, Swatch("error", 1), note))
-    return stack((column + 0.12, column + 0.88), layers)
+    return layers
 
 
 def _details(layer: LayerPlan, plan: NetworkPlan) -> Row:
@@ -159,7 +150,7 @@ def _details(layer: LayerPlan, plan: NetworkPlan) -> Row:
     shares = f"{cycles:.1%} of the network's cycles, and {macs:.1%} of its MACs"
     lines.append(layer.problem or shares)
     facts = Column(Text("\n".join(lines), width=430), title=f"▼ {short_name(layer.layer.name)}")
-    uses = {use: [(USES[use], cycles)] for use, cycles in _uses(layer).items()}
+    uses = {use: [(USES[use], cycles)] for use, cycles in _uses(layer)}
     return Row(bars(uses), facts, gap=36)
 
 
@@ -230,7 +221,8 @@ class inside_network(Explorer[Any]):
         owners = replace(grid, name="owners", colour=colours[tiles], strength=0.55, text=tiles)
         owners.title = "The tile of each"
         for tile in used:
-            picture.link(grid.where(tiles == tile) + owners.where(tiles == tile) + chip.cells([tile]))
+            shown = tiles == tile
+            picture.link([*grid.where(shown), *owners.where(shown), *chip.cells([tile])])
         shares, dead = chip.per_tile(layout.elements_per_tile()), self.run.dead_tiles
 
         def note(tile: int) -> str:
@@ -258,7 +250,7 @@ def _sheet(values: Array, tiles: Array, down: int, across: int) -> Grid:
         values.shape,
         np.where(is_finite, np.where(values < 0, "kernel", "output"), "error"),
         strength=np.where(is_finite, 0.04 + 0.96 * np.abs(values) / (largest or 1), 1),
-        notes=np.reshape(notes, values.shape),
+        notes=notes,
         title=f"Values, up to {largest:.3g}" if down == across == 1 else "Values, thinned out",
         cell=min(SIDE // max(values.shape), 34),
     )

@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 
 from convlab._support import ConvLabError, one_of, whole_number
 from convlab.conv import Array, ConvParams, reference
+from convlab.conv.operations import real_array
 from convlab.planner import Target
 from convlab.simulator.training import TrainingStep, training_step
 from convlab.views.interaction import Explorer, Player, choice, slider, steps
 from convlab.views.pictures.gauges import figure, figures
 from convlab.views.pictures.strips import by, matrix, number
 from convlab.views.scene import Column, Grid, Part, Picture, Row, small
-from convlab.views.scene.chart import Chart, Series
+from convlab.views.scene.chart import Chart, Scale, Series, counting
 from convlab.views.scene.parts import PAGE_WIDTH, Image
-from convlab.views.scene.scales import Scale, counting
 from convlab.views.widgets.formats import amount, power
 
 LONGEST_SIDE, SMALLEST_SIDE = 300, 72
@@ -50,18 +50,14 @@ def photograph(colour: bool = False) -> Array:
 
 def as_pixels(name: str, values: ArrayLike, colour: bool = True) -> Array:
     """(rows, columns) or (3, rows, columns), once leading axes of size 1 are dropped."""
-    try:
-        pixels = np.asarray(values)
-    except ValueError as error:
-        raise ConvLabError(f"{name} is not a rectangular array: {error}") from None
+    pixels = real_array(name, values)
     while pixels.ndim > 2 and len(pixels) == 1:
         pixels = pixels[0]
     is_image = pixels.ndim == 2 or (colour and pixels.ndim == 3 and len(pixels) == 3)
-    if not is_image or not pixels.size or pixels.dtype.kind not in "biuf":
+    if not is_image or not pixels.size:
         shapes = "(rows, columns) or (3, rows, columns)" if colour else "(rows, columns)"
         raise ConvLabError(
-            f"{name} must be numbers of shape {shapes}, not {pixels.dtype} of shape "
-            f"{pixels.shape}; pick one sample and one channel"
+            f"{name} must have shape {shapes}, not {pixels.shape}; pick one sample and one channel"
         )
     return pixels.astype(float)
 
@@ -202,12 +198,13 @@ class learn_filter(Explorer[TrainingStep]):
         params = ConvParams(x.shape[2:], self._hidden.shape, input_type=self["dtype"])
         wanted = reference.forward(params, x, self._hidden.reshape(params.weights_shape))
         if self["dtype"] not in (dtype for *_, dtype in self._histories):
-            self.meanwhile(lambda: self.blank("Planning the three passes…"), at_once=True)
+            self.meanwhile("Planning the three passes…", at_once=True)
         history = self._histories.setdefault((self["data"], self["rate"], self["dtype"]), [])
+        waiting = f"Training up to step {self['step']}…"
         with np.errstate(over="ignore", invalid="ignore"):  # too high a rate is there to be tried
             while len(history) <= self["step"]:
                 if history:
-                    self.meanwhile(lambda: self.draw(self._recall(history, wanted)))
+                    self.meanwhile(waiting, lambda: self.draw(self._recall(history, wanted)))
                 w = history[-1].weights if history else np.zeros(params.weights_shape)
                 how = {"learning_rate": self["rate"], "target": TARGET}
                 history.append(training_step(params, x, w, lambda y: (y - wanted) / y.size, **how))
@@ -221,6 +218,8 @@ class learn_filter(Explorer[TrainingStep]):
     def draw(self, value: TrainingStep) -> Picture:
         step, losses = len(self.losses) - 1, self.losses
         is_sound, image = losses[-1] <= losses[0], self._image(self.weights)
+        worst = amount(abs(self.weights - self._hidden).max(), 2)
+        progress = f"The worst weight is off by {worst}." if step else "The weights start at zero."
         hidden, learned = self._grid("hidden", self._hidden), self._grid("learned", self.weights)
         return Picture(
             "A filter that is being learned on simulated tiles",
@@ -234,20 +233,10 @@ class learn_filter(Explorer[TrainingStep]):
                 _loss_chart(losses, (742 - 2 * self._side, self._side + 130)),
                 gap=28,
             ),
-            caption=self._progress(is_sound),
+            caption=progress if is_sound else "The rate is too high: each step overshoots.",
             invitation="Press ▶ to train them." * (self["step"] == 0),
             links=zip(hidden.where(True), learned.where(True)),
         )
-
-    def _progress(self, is_sound: bool) -> str:
-        if len(self.losses) <= self["step"]:
-            return f"Training up to step {self['step']}…"
-        if not is_sound:
-            return "The rate is too high: each step overshoots."
-        if self["step"] == 0:
-            return "The weights start at zero."
-        furthest = abs(self.weights - self._hidden).max()
-        return f"The worst weight is off by {amount(furthest, 2)}."
 
     def _grid(self, name: str, kernel: Array) -> Grid:
         def note(*place: int) -> str:

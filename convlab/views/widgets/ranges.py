@@ -1,8 +1,7 @@
 """What outputs need: of one layer, of a layer shared among tiles, and of a stack of layers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import chain, product
 from operator import getitem
 from typing import NamedTuple
@@ -12,23 +11,11 @@ from traitlets import dlink
 
 from convlab._support import ConvLabError, counted, whole_number
 from convlab.conv import Array, ConvParams, check_params
-from convlab.views import interaction
-from convlab.views.pictures.strips import (
-    UNUSED,
-    ZERO,
-    Place,
-    Strip,
-    axis_names,
-    cells_of,
-    element,
-    meetings,
-    numbering,
-    operand_strips,
-    plane,
-    require_short,
-    subscript,
-)
-from convlab.views.scene import Cell, Column, Grid, Part, Picture, Row, Swatch
+from convlab.views.interaction import Explorer, Subject, params_of, slider, span, subject
+from convlab.views.pictures import strips
+from convlab.views.pictures.chip import grouped
+from convlab.views.pictures.strips import UNUSED, ZERO, Place, meetings, numbering, require_short
+from convlab.views.scene import Cell, Column, Grid, Picture, Row, Swatch
 from convlab.views.scene.parts import Frame
 
 TENSORS = {"x": ("input", "Input x"), "w": ("kernel", "Kernel w"), "y": ("output", "Output y")}
@@ -47,14 +34,14 @@ class Ranges(NamedTuple):
     outputs: tuple[range, ...]
 
 
-class ranges(interaction.Explorer[Ranges]):
+class ranges(Explorer[Ranges]):
     """Select outputs, starting from one range for each axis, and see what they need.
 
     `value` has `inputs`, `taps` and `outputs`, each with a range for every axis.
     """
 
-    def __init__(self, params: interaction.Subject = None, *outputs: range) -> None:
-        self.params = params = interaction.params_of(params, ConvParams(12, 3, input_padding=1))
+    def __init__(self, params: Subject = None, *outputs: range) -> None:
+        self.params = params = params_of(params, ConvParams(12, 3, input_padding=1))
         require_short(params, 0)
         outputs = outputs or tuple(range(min(n, max(n // 8, 2))) for n in params.output_field)
         if len(outputs) != params.rank or not all(isinstance(at, range) and at for at in outputs):
@@ -64,18 +51,17 @@ class ranges(interaction.Explorer[Ranges]):
             )
         for axis, selection in enumerate(outputs):
             params.input_range(axis, selection)  # rejects a range that leaves the output
-        self._partners = cache(self._find_partners)  # every repaint asks the same questions
         axes = range(params.rank)
-        self._strips = [operand_strips(params, require_short(params, axis)) for axis in axes]
+        self._strips = [strips.operand_strips(params, require_short(params, axis)) for axis in axes]
         self._meetings = [meetings(axis) for axis in params.axes]
         is_plane = params.rank == 2 and max(map(len, chain(*self._strips))) <= WIDEST_PLANE
         self._views = {"": [0, 1]} if is_plane else {str(axis or ""): [axis] for axis in axes}
-        labels = axis_names(params.rank) if params.rank > 1 else ["outputs"]
-        ends = [(chosen[0], chosen[-1]) for chosen in outputs]
-        lasts = [size - 1 for size in params.output_field]
-        super().__init__(
-            **{f"outputs_{n}": interaction.span(labels[n], ends[n], 0, lasts[n]) for n in axes}
-        )
+        labels = strips.axis_names(params.rank) if params.rank > 1 else ["outputs"]
+        spans = {
+            f"outputs_{axis}": span(labels[axis], (chosen[0], chosen[-1]), 0, size - 1)
+            for axis, (chosen, size) in enumerate(zip(outputs, params.output_field))
+        }
+        super().__init__(**spans)
 
     def compute(self) -> Ranges:
         outputs = [range(first, last + 1) for first, last in map(self.__getitem__, self.controls)]
@@ -91,13 +77,12 @@ class ranges(interaction.Explorer[Ranges]):
             self.set(**{f"outputs_{axis}": (chosen[0], chosen[-1])})
 
     def draw(self, value: Ranges) -> Picture:
-        parts: list[Part] = []
-        links: list[list[Cell]] = []
+        parts, links = [], []
         for suffix, axes in self._views.items():
             grids = [self._grid(which, suffix, axes, value) for which in range(3)]
             parts.append(Row(*grids, gap=32) if len(axes) == 2 else Column(*grids, gap=8))
             links += self._links(grids, axes)
-        x, w, y = (_slices(symbol, ranges) for symbol, ranges in zip("xwy", value))
+        x, w, y = map(_slices, "xwy", value)
         needs = f"{x} and {w}" if all(value.inputs) else "nothing: it reads only zeros"
         return Picture(
             f"The inputs and taps that {y} needs",
@@ -117,88 +102,75 @@ class ranges(interaction.Explorer[Ranges]):
 
     def _grid(self, which: int, suffix: str, axes: list[int], value: Ranges) -> Grid:
         symbol, (colour, title) = list(TENSORS.items())[which]
-        strips, outputs = [self._strips[axis][which] for axis in axes], value.outputs
-        used = [
-            {meeting[which] for meeting in self._meetings[axis] if meeting[2] in outputs[axis]}
-            for axis in axes
-        ]
-        if symbol == "y":
-            used = [set(outputs[axis]) for axis in axes]
-        elif not all(value.inputs):
-            used = [set() for _ in axes]
+        own = [self._strips[axis][which] for axis in axes]
+        other, verb = (0, "reads") if symbol == "y" else (2, "reaches")
+        met = [grouped((at[which], at[other]) for at in self._meetings[axis]) for axis in axes]
 
-        def needed(place: Place) -> bool:
-            return all(slot.index in indices for slot, indices in zip(place, used))
+        def note(place: Place) -> str:
+            partners = [found.get(slot.index, []) for found, slot in zip(met, place)]
+            name = strips.subscript(symbol, strips.element(place))
+            return f"{name} {verb} {_slices('xwy'[other], partners)}."
 
         widths = [len(strip) for strip in self._strips[axes[-1]]]
         across = min(38, 780 / sum(widths) if len(axes) == 2 else 900 / max(widths))
-        grid = plane(
-            symbol + suffix,
-            strips,
-            lambda place: colour if needed(place) else "muted",
-            strength=lambda place: 0.45 if needed(place) else UNUSED.strength,
-            notes=lambda place: self._note(which, axes, element(place) or ()),
-            title=title + (f", axis {axes[0]}" if len(self._views) > 1 else ""),
-            cell=across if len(axes) == 2 else max(across, 28),
-            cell_width=across,
-            selectable=symbol == "y",
-        )
+        title += f", axis {axes[0]}" * (len(self._views) > 1)
+        grid = strips.plane(symbol + suffix, own, colour, notes=note, title=title, cell=across)
         if len(axes) == 2:
-            labels = [["" if at.index is None else at.index for at in strip] for strip in strips]
+            labels = [["" if at.index is None else at.index for at in strip] for strip in own]
             grid.row_labels, grid.column_labels = labels
         else:
-            grid = replace(grid, **numbering([slot.index for slot in strips[0]], across))
-        if all(used):
-            spans = [_span(strip, value[which][axis]) for strip, axis in zip(strips, axes)]
-            grid.frames = [Frame(spans[0] if len(axes) == 2 else range(1), spans[-1])]
-        return grid
+            numbers = numbering([slot.index for slot in own[0]], across)
+            grid = replace(grid, cell=max(across, 28), cell_width=across, **numbers)
+        *down, along = (self._needed(which, axis, value) for axis in axes)
+        grid.selectable = symbol == "y"
+        return _picked_out(grid, np.outer(down or True, along), is_framed=True)
 
-    def _note(self, which: int, axes: list[int], index: tuple[int, ...]) -> str:
-        name = subscript("xwy"[which], index)
-        symbol, verb = ("x", "reads") if which == 2 else ("y", "reaches")
-        found = tuple(self._partners(which, axis, at) for axis, at in zip(axes, index))
-        return f"{name} {verb} {_slices(symbol, found) if all(found) else 'nothing'}."
-
-    def _find_partners(self, which: int, axis: int, index: int) -> range:
-        if which == 2:
-            return self.params.input_range(axis, outputs=index)
-        return self.params.output_range(axis, **{("inputs", "taps")[which]: index})
+    def _needed(self, which: int, axis: int, value: Ranges) -> list[bool]:
+        """For each place along one axis of a tensor, whether the selected outputs need it."""
+        chosen = value.outputs[axis]
+        products = self._meetings[axis] if all(value.inputs) else []
+        used = chosen if which == 2 else {at[which] for at in products if at[2] in chosen}
+        return [slot.index in used for slot in self._strips[axis][which]]
 
     def _links(self, grids: list[Grid], axes: list[int]) -> list[list[Cell]]:
-        strips = zip(*(self._strips[axis] for axis in axes))
-        cells = [cells_of(grid.name, own) for grid, own in zip(grids, strips)]
+        tensors = zip(*(self._strips[axis] for axis in axes))
+        cells = [strips.cells_of(grid.name, own) for grid, own in zip(grids, tensors)]
         products = product(*(self._meetings[axis] for axis in axes))
         return [list(map(getitem, cells, zip(*meeting))) for meeting in products]
 
 
-def _span(strip: Strip, indices: range) -> range:
-    """The positions that a range of indices covers."""
-    positions = [slot.position for slot in strip if slot.index in indices]
-    return range(positions[0], positions[-1] + 1) if positions else range(0)
+def _picked_out(grid: Grid, needed: Array, is_framed: bool) -> Grid:
+    """Only the `needed` cells keep their colour. A frame runs from the first to the last."""
+    grid.colour = np.where(needed, grid.colour, UNUSED.colour)
+    grid.strength = np.where(needed, 0.45, UNUSED.strength)
+    if is_framed and needed.any():
+        grid.frames = [Frame(*(range(at.min(), at.max() + 1) for at in needed.nonzero()))]
+    return grid
 
 
-def _slices(symbol: str, ranges: tuple[range, ...]) -> str:
-    return subscript(symbol, [f"{chosen.start}:{chosen.stop}" for chosen in ranges])
+def _slices(symbol: str, indices: Sequence[Sequence[int]]) -> str:
+    """From the first index on each axis to the last."""
+    if not all(indices):
+        return "nothing"
+    return strips.subscript(symbol, [f"{min(each)}:{max(each) + 1}" for each in indices])
 
 
-class halos(interaction.Explorer[ConvParams]):
+class halos(Explorer[ConvParams]):
     """Split one axis of the output among `tiles`, by default four.
 
     `value` is the layer, and `outputs` and `inputs` hold a range for each tile.
     """
 
-    def __init__(
-        self, params: interaction.Subject = None, tiles: int | None = None, axis: int = 0
-    ) -> None:
-        self._given = params = interaction.params_of(params, ConvParams(24, 3, input_padding=1))
+    def __init__(self, params: Subject = None, tiles: int | None = None, axis: int = 0) -> None:
+        self._given = params = params_of(params, ConvParams(24, 3, input_padding=1))
         self._axis = axis = require_short(params, axis)
         tiles = min(4, params.output_field[axis]) if tiles is None else tiles
-        sliders = interaction.layer_sliders(params, "kernel", "stride", "dilation", axis=axis)
+        sliders = subject.layer_sliders(params, "kernel", "stride", "dilation", axis=axis)
         tiles = whole_number("tiles", tiles, minimum=1)
-        super().__init__(tiles=interaction.slider("tiles", tiles, 1, 12), **sliders)
+        super().__init__(tiles=slider("tiles", tiles, 1, 12), **sliders)
 
     def compute(self) -> ConvParams:
-        params, tiles = interaction.adjusted(self._given, self.moved), self["tiles"]
+        params, tiles = subject.adjusted(self._given, self.moved), self["tiles"]
         count = params.output_field[self._axis]
         if tiles > (most := min(count, MOST_TILES)):
             outputs = counted(count, "output")
@@ -254,7 +226,7 @@ class halos(interaction.Explorer[ConvParams]):
         )
 
 
-class receptive_field(interaction.Explorer[range]):
+class receptive_field(Explorer[range]):
     """What one output sees through layers that feed each other. `value` is the range of inputs."""
 
     def __init__(self, layers: Iterable[ConvParams] | None = None, axis: int = 0) -> None:
@@ -270,8 +242,8 @@ class receptive_field(interaction.Explorer[range]):
             below = [reads @ reach > 0 for reach in self._reach[-1]]
             self._reach.append([*below, np.eye(size, dtype=bool)])
         last = self._sizes[-1]
-        layers_up = interaction.slider("layer", len(layers), 0, len(layers))
-        outputs = interaction.slider("output", last // 2, 0, last - 1)
+        layers_up = slider("layer", len(layers), 0, len(layers))
+        outputs = slider("output", last // 2, 0, last - 1)
         dlink((layers_up, "value"), (outputs, "max"), lambda level: self._sizes[level] - 1)
         super().__init__(layer=layers_up, output=outputs)
 
@@ -284,7 +256,6 @@ class receptive_field(interaction.Explorer[range]):
 
     def draw(self, value: range) -> Picture:
         grids = [self._grid(level) for level in range(len(self._sizes))]
-        grids[0].frames = [Frame(range(1), value)] if value else []
         picture = Picture(
             f"The receptive field of {counted(len(grids) - 1, 'layer')}",
             Column(*grids[::-1], gap=8),
@@ -307,11 +278,10 @@ class receptive_field(interaction.Explorer[range]):
         size, reaches = self._sizes[level], self._reach[self["layer"]]
         seen = reaches[level][self["output"]] if level < len(reaches) else np.zeros(size, bool)
         across = min(850, 44 * self._sizes[0]) / size
-        return Grid(
+        grid = Grid(
             f"level{level}",
             (1, size),
-            np.where(seen, "output" if level else "input", "muted"),
-            strength=np.where(seen, 0.45, UNUSED.strength),
+            "output" if level else "input",
             notes=[self._sentence(level, output) for output in range(size)],
             cell=min(28, 240 / len(self._sizes)),
             cell_width=across,
@@ -320,6 +290,7 @@ class receptive_field(interaction.Explorer[range]):
             selectable=True,
             **numbering(range(size), across),
         )
+        return _picked_out(grid, seen[None], is_framed=not level)
 
     def _sentence(self, level: int, output: int) -> str:
         inputs = np.flatnonzero(self._reach[level][0][output])

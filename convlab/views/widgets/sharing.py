@@ -7,7 +7,7 @@ from convlab._support import ConvLabError
 from convlab.conv import ConvParams, convolution
 from convlab.planner import MultiPlan, Plan, Target, as_target
 from convlab.planner.multi import plan_multi, plan_on_shares, tile_pair_shares
-from convlab.views.interaction import Explorer, params_of, quietly, slider, steps
+from convlab.views.interaction import Explorer, GivenTarget, params_of, quietly, slider, steps
 from convlab.views.pictures.gauges import Banner, figure, figures
 from convlab.views.pictures.multi_plans import links, members, schedule, schedule_legend, time_taken
 from convlab.views.scene import Picture
@@ -21,14 +21,13 @@ EXAMPLE = [
 ]
 
 
-def _read(layers: Layers, target: Target | str | None, tiles: int) -> tuple[list, Target]:
-    """The layers' parameters, and their target: the one given, a multi-plan's own, or a Mk2."""
+def _read(layers: Layers, target: GivenTarget, usual: Target) -> tuple[list[ConvParams], Target]:
     if isinstance(layers, MultiPlan):
-        layers, target = layers.plans, target or layers.target
+        layers, usual = layers.plans, layers.target
     layers = EXAMPLE if layers is None else layers
     if not isinstance(layers, Sequence) or not 2 <= len(layers) <= MOST_LAYERS:
         raise ConvLabError(f"give a multi-plan or a list, with from 2 to {MOST_LAYERS} layers")
-    return list(map(params_of, layers)), as_target(target or Target.named("mk2", tiles=tiles))
+    return list(map(params_of, layers)), usual if target is None else as_target(target)
 
 
 class serial_or_parallel(Explorer[MultiPlan]):
@@ -37,8 +36,8 @@ class serial_or_parallel(Explorer[MultiPlan]):
     `serial` and `parallel` are the two multi-plans, and `value` is the faster one.
     """
 
-    def __init__(self, layers: Layers = None, target: Target | str | None = None) -> None:
-        self._layers, self._target = _read(layers, target, tiles=1472)
+    def __init__(self, layers: Layers = None, target: GivenTarget = None) -> None:
+        self._layers, self._target = _read(layers, target, Target.named("mk2"))
         self._plans: dict[tuple, MultiPlan] = {}
         counts = sorted({32, 64, 128, 256, 512, 1472, self._target.tiles})
         super().__init__(
@@ -98,8 +97,8 @@ class share_tiles(Explorer[MultiPlan]):
     multi-plan and `shares` your tile counts. `planned` and `serial` are its rivals.
     """
 
-    def __init__(self, layers: Layers = None, target: Target | str | None = None) -> None:
-        layers, target = _read(layers, target, tiles=256)
+    def __init__(self, layers: Layers = None, target: GivenTarget = None) -> None:
+        layers, target = _read(layers, target, Target.named("mk2", tiles=256))
         self._layers, self._target, self._tiles = layers, target, target.tiles // 2 * 2
         if self._tiles < 2 * len(layers):
             raise ConvLabError(
@@ -127,7 +126,8 @@ class share_tiles(Explorer[MultiPlan]):
                 f"{self._largest} needs at least 2; take some back"
             )
         shares.insert(self._largest, self._tiles - sum(shares))
-        plan, self.shares = plan_on_shares(self._layers, self._target, shares), shares
+        plan = plan_on_shares(self._layers, self._target, shares)
+        self.shares = shares
         return plan
 
     def draw(self, value: MultiPlan) -> Picture:

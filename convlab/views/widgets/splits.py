@@ -3,22 +3,25 @@
 from dataclasses import replace
 from math import prod
 
+import numpy as np
+
 from convlab._support import ConvLabError, counted, some
 from convlab.conv import convolution
 from convlab.planner import Plan, best_plan
 from convlab.planner.explanations import Difference, frontier
-from convlab.planner.schedule.partition import Partition, is_useful, useful_splits
-from convlab.planner.search.space import Dimension, dimensions
-from convlab.views.interaction import Explorer, steps, subject, toggle
-from convlab.views.pictures.alternatives import Lane, chart, race, race_legend, times
+from convlab.planner.schedule.partition import is_useful, useful_splits
+from convlab.planner.search.space import dimensions
+from convlab.views.interaction import Explorer, GivenTarget, Subject, steps, subject, toggle
+from convlab.views.pictures.alternatives import Lane, chart, race, race_legend
 from convlab.views.pictures.chip import IDLE
-from convlab.views.pictures.gauges import figure, memory_gauge
-from convlab.views.pictures.plans import Cuts
+from convlab.views.pictures.gauges import figures, memory_gauge
+from convlab.views.pictures.plans import Cuts, plan_figures
 from convlab.views.pictures.strips import axis_names
 from convlab.views.scene import Column, Picture, Row, Swatch, Text
 from convlab.views.scene.parts import HALF_PAGE
 
 MOST_STEPS = 64
+CHANNEL_SPLITS = ("in_channels", "out_channels", "in_serial", "out_serial")
 EXAMPLE = convolution(
     (28, 28), 3, in_channels=64, out_channels=64, batch=2, padding=1, dtype="half"
 )
@@ -38,18 +41,21 @@ class by_hand(Explorer[Plan]):
     Parameters start unsplit, with the planner's method and rewrites. A plan starts as it is.
     """
 
-    def __init__(self, layer: subject.Subject = None, target: subject.GivenTarget = None) -> None:
+    def __init__(self, layer: Subject = None, target: GivenTarget = None) -> None:
         start = subject.without_data(layer)
         self._request = request = subject.free_request(start, target, EXAMPLE, tiles=64)
         self.best, is_from_scratch = best_plan(request), False
         if not isinstance(start, Plan) or start.target != request.target:
             start, is_from_scratch = self.best, True
         self._constraints = start.constraints()
-        self._axes = axis_names(len(start.partition.field))
-        self._fixed = self._named(start.partition)
-        dims: dict[str, Dimension] = dict(zip(self._fixed, dimensions(start.scheme)))
+        axes = [name.replace(" ", "_") for name in axis_names(len(start.partition.field))]
+        # A name for each number in a partition. The planner's dimensions come in the same order.
+        kernel = [f"kernel_{axis}" for axis in axes]
+        names = ["groups", "batch", *axes, *kernel, *CHANNEL_SPLITS]
+        self._fixed = dict(zip(names, map(int, np.hstack(start.partition))))
+        dims = dict(zip(names, dimensions(start.scheme)))
         dims |= {"in_serial": dims["in_channels"], "out_serial": dims["out_channels"]}
-        del dims[_key(f"kernel {self._axes[-1]}")]  # no method can split the innermost
+        del dims[kernel[-1]]  # no method can split the innermost
         self._sizes = {kind: dims[f"{kind}_channels"].size for kind in ("in", "out")}
         forced = (name for name, dim in dims.items() if dim.rule and self._fixed[name] > 1)
         self._forced, sliders = [name.replace("_", " ") for name in forced], {}
@@ -63,25 +69,9 @@ class by_hand(Explorer[Plan]):
             sliders[name].style.description_width = "112px"
         super().__init__(**sliders, reveal=toggle("show the planner's splits"))
 
-    def _named(self, splits: Partition) -> dict[str, int]:
-        """In the order of the planner's own dimensions, and then the serial splits."""
-        named = {
-            "groups": splits.groups,
-            "batch": splits.batch,
-            **dict(zip(self._axes, splits.field)),
-            **{f"kernel {axis}": split for axis, split in zip(self._axes, splits.kernel)},
-            "in channels": splits.in_channels,
-            "out channels": splits.out_channels,
-            "in serial": splits.in_serial,
-            "out serial": splits.out_serial,
-        }
-        return {_key(name): int(split) for name, split in named.items()}
-
     def compute(self) -> Plan:
-        now = {
-            name: self[name] if name in self.controls else at for name, at in self._fixed.items()
-        }
-        *parallel, in_serial, out_serial = now.values()
+        now = (self[name] if name in self.controls else at for name, at in self._fixed.items())
+        *parallel, in_serial, out_serial = now
         if prod(parallel) > self._request.target.tiles:
             factors = " × ".join(str(split) for split in parallel if split > 1)
             raise ConvLabError(
@@ -100,8 +90,8 @@ class by_hand(Explorer[Plan]):
             plan_constraints=self._constraints,
             group_split=groups,
             batch_split=batch,
-            field_split=spatial[: len(self._axes)],
-            kernel_split=spatial[len(self._axes) :],
+            field_split=spatial[: len(spatial) // 2],
+            kernel_split=spatial[len(spatial) // 2 :],
             in_channel_split=ins,
             out_channel_split=outs,
             in_serial_split=in_serial,
@@ -122,43 +112,24 @@ class by_hand(Explorer[Plan]):
 
     def draw(self, value: Plan) -> Picture:
         cuts = Cuts(value, height=200)
-        lanes = [Lane("yours", value, stands_out=True), Lane("planner's", self.best)]
+        is_tie = value.cycles == self.best.cycles
+        standing = "a tie ★" if is_tie else Difference(self.best, value).summary()
+        lanes = [Lane("yours", value, standing, stands_out=True), Lane("planner's", self.best)]
         choices = self.best.choices()
         told = f"The planner uses {choices['method']}. Rewrites: {choices['rewrites']}."
         told += "".join(f" {value.method} fixes the split of {name}." for name in self._forced)
         told += f" Splits: {choices['splits']}." if self["reveal"] else ""
         result = Picture(
             "Your splits against the planner's",
-            Row(*self._figures(value), gap=36),
+            figures(*plan_figures(value)),
             Row(Column(cuts.strips(), width=HALF_PAGE), cuts.tile_map(), gap=40),
-            Column(
-                race(lanes, self.best), Text(told, 13, "ink" if self["reveal"] else "muted"), gap=6
-            ),
+            race(lanes, self.best),
+            Text(told, 13, "ink" if self["reveal"] else "muted"),
             legend={**race_legend(lanes), "idle tile; a pale one has less work": IDLE},
             caption=self._advice(value),
         )
         cuts.link(result)
         return result
-
-    def _figures(self, plan: Plan) -> list[Column]:
-        gap = plan.cycles / self.best.cycles - 1
-        if not (plan.fits and self.best.fits):
-            standing = figure("Does not fit", "so it is not in the race", "error")
-        elif gap >= 1:
-            standing = figure(times(plan, self.best), "the planner's cycles")
-        elif gap:
-            words = f"{'slower' if gap > 0 else 'faster'} than the planner"
-            standing = figure(f"{abs(gap):.1%}", words)
-        else:
-            standing = figure("a tie ★", "with the planner")
-        memory = f"on a tile of {plan.target.bytes_per_tile:,}"
-        entries = [
-            standing,
-            figure(f"{plan.cycles:,}", "estimated cycles"),
-            figure(f"{plan.tiles_used:,}", f"of {plan.target.tiles:,} tiles"),
-            figure(f"{plan.peak_bytes:,} bytes", memory, "ink" if plan.fits else "error"),
-        ]
-        return [Column(entry, width=165) for entry in entries]
 
     def _advice(self, plan: Plan) -> str:
         if not self.best.fits:
@@ -181,17 +152,13 @@ class by_hand(Explorer[Plan]):
         return f"You lose most in {phase}. {_ADVICE.get(phase, '')}".strip()
 
 
-def _key(name: str) -> str:
-    return name.replace(" ", "_")
-
-
 class memory_limit(Explorer[Plan]):
     """Trade memory for cycles, for parameters or for the layer of a plan.
 
     `value` is the best plan for tiles of the chosen size, and `frontier` has those on the curve.
     """
 
-    def __init__(self, layer: subject.Subject = None, target: subject.GivenTarget = None) -> None:
+    def __init__(self, layer: Subject = None, target: GivenTarget = None) -> None:
         request = subject.free_request(layer, target, LARGER, tiles=16)
         self._request = subject.with_keywords(request, available_memory_proportion=1)
         best, whole = best_plan(self._request), request.target.bytes_per_tile
@@ -214,27 +181,14 @@ class memory_limit(Explorer[Plan]):
 
     def draw(self, value: Plan) -> Picture:
         fastest, limit = self._within(max(self._plans)), self["limit"]
-        lanes = [Lane("this limit", value, stands_out=True), Lane("whole tile", fastest)]
-        choices = value.choices()
-        memory = Column(
-            memory_gauge("What fills the fullest tile, in bytes", value.contents, limit),
-            *(
-                Text(f"{name.capitalize()}: {text}", 13, width=HALF_PAGE)
-                for name, text in choices.items()
-            ),
-            gap=4,
-        )
-        entries = [
-            figure(times(value, fastest), "the fastest plan's cycles"),
-            figure(f"{value.peak_bytes / fastest.peak_bytes:.0%}", "of its memory"),
-            figure(f"{value.partition.steps:,}", f"serial step{'s' * (value.partition.steps > 1)}"),
-            figure(value.method, "method"),
-        ]
-        if not value.fits:
-            entries = [figure("Nothing fits", "this is the smallest plan", "error")]
+        share = f"in {value.peak_bytes / fastest.peak_bytes:.0%} of the memory"
+        lanes = [Lane("this limit", value, share, stands_out=True), Lane("whole tile", fastest)]
+        gauge = memory_gauge("What fills the fullest tile, in bytes", value.contents, limit)
+        choices = (f"{name.capitalize()}: {text}" for name, text in value.choices().items())
+        memory = Column(gauge, Text("\n".join(choices), 13, width=HALF_PAGE), gap=4)
         return Picture(
             "The best plan under a memory limit",
-            Row(*(Column(entry, width=165) for entry in entries), gap=36),
+            figures(*plan_figures(value)),
             Row(chart(replace(self.frontier, plan=value), 378, 180, limit), memory, gap=22),
             race(lanes, fastest),
             legend={

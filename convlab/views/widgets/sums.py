@@ -15,21 +15,15 @@ from convlab.conv.operations import random_operands
 from convlab.planner import Plan, Target
 from convlab.planner.planning import plan
 from convlab.simulator import Run
-from convlab.views.interaction import Explorer, choice, steps
-from convlab.views.interaction.subject import Subject, params_of, quiet_run, quietly
+from convlab.views.interaction import Explorer, Subject, choice, params_of, quietly, steps, subject
 from convlab.views.pictures.gauges import figure, figures
 from convlab.views.scene import Column, Picture, Row, Swatch, Table, small
-from convlab.views.scene.chart import Chart, Patch, Series
-from convlab.views.scene.scales import Scale, counting, ratios, spanning
-from convlab.views.widgets.formats import (
-    COLOURS,
-    ROUNDINGS,
-    amount,
-    finite_numbers,
-    percent,
-    relative_error,
-)
+from convlab.views.scene.chart import Chart, Patch, Scale, Series, counting, ratios, spanning
+from convlab.views.widgets.formats import amount, finite_numbers, percent, relative_error
 
+# The formats that tiles store, widest first, each in the same colour wherever it is drawn.
+COLOURS = {"float": "series0", "half": "series6", "F143": "series2", "F152": "series7"}
+ROUNDINGS = ("nearest", "stochastic")
 MOST_TERMS = 20_000
 MOST_COLUMNS = 60
 STRENGTH = 0.6
@@ -208,7 +202,8 @@ class rounding_error(Explorer[Run]):
         self._shown: dict[tuple[str, int], Error] = {}
         for key in sorted(self._plans, key=lambda key: key[1] != split):
             if key[1] != split:  # so the table is complete
-                self.meanwhile(self.draw)
+                waiting = counted(len(self._plans) - len(self._shown), "more run")
+                self.meanwhile(f"Simulating {waiting}…", self.draw)
             self._shown[key] = self._error(*key, *setting)
         self.errors = {key: self._shown[key].total for key in self._plans}
         return self._run(name, split, *setting)
@@ -218,7 +213,7 @@ class rounding_error(Explorer[Run]):
         formats = None if stored == "half" else (stored, stored)
         seed = 0 if rounding == "stochastic" else None
         chosen = self._plans[name, split]
-        return quiet_run(chosen, *self._data[data], formats=formats, stochastic_seed=seed)
+        return subject.quiet_run(chosen, *self._data[data], formats=formats, stochastic_seed=seed)
 
     def _measure(self, name: str, split: int, data: str, rounding: str) -> Error:
         run = self._run(name, split, data, rounding)
@@ -232,7 +227,7 @@ class rounding_error(Explorer[Run]):
         return Error(*(relative_error(*pair) for pair in pairs))
 
     def draw(self, value: Run | None = None) -> Picture:
-        chosen, waiting = (self["formats"], self["split"]), len(self._plans) - len(self._shown)
+        chosen = self["formats"], self["split"]
         shown = {name: error for (name, split), error in self._shown.items() if split == chosen[1]}
         table = Table(
             ["", "storing", "summing", "both"],
@@ -249,8 +244,7 @@ class rounding_error(Explorer[Run]):
         return Picture(
             "The error of a simulated layer, for each format and split",
             Row(_error_chart(self._shown, chosen), Column(table, key), gap=20),
-            caption=_verdict(*RECIPES[chosen[0]], self._shown[chosen])
-            + f" Simulating {counted(waiting, 'more run')}…" * bool(waiting),
+            caption=_verdict(*RECIPES[chosen[0]], self._shown[chosen]),
         )
 
 

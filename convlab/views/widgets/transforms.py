@@ -10,19 +10,10 @@ from convlab._support import ConvLabError, one_of
 from convlab.conv import AxisSettings, ConvParams, Line
 from convlab.conv.transforms import Transform
 from convlab.views.interaction import Explorer, Subject, params_of, slider, toggle
-from convlab.views.pictures.strips import (
-    UNUSED,
-    ZERO,
-    Place,
-    by,
-    cells_of,
-    checked_axis,
-    element,
-    plane,
-    strip,
-    subscript,
-)
-from convlab.views.scene import Cell, Column, Part, Picture, Row, small
+from convlab.views.pictures import strips
+from convlab.views.pictures.chip import grouped
+from convlab.views.pictures.strips import UNUSED, ZERO, Place, by, element, strip, subscript
+from convlab.views.scene import Column, Part, Picture, Row, small
 
 LARGEST_CELL = 30
 SIDES = ("lower", "upper")
@@ -43,25 +34,20 @@ class AxisState(NamedTuple):
 
 def stages(settings: AxisSettings, tensor: str) -> list[AxisState]:
     """One axis of a tensor, as given and after each of its transforms."""
-    if tensor == "output":
-        return _output_stages(settings)
+    if tensor == "output":  # whose elements are the places where the window fits
+        count, output = settings.window_positions, settings.geometry().output
+        kept = Transform(settings.output_truncation, 1, (0, 0), False).line(count)
+        return [
+            AxisState("windows", Line.plain(count), count),
+            AxisState("truncate", kept, kept.count),
+            AxisState("stride", Line(count, output.positions, range(output.count)), output.count),
+            AxisState("pad", Line(count, output.positions, output.indices), output.size),
+        ]
     size, how = getattr(settings, f"{tensor}_size"), getattr(settings, tensor)
     nothing = Transform((0, 0), 1, (0, 0), False)
     partly = [Transform(*(how[:done] + nothing[done:])) for done in range(5)]
     named = zip(("given", "truncate", "dilate", "pad", "flip"), partly)
     return [AxisState(name, step.line(size), step.length(size)) for name, step in named]
-
-
-def _output_stages(settings: AxisSettings) -> list[AxisState]:
-    """Here the elements are the places where the window fits."""
-    count, output = settings.window_positions, settings.geometry().output
-    kept = Transform(settings.output_truncation, 1, (0, 0), False).line(count)
-    return [
-        AxisState("windows", Line.plain(count), count),
-        AxisState("truncate", kept, kept.count),
-        AxisState("stride", Line(count, output.positions, range(output.count)), output.count),
-        AxisState("pad", Line(count, output.positions, output.indices), output.size),
-    ]
 
 
 class transforms(Explorer[ConvParams]):
@@ -73,7 +59,7 @@ class transforms(Explorer[ConvParams]):
     def __init__(self, params: Subject = None, tensor: str | None = None) -> None:
         self._given = params = params_of(params, ConvParams(6, 3, input_padding=1, stride=2))
         self._tensors = tensors = [one_of("tensor", tensor, SETTINGS)] if tensor else [*SETTINGS]
-        checked_axis(params, 0)
+        strips.checked_axis(params, 0)
         self._groups = [
             {tensor: _controls(params, tensor, axis) for tensor in tensors}
             for axis in range(params.rank)
@@ -102,31 +88,23 @@ class transforms(Explorer[ConvParams]):
         return params
 
     def draw(self, value: ConvParams) -> Picture:
-        same: dict[object, list[Cell]] = {}
-        parts: list[Part] = []
+        picture = Picture(
+            f"The stages of the {', '.join(self._tensors)} of {value}",
+            legend={name: name for name in self._tensors} | LEGEND,
+            caption=" ".join(_change(value, tensor) for tensor in self._tensors),
+        )
         for axes in [[0, 1]] if value.rank == 2 else [[axis] for axis in range(value.rank)]:
             most, cell = _scale(value, self._tensors, axes)
-            stories = [_story(value, tensor, axes, most, cell, same) for tensor in self._tensors]
-            parts.append(Row(*stories, gap=18))
-        inputs = by([axis.input.length(axis.input_size) for axis in value.settings])
-        taps = by([axis.kernel.length(axis.kernel_size) for axis in value.settings])
-        windows = by([axis.window_positions for axis in value.settings])
-        windows += " window" if windows == "1" else " windows"
-        sizes = {
-            "input": _change("input", by(value.field), inputs),
-            "kernel": _change("kernel", by(value.kernel), taps),
-            "output": f"The output goes from {windows} to {by(value.output_field)}.",
-        }
-        return Picture(
-            f"The stages of the {', '.join(self._tensors)} of {value}",
-            *parts,
-            legend={name: name for name in self._tensors} | LEGEND,
-            caption=" ".join(sizes[tensor] for tensor in self._tensors),
-            links=same.values(),
-        )
+            stories = [_story(value, tensor, axes, most, cell, picture) for tensor in self._tensors]
+            picture.parts.append(Row(*stories, gap=18))
+        return picture
 
 
-def _change(tensor: str, before: str, after: str) -> str:
+def _change(params: ConvParams, tensor: str) -> str:
+    steps = zip(*(stages(axis, tensor) for axis in params.settings))
+    before, *_, after = (by([stage.length for stage in step]) for step in steps)
+    if tensor == "output":
+        return f"The output goes from {before} window{'s' * (before != '1')} to {after}."
     change = f"stays {after}" if before == after else f"goes from {before} to {after}"
     return f"The size of the {tensor} {change}."
 
@@ -179,20 +157,18 @@ def _scale(params: ConvParams, tensors: list[str], axes: list[int]) -> tuple[int
 
 
 def _story(
-    params: ConvParams, tensor: str, axes: list[int], most: int, cell: float, same: dict
+    params: ConvParams, tensor: str, axes: list[int], most: int, cell: float, picture: Picture
 ) -> Part:
-    """A tensor's stages along one or two axes. `same` gathers the cells of each element."""
+    """A tensor's stages along one or two axes. The cells of each element light up together."""
     steps = list(zip(*(stages(params.settings[axis], tensor) for axis in axes)))
-    strips = [[strip(stage.line, stage.length, most) for stage in step] for step in steps]
-    sizes = [stage.length for stage in steps[0]]
-    grids = []
-    for count, (step, drawn) in enumerate(zip(steps, strips)):
-        following = steps[min(count + 1, len(steps) - 1)]
+    sizes, grids, cells = [stage.length for stage in steps[0]], [], []
+    for step, following in zip(steps, [*steps[1:], steps[-1]]):
         name = f"{tensor}-{step[0].name}" + (f"-{axes[0]}" if params.rank > 2 else "")
-        grid = plane(name, drawn, cell=cell, **_looks(tensor, sizes, following))
-        for index, found in cells_of(name, drawn).items():
-            same.setdefault((tensor, axes[0], index), []).append(found)
-        grids.append(grid)
+        drawn = [strip(stage.line, stage.length, most) for stage in step]
+        grids.append(strips.plane(name, drawn, cell=cell, **_looks(tensor, sizes, following)))
+        cells += strips.cells_of(name, drawn).items()
+    for same in grouped(cells).values():
+        picture.link(same)
     title = tensor.title() + (f", axis {axes[0]}" if params.rank > 2 else "")
     if len(axes) == 2:
         headings = [f"{step[0].name}: {by([stage.length for stage in step])}" for step in steps]

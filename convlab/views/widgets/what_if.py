@@ -17,8 +17,7 @@ from convlab.planner.planning import plan
 from convlab.views.interaction import Explorer, choice, steps
 from convlab.views.pictures.gauges import colours_of, part_bars
 from convlab.views.scene import Picture, Swatch
-from convlab.views.scene.chart import Chart, Series
-from convlab.views.scene.scales import Scale, ratios, spanning
+from convlab.views.scene.chart import Chart, Series, around
 from convlab.views.showing import picture_of
 
 EXAMPLE: dict[str, Any] = {"gb_per_second": [10, 100, 300, 1000, 3000], "batch": [2, 4, 8]}
@@ -114,7 +113,7 @@ class what_if(Explorer[Any]):
             lines.append(Series(places, colours[name], notes, "" if are_dots else "solid"))
         if not (every := [point for line in lines for point in line.points]):
             raise ConvLabError("no point can be drawn: each is infinite, or off a logarithmic axis")
-        across, up = map(_scale, zip(*every), self._labels, self._logs)
+        across, up = map(around, zip(*every), self._labels, self._logs)
         return Picture(
             f"{self._title or 'Lines'}: {', '.join(named)}",
             Chart("lines", across, up, 680, 250, lines=lines, title=self._title, dot=8),
@@ -156,8 +155,3 @@ def _points(name: str, given: Any) -> np.ndarray:
         raise ConvLabError(f"{name!r} is not two lists of one length; {RESULTS}") from None
     whole_number(f"the number of points in {name!r}", len(points), maximum=MOST_POINTS)
     return points
-
-
-def _scale(values: tuple[float, ...], label: str, is_logarithmic: bool) -> Scale:
-    low, high = min(values), max(values)
-    return ratios(low / 1.3, high * 1.3, label) if is_logarithmic else spanning(low, high, label)

@@ -9,8 +9,7 @@ import numpy as np
 from convlab._support import ConvLabError, counted, whole_number
 from convlab.conv import OPERATIONS, TENSORS, ConvParams, checked, convolution, reference
 from convlab.conv.operations import as_forward
-from convlab.views.interaction import Explorer, Player, slider
-from convlab.views.interaction.subject import Subject, adjusted, layer_sliders, params_of
+from convlab.views.interaction import Explorer, Player, Subject, params_of, slider, subject
 from convlab.views.pictures.layers import miniature, remark
 from convlab.views.pictures.strips import SYMBOLS, ZERO, by
 from convlab.views.pictures.worked import Worked, extents, fits, require_drawable, small_numbers
@@ -113,13 +112,11 @@ class channels(Explorer[ConvParams]):
         reads = counted(value.in_channels, "input channel")
         inputs = Grid("x", (1, len(ins)), "input", text=ins, cell=cell)
         inputs.notes = [f"Input channel {source} feeds {reaches}." for source in ins]
-        outputs = Grid("y", (len(outs), 1), "output", text=np.c_[outs], cell=cell)
-        outputs.notes = [[f"Output channel {target} adds up {reads}."] for target in outs]
+        outputs = Grid("y", (len(outs), 1), "output", text=outs, cell=cell)
+        outputs.notes = [f"Output channel {target} adds up {reads}." for target in outs]
         colours = np.where(joined, "kernel", "muted")
         kernels = Grid("w", joined.shape, colours, strength=0.35, hollow=~joined, cell=cell)
-        kernels.notes = [
-            [_channel_note(value, target, source) for source in ins] for target in outs
-        ]
+        kernels.notes = [_channel_note(value, target, source) for target in outs for source in ins]
         matrix = Column(inputs, Row(kernels, outputs, gap=8), gap=8, title="Channels")
         cut = max(self["out_channels"], self["in_channels"]) > MOST
         return Picture(
@@ -151,9 +148,8 @@ def _channel_note(params: ConvParams, target: int, source: int) -> str:
 
 def _sizes(params: ConvParams) -> Table:
     shapes = {"x": params.input_shape, "w": params.weights_shape, "y": params.output_shape}
-    rows = [(name, str(shape), f"{prod(shape):,}") for name, shape in shapes.items()]
-    rows.append(("MACs", "", f"{params.macs:,}"))
-    return Table(("", "shape", "count"), rows, "<<>", title="Sizes")
+    rows = [(name, shape, prod(shape)) for name, shape in shapes.items()]
+    return Table(("", "shape", "count"), [*rows, ("MACs", "", params.macs)], "<<>", title="Sizes")
 
 
 class passes(Explorer[ConvParams]):
@@ -163,17 +159,18 @@ class passes(Explorer[ConvParams]):
         given = params_of(params, ConvParams(5, 3))
         self._start = start = miniature(given, _are_legible, most_channels=1)
         self._remark = remark(given, start)
-        super().__init__(**layer_sliders(start, "size", "kernel", "stride", "padding", "dilation"))
+        names = ("size", "kernel", "stride", "padding", "dilation")
+        super().__init__(**subject.layer_sliders(start, *names))
 
     def compute(self) -> ConvParams:
-        return adjusted(self._start, self.moved)
+        return subject.adjusted(self._start, self.moved)
 
     def draw(self, value: ConvParams) -> Picture:
         require_drawable(value)
+        across, down = _cells_in_a_column(value)
+        cell = max(min(COLUMN_HEIGHT // down, 38 if value.rank < 2 else 30), SMALLEST_IN_COLUMN)
         # The cells shrink before a pass would wrap, out of sight of the sliders.
-        cell = min(
-            max(_room_in_a_column(value, COLUMN_HEIGHT), SMALLEST_IN_COLUMN), _room_across(value)
-        )
+        cell = min(cell, COLUMN_WIDTH / across)
         links, columns, lit = [], [], []
         for operation in OPERATIONS:
             first, second = (small_numbers(value, tensor) for tensor in TENSORS[operation][:2])
@@ -193,22 +190,18 @@ class passes(Explorer[ConvParams]):
         )
 
 
-def _room_across(params: ConvParams) -> float:
-    """Each pass has a column, which is as wide as its widest tensor."""
-    passes = (extents(as_forward(params, operation)) for operation in OPERATIONS)
-    return COLUMN_WIDTH / max(1, *(columns for tensors in passes for _, _, columns in tensors))
-
-
-def _room_in_a_column(params: ConvParams, height: int) -> int:
-    """The passes' three tensors line up in rows."""
+def _cells_in_a_column(params: ConvParams) -> tuple[int, float]:
+    """Across and down. Each pass has a column, in which its tensors line up with the others'."""
     passes = [extents(as_forward(params, operation)) for operation in OPERATIONS]
+    across = max(columns for tensors in passes for _, _, columns in tensors)
     down = sum(max(planes * (rows + 0.5) for planes, rows, _ in row) for row in zip(*passes))
-    return int(min(_room_across(params), height / max(down, 1), 38 if params.rank < 2 else 30))
+    return max(across, 1), max(down, 1)
 
 
 def _are_legible(params: ConvParams) -> bool:
-    can_be_drawn = all(fits(as_forward(params, operation)) for operation in OPERATIONS)
-    return can_be_drawn and _room_in_a_column(params, MOST_HEIGHT) >= SMALLEST_IN_COLUMN
+    across, down = _cells_in_a_column(params)
+    has_room = min(COLUMN_WIDTH / across, MOST_HEIGHT / down) >= SMALLEST_IN_COLUMN
+    return has_room and all(fits(as_forward(params, operation)) for operation in OPERATIONS)
 
 
 def _column(operation: str, worked: Worked, words: str) -> list[Part]:
