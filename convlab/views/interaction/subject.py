@@ -8,7 +8,7 @@ import numpy as np
 from convlab._support import ConvLabError, ConvLabWarning
 from convlab.conv import FIELD_NAMES, Array, ConvParams, check_params, convolution
 from convlab.conv.operations import random_operands
-from convlab.planner import Plan, Request, Target, best_plan, make_request, planning
+from convlab.planner import Plan, Request, Target, make_request, planning
 from convlab.simulator import Run, simulate
 from convlab.views.interaction.controls import slider
 
@@ -92,13 +92,3 @@ def free_request(given: Subject, target: GivenTarget, example: ConvParams, tiles
             "this layer multiplies nothing, so there is nothing to plan; give every size at least 1"
         )
     return request
-
-
-def with_keywords(request: Request, **keywords: Any) -> Request:
-    """The request with more of `convlab.plan`'s keywords, checked as it checks them."""
-    params, target, options = request.params, request.target, request.options
-    return make_request(params, target, options, request.operation, **keywords)
-
-
-def planned(request: Request, **keywords: Any) -> Plan:
-    return best_plan(with_keywords(request, **keywords))

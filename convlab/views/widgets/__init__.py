@@ -1,1 +1,1 @@
-"""One file for each `convlab.views.<name>`, holding a function of that name."""
+"""Every `convlab.views.<name>`, in a file for each subject."""

@@ -1,13 +1,12 @@
 """How a tile multiplies: its five methods, and the rewrites that fill them better."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from convlab._support import ConvLabError
-from convlab.conv import convolution
-from convlab.planner import Plan, Request, best_plan
+from convlab.conv import ConvParams, convolution
+from convlab.planner import Plan, Request, best_plan, make_request
 from convlab.planner.explanations import Difference
 from convlab.planner.methods import METHODS
 from convlab.planner.schedule.scheme import Form
@@ -55,8 +54,8 @@ class methods(Explorer[Plan]):
             params = params.replace(input_type=self["dtype"], output_type=self["dtype"])
         if not params.macs:
             raise ConvLabError("the kernel does not fit in the field; make the field larger")
-        request = replace(self._request, params=params)
-        self._lanes = [_lane(request, name) for name in dict.fromkeys((*ORDER, *METHODS))]
+        names = dict.fromkeys((*ORDER, *METHODS))
+        self._lanes = [_lane(name, params, self._request) for name in names]
         self.plans = {lane.name: lane.plan for lane in self._lanes if lane.plan}
         return min(self.plans.values(), key=lambda plan: (not plan.fits, plan.cycles))
 
@@ -75,8 +74,9 @@ class methods(Explorer[Plan]):
         )
 
 
-def _lane(request: Request, name: str) -> Lane:
-    request = subject.with_keywords(request, method=name, disable_transformations=True)
+def _lane(name: str, params: ConvParams, given: Request) -> Lane:
+    only = given.with_options(method=name, disable_transformations=True).options
+    request = make_request(params, given.target, only, given.operation)
     search = Search(request, request.target.tiles, Goal())
     try:
         found = search.run()
@@ -103,7 +103,7 @@ class rewriting(Explorer[Plan]):
         start = layer.constraints()["0"]["transform"] if isinstance(layer, Plan) else {}
         self._request = request = subject.free_request(layer, target, GREY_IMAGE, tiles=16)
         self._best = best_plan(request)
-        self._plain = subject.planned(request, method="AMP", disable_transformations=True)
+        self._plain = best_plan(request.with_options(method="AMP", disable_transformations=True))
         problem = Form.of(request).problem
         names = axis_names(len(problem.axes))
         self._dims = [dim for dim, axis in enumerate(problem.axes) if max(x.size for x in axis) > 1]
@@ -117,17 +117,13 @@ class rewriting(Explorer[Plan]):
         super().__init__(**controls)
 
     def compute(self) -> Plan:
-        expand, dense = ([dim for dim in self._dims if self[f"{kind}_{dim}"]] for kind in _ON_DIMS)
         factor = self["merge"] if "merge" in self.controls else 1
+        transform = {"swapOperands": self["swap"], "combineConvGroupsFactor": [factor]}
+        for kind, (_, key) in _ON_DIMS.items():
+            transform[key] = [dim for dim in self._dims if self[f"{kind}_{dim}"]]
+        constraints = {"0": {"transform": transform}}
         try:
-            return subject.planned(
-                self._request,
-                method="AMP",
-                swap_operands=self["swap"],
-                expand_dims=expand,
-                out_chan_flatten_dims=dense,
-                combine_groups=[factor],
-            )
+            return best_plan(self._request.with_options(plan_constraints=constraints, method="AMP"))
         except ConvLabError:  # its words are about planConstraints, which the reader never set
             cause = "; groups merge only while each has one or two input channels" * (factor > 1)
             raise ConvLabError(f"AMP cannot take these rewrites together{cause}") from None

@@ -16,9 +16,9 @@ from convlab.views.interaction import Explorer, Player, choice, slider, steps
 from convlab.views.pictures.gauges import figure, figures
 from convlab.views.pictures.strips import by, matrix, number
 from convlab.views.scene import Column, Grid, Part, Picture, Row, small
-from convlab.views.scene.chart import Chart, Scale, Series, counting
+from convlab.views.scene.chart import Chart, Series, counting, ratios
 from convlab.views.scene.parts import PAGE_WIDTH, Image
-from convlab.views.widgets.formats import amount, power
+from convlab.views.widgets.formats import amount
 
 LONGEST_SIDE, SMALLEST_SIDE = 300, 72
 KERNELS = {
@@ -35,7 +35,6 @@ LAST_STEP = 30
 WIDEST_LEARNED = 5
 RATES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 1.5, 2.2)
 TARGET = Target.named("mk2", tiles=16)
-DECADES = range(-10, 3, 2)  # on the chart, below and above the first loss
 
 
 def photograph(colour: bool = False) -> Array:
@@ -146,7 +145,7 @@ class photo_filter(Explorer[ConvParams]):
         kernel, total = self.w[0, 0, 0], round(self.w.sum(), 9)
         cell, note = min(48, 220 // max(kernel.shape)), lambda *at: f"w{list(at)} = {kernel[at]:g}"
         weights = matrix("w", kernel, "kernel", note, cell=cell, title="Weights w", selectable=True)
-        zoom, brightest = LONGEST_SIDE / max(value.field), max(self.x.max(), 1)
+        zoom, brightest = LONGEST_SIDE / max(value.field), _brightest(self.x)
         output = self.y[0, 0] / (total or 1) / brightest
         parts = Row(
             image_part("Input x", self.x[0, 0] / brightest, False, zoom),
@@ -230,7 +229,7 @@ class learn_filter(Explorer[TrainingStep]):
             Row(
                 Column(hidden, self._wanted_image, gap=8, title="Hidden filter"),
                 Column(learned, image, gap=8, title=f"Learned by step {step}"),
-                _loss_chart(losses, (742 - 2 * self._side, self._side + 130)),
+                _loss_chart(losses, (734 - 2 * self._side, self._side + 130)),
                 gap=28,
             ),
             caption=progress if is_sound else "The rate is too high: each step overshoots.",
@@ -260,11 +259,9 @@ class learn_filter(Explorer[TrainingStep]):
 
 
 def _loss_chart(losses: list[float], size: tuple[int, int]) -> Chart:
-    exponents = [round(np.log10(losses[0])) + decade for decade in DECADES]
-    ticks = {10.0**exponent: power(10, exponent) if exponent else "1" for exponent in exponents}
-    up = Scale(min(ticks), max(ticks), ticks, warp=np.log10)
+    up = ratios(losses[0] / 1e10, losses[0] * 100, words=amount)
     points = list(enumerate(np.nan_to_num(losses, nan=np.inf).tolist()))
     notes = [f"At step {step} the loss is {amount(loss, 3)}." for step, loss in enumerate(losses)]
     across = counting(LAST_STEP, "step")._replace(start=-0.7, stop=LAST_STEP + 0.7)
     line, title = Series(points, "accent", notes, join=""), "Loss: half the mean squared error"
-    return Chart("loss", across, up, *size, lines=[line], framed=points[-1], left=48, title=title)
+    return Chart("loss", across, up, *size, lines=[line], framed=points[-1], left=56, title=title)

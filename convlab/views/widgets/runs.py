@@ -13,13 +13,10 @@ from convlab.planner.schedule import steps
 from convlab.simulator import Run, Tiling
 from convlab.simulator.comparison import compare
 from convlab.simulator.layouts import ownership, placement
-from convlab.simulator.layouts.placement import check_tile
 from convlab.simulator.tile_programs import TileRun
-from convlab.views.interaction import Explorer, Player, choice, slider
-from convlab.views.interaction.subject import Subject, operands_of, plan_of, quiet_run
+from convlab.views.interaction import Explorer, Player, Subject, choice, slider, subject
+from convlab.views.pictures import comparisons
 from convlab.views.pictures.chip import IDLE, Bins, as_slice, shades
-from convlab.views.pictures.comparisons import LEGEND as VALUES_LEGEND
-from convlab.views.pictures.comparisons import WrongValues, verdict
 from convlab.views.pictures.gauges import memory_gauge
 from convlab.views.pictures.plans import Cuts
 from convlab.views.pictures.strips import COLOURS, SYMBOLS, subscript
@@ -85,31 +82,22 @@ class RunStepper(Explorer[Run]):
         )
 
     def _tile_map(self, span: Stretch, tile: int) -> Grid:
-        is_followed = np.arange(self._chip.tiles) == tile
-        return self._chip.grid(
-            "Tiles",
-            np.select([is_followed, span.busy > 0], ["ink", span.kind], "muted"),
-            np.where(is_followed, 1, shades(span.busy, 0.28)),
-            self._describe,
-            selectable=True,
-            frames=self._chip.frames([tile]),
-        )
+        is_followed, frames = np.arange(self._chip.tiles) == tile, self._chip.frames([tile])
+        colours = np.where(is_followed, "ink", span.kind)
+        looks = colours, np.where(is_followed, 1, shades(span.busy, 0.28)), self._describe
+        return self._chip.grid("Tiles", *looks, selectable=True, frames=frames)
 
     def _traffic(self, span: Stretch, tile: int) -> Table:
         trace, busy = self.value.trace, span.busy[tile]
         sent, received = trace.sent[:, tile], trace.received[:, tile]
         total = trace.cycles[:, tile].sum()
-        rows = {
-            "bytes sent": (sent[span.rows].sum(), sent.sum()),
-            "bytes received": (received[span.rows].sum(), received.sum()),
-            "cycles busy (estimated)": (busy, total),
-            "cycles waiting (estimated)": (span.length - busy, self.value.cycles - total),
-        }
-        return Table(
-            [f"Tile {tile}", "this step", "whole run"],
-            [[name, f"{now:,}", f"{ever:,}"] for name, (now, ever) in rows.items()],
-            "<>>",
-        )
+        rows = [
+            ("bytes sent", sent[span.rows].sum(), sent.sum()),
+            ("bytes received", received[span.rows].sum(), received.sum()),
+            ("cycles busy (estimated)", busy, total),
+            ("cycles waiting (estimated)", span.length - busy, self.value.cycles - total),
+        ]
+        return Table([f"Tile {tile}", "this step", "whole run"], rows, "<>>")
 
     def _memory(self, span: Stretch, tile: int) -> Column:
         trace, capacity = self.value.trace, self.value.plan.target.bytes_per_tile
@@ -166,8 +154,9 @@ class RunStepper(Explorer[Run]):
             roles = [INPUT] if event.step == steps.BROADCAST else [INPUT, WEIGHTS]
             if event.step == steps.SEND and self.value.plan.partition.out_serial > 1:
                 roles = [WEIGHTS]
-            sources = [self._sources(role, event.serial_step or 0, tile) for role in roles]
-            tiles, words = np.concatenate(sources), "It fetches from the outlined tiles."
+            boxes = {role: tiling.box(role, event.serial_step or 0)[..., tile] for role in roles}
+            sources = [self._owners[role][*map(slice, *box.T)] for role, box in boxes.items()]
+            tiles, words = np.concatenate(sources, None), "It fetches from the outlined tiles."
         elif event.step.phase == "reduce":
             # Tiles that add to the same outputs differ only in their slot.
             places = tiling.grid.ravel() - tiling.slot * tiling.grid.shape[-1]
@@ -175,10 +164,6 @@ class RunStepper(Explorer[Run]):
             words = "The outlined tiles made partial sums of the same outputs."
         others = np.setdiff1d(tiles, [tile])
         return others, words if len(others) else ""
-
-    def _sources(self, role: int, serial_step: int, tile: int) -> Array:
-        block = tuple(map(slice, *self._tiling.box(role, serial_step)[..., tile].T))
-        return self._owners[role][block].ravel()
 
 
 def _grid(symbol: str, colour: str, states: Array, used: Swatch, words: str) -> Grid:
@@ -220,9 +205,10 @@ def machine(run: Subject | TileRun = None, step: int = 0, tile: int = 0) -> Expl
     """Play through the steps of a run, or of a plan on random operands. `value` is the run."""
     if isinstance(run, TileRun):
         return ProgramStepper(run, whole_number("step", step))
-    plan = plan_of(run)
-    shown = run if isinstance(run, Run) else quiet_run(plan, *operands_of(run, plan))
-    return RunStepper(shown, whole_number("step", step), check_tile(plan, tile))
+    plan = subject.plan_of(run)
+    if not isinstance(run, Run):
+        run = subject.quiet_run(plan, *subject.operands_of(run, plan))
+    return RunStepper(run, whole_number("step", step), placement.check_tile(plan, tile))
 
 
 class faults(Explorer[Run]):
@@ -233,22 +219,21 @@ class faults(Explorer[Run]):
     """
 
     def __init__(self, run: Subject = None, fault: str = DEAD, tile: int = 0) -> None:
-        self._plan = plan = plan_of(run)
+        self._plan = plan = subject.plan_of(run)
         kinds = choice("fault", one_of("fault", fault, FAULTS), FAULTS)
-        tiles = slider("tile", check_tile(plan, tile), 0, plan.target.tiles - 1)
-        self._operands = operands_of(run, plan)
-        self._sound = compare(quiet_run(plan, *self._operands))
+        tiles = slider("tile", placement.check_tile(plan, tile), 0, plan.target.tiles - 1)
+        self._operands = subject.operands_of(run, plan)
+        self._sound = compare(subject.quiet_run(plan, *self._operands))
         self._cuts = Cuts(plan, 350, SIZE)
-        self._chip = self._cuts.chip
         dlink((kinds, "value"), (tiles, "disabled"), lambda kind: kind != DEAD)
         super().__init__(fault=kinds, tile=tiles)
 
     def select(self, grid: str, rows: range, columns: range) -> None:
-        self.set(fault=DEAD, tile=self._chip.tile_at(rows[0], columns[0]))
+        self.set(fault=DEAD, tile=self._cuts.chip.tile_at(rows[0], columns[0]))
 
     def compute(self) -> Run:
         fault = self["fault"]
-        run = quiet_run(
+        run = subject.quiet_run(
             self._plan,
             *self._operands,
             dead_tiles=[self["tile"]] * (fault == DEAD),
@@ -260,39 +245,29 @@ class faults(Explorer[Run]):
         return run
 
     def draw(self, value: Run) -> Picture:
-        mistakes = WrongValues(self.comparison)
+        mistakes = comparisons.WrongValues(self.comparison)
+        chip, dead, at_work = self._cuts.chip, value.dead_tiles, [0.3] * self._plan.tiles_used
+        marks = {"selectable": True, "frames": chip.frames(dead, "error")}
+        tiles = chip.grid("Tiles", "compute", at_work, self._cuts.describe, dead, **marks)
         return Picture(
             repr(self.comparison),
-            Row(self._tile_map(value), *mistakes.planes(SIZE, 1.3 * SIZE), gap=28),
+            Row(tiles, *mistakes.planes(SIZE, 1.3 * SIZE), gap=28),
             *mistakes.overview(),
-            verdict(self.comparison),
-            legend={"tile at work": Swatch("compute", 0.3), "idle": IDLE, **VALUES_LEGEND},
+            comparisons.verdict(self.comparison),
+            legend={"tile at work": Swatch("compute", 0.3), "idle": IDLE, **comparisons.LEGEND},
             caption=self._explanation(),
             invitation="Click a tile to kill it.",
         )
 
-    def _tile_map(self, run: Run) -> Grid:
-        is_used = np.arange(self._chip.tiles) < self._plan.tiles_used
-        return self._chip.grid(
-            "Tiles",
-            np.where(is_used, "compute", IDLE.colour),
-            np.where(is_used, 0.3, IDLE.strength),
-            self._cuts.describe,
-            run.dead_tiles,
-            selectable=True,
-            frames=self._chip.frames(run.dead_tiles, "error"),
-        )
-
     def _explanation(self) -> str:
-        splits = self._plan.partition
+        splits, tile = self._plan.partition, self["tile"]
         if self["fault"] == DEAD:
+            if tile >= self._plan.tiles_used:
+                return f"Tile {tile} is idle in this plan, so it is not missed."
             both = ", both when it convolves and when it adds up partial sums" * (splits.depth > 1)
-            if self["tile"] >= self._plan.tiles_used:
-                return f"Tile {self['tile']} is idle in this plan, so it is not missed."
-            luck = " With these data, that happens to do no harm." * (
-                not self.comparison.wrong.any()
-            )
-            return f"{self._cuts.describe(self['tile'])} Dead, it gives zeros{both}.{luck}"
+            luck = " With these data, that happens to do no harm."
+            dead = f"{self._cuts.describe(tile)} Dead, it gives zeros{both}."
+            return dead if self.comparison.wrong.any() else dead + luck
         if self["fault"] == HALOS:
             if max(splits.field, default=1) == 1:
                 return "This plan does not cut the field, so it has no halos to drop."

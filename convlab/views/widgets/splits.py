@@ -9,7 +9,7 @@ from convlab._support import ConvLabError, counted, some
 from convlab.conv import convolution
 from convlab.planner import Plan, best_plan
 from convlab.planner.explanations import Difference, frontier
-from convlab.planner.schedule.partition import is_useful, useful_splits
+from convlab.planner.schedule.partition import Partition, is_useful, useful_splits
 from convlab.planner.search.space import dimensions
 from convlab.views.interaction import Explorer, GivenTarget, Subject, steps, subject, toggle
 from convlab.views.pictures.alternatives import Lane, chart, race, race_legend
@@ -47,7 +47,7 @@ class by_hand(Explorer[Plan]):
         self.best, is_from_scratch = best_plan(request), False
         if not isinstance(start, Plan) or start.target != request.target:
             start, is_from_scratch = self.best, True
-        self._constraints = start.constraints()
+        self._scheme = start.scheme
         axes = [name.replace(" ", "_") for name in axis_names(len(start.partition.field))]
         # A name for each number in a partition. The planner's dimensions come in the same order.
         kernel = [f"kernel_{axis}" for axis in axes]
@@ -85,18 +85,10 @@ class by_hand(Explorer[Plan]):
             )
         self._check_channels("in", ins, in_serial)
         self._check_channels("out", outs, out_serial)
-        return subject.planned(
-            self._request,
-            plan_constraints=self._constraints,
-            group_split=groups,
-            batch_split=batch,
-            field_split=spatial[: len(spatial) // 2],
-            kernel_split=spatial[len(spatial) // 2 :],
-            in_channel_split=ins,
-            out_channel_split=outs,
-            in_serial_split=in_serial,
-            out_serial_split=out_serial,
-        )
+        field, kernel = tuple(spatial[: len(spatial) // 2]), tuple(spatial[len(spatial) // 2 :])
+        splits = Partition(groups, batch, field, kernel, ins, outs, in_serial, out_serial)
+        constraints = Plan(self._scheme, splits).constraints()
+        return best_plan(self._request.with_options(plan_constraints=constraints))
 
     def _check_channels(self, kind: str, across: int, serially: int) -> None:
         """Each slider stops only at useful splits, but two can multiply to a useless one."""
@@ -160,7 +152,7 @@ class memory_limit(Explorer[Plan]):
 
     def __init__(self, layer: Subject = None, target: GivenTarget = None) -> None:
         request = subject.free_request(layer, target, LARGER, tiles=16)
-        self._request = subject.with_keywords(request, available_memory_proportion=1)
+        self._request = request.with_options(available_memory_proportion=1)
         best, whole = best_plan(self._request), request.target.bytes_per_tile
         self.frontier = frontier(best)
         found = {plan.peak_bytes: plan for plan in (*self.frontier, best)}
