@@ -46,7 +46,9 @@ def test_a_move_that_needs_new_plans_says_so_before_it_plans(monkeypatch):
     assert "Planning the three passes…" in first
 
 
-def test_the_chosen_layer_is_planned_first(monkeypatch):
-    network = cl.views.bottlenecks(NETWORK, TARGET)
-    _, first, *_ = frames_after(network, 0, monkeypatch, layer=0, training=True)
-    assert "▼ small" in first and "weight gradient:" in first
+def test_a_network_counts_its_layers_as_they_are_planned(monkeypatch):
+    *waiting, last = frames_after(
+        cl.views.bottlenecks(NETWORK, TARGET), 0, monkeypatch, training=True
+    )
+    assert [words.split()[1] for words in waiting] == ["0", "1"]
+    assert "▼ large" in last and "weight gradient:" in last

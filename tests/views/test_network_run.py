@@ -7,6 +7,7 @@ from onnx.helper import make_node
 import convlab as cl
 from convlab.views.pictures.networks import NodeCharts, draw_compiled_network
 from tests.networks.onnx_models import model
+from tests.views.driving import grid_of
 
 CHIP = cl.Target.named("mk2", tiles=4)
 
@@ -38,10 +39,10 @@ def test_every_node_can_be_shown_and_a_click_picks_one(widget):
     skip = next(n for n, patch in enumerate(patches) if patch.note.startswith("During skip"))
     widget.select("memory", range(1), range(skip, skip + 1))
     widget.set(sample=1, channel=31)
-    values, owners, _ = widget.picture.parts[-1].parts
+    _, owners, _ = widget.picture.parts[-1].parts
     tensor = widget.run["skip"].output[1, 31]
     assert np.array_equal(owners.parts[0].text, tensor.layout.tiles)
-    assert f"is {tensor.values[2, 3]:.4g}," in values.parts[0].notes[2, 3]
+    assert f"is {tensor.values[2, 3]:.4g}," in grid_of(widget, "values", "notes")[2, 3]
 
 
 def test_the_ten_scores_are_labelled(widget):
@@ -49,6 +50,11 @@ def test_the_ten_scores_are_labelled(widget):
     widget.set(sample=1)
     scores = widget.picture.parts[-1].parts[0].parts[0]
     assert np.ravel(scores.text).tolist() == [*range(10)] and scores.title == "Number 1 is highest"
+
+
+def test_the_cells_of_a_small_sheet_have_no_labels():
+    small = cl.views.inside_network(chain(1, np.ones((1, 1, 2, 2), np.float32)))
+    assert set(grid_of(small, "values").flat) == {""}
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (97,), (2, 3, 400), (1, 2, 3, 40, 40)])

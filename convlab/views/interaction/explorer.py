@@ -33,6 +33,7 @@ class Explorer(Drawable, Generic[Value]):
 
     value: Value
     picture: Picture
+    problem = ""
     looks_ahead = True  # whether a move may be worked out before it is made
     _due = inf  # when to show an unfinished picture; nobody sees a widget before its first
 
@@ -70,10 +71,6 @@ class Explorer(Drawable, Generic[Value]):
         return list(controls.values())
 
     @property
-    def problem(self) -> str:
-        return self.canvas.problem
-
-    @property
     def moved(self) -> dict[str, Any]:
         """The settings that are not as they started."""
         return {name: self[name] for name, start in self._starts.items() if self[name] != start}
@@ -106,11 +103,14 @@ class Explorer(Drawable, Generic[Value]):
         if guess and guess[0] == self._settings():
             vars(self).update(vars(guess[1]), controls=self.controls, _is_guess=False)
         else:
+            self._holding = True  # `compute` and `draw` may adjust controls, such as a slider's end
             try:
                 self._update()
             except ConvLabError as error:
                 problem = f"These settings do not work: {error}."
-            self._seconds = monotonic() - start
+            finally:
+                self._holding, self._seconds = False, monotonic() - start
+        self.problem = problem
         with self.canvas.hold_sync():
             self.canvas.show(self.picture, problem)
             self._before, self.canvas.settings = self.canvas.settings, self._settings()
@@ -170,12 +170,8 @@ class Explorer(Drawable, Generic[Value]):
         return [moves.position(control) for control in self.controls.values()]
 
     def _update(self) -> None:
-        self._holding = True  # `compute` and `draw` may adjust controls, such as a slider's end
-        try:
-            value = self.compute()
-            self.value, self.picture = value, self.draw(value)
-        finally:
-            self._holding = False
+        value = self.compute()
+        self.value, self.picture = value, self.draw(value)
 
     def _receive(self, _canvas: Canvas, message: dict[str, Any], _buffers: object) -> None:
         if "ahead" in message:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from convlab._support import ConvLabError, ConvLabWarning
-from convlab.conv import FIELD_NAMES, Array, ConvParams, check_params, convolution
+from convlab.conv import FIELD_NAMES, ConvParams, check_params, convolution
 from convlab.conv.operations import random_operands
 from convlab.planner import Plan, Request, Target, make_request, planning
 from convlab.simulator import Run, simulate
@@ -58,12 +58,6 @@ def plan_of(subject: Subject) -> Plan:
     return plan
 
 
-def operands_of(subject: Subject, plan: Plan) -> tuple[Array, Array]:
-    if isinstance(subject, Run):
-        return subject.operands
-    return random_operands(plan.params, plan.operation)
-
-
 def quietly() -> warnings.catch_warnings:
     """A widget shows an overflow in its picture, where a warning would go astray."""
     return warnings.catch_warnings(action="ignore", category=ConvLabWarning)
@@ -72,6 +66,13 @@ def quietly() -> warnings.catch_warnings:
 def quiet_run(plan: Plan, *operands: Any, **faults: Any) -> Run:
     with quietly():
         return simulate(plan, *operands, **faults)
+
+
+def sound_run(subject: Subject, plan: Plan) -> Run:
+    """A run with no fault, on the operands of the `subject` if it has any, or on random ones."""
+    if isinstance(subject, Run):
+        return quiet_run(plan, *subject.operands)
+    return quiet_run(plan, *random_operands(plan.params, plan.operation))
 
 
 def free_request(given: Subject, target: GivenTarget, example: ConvParams, tiles: int) -> Request:

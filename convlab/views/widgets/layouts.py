@@ -82,8 +82,7 @@ class tile_mapping(Explorer[Layout]):
                 f"the tensor has {count:,} elements, and a picture can follow {MOST_ELEMENTS:,}; "
                 "use a smaller batch or field"
             )
-        self._operands = subject.operands_of(plan, chosen)
-        self._best, self._layouts = subject.quiet_run(chosen, *self._operands), _mappings(chosen)
+        self._best, self._layouts = subject.sound_run(plan, chosen), _mappings(chosen)
         if not isinstance(mapping, str):
             self._layouts[OWN] = mapping if isinstance(mapping, Layout) else Layout(mapping)
             mapping = OWN
@@ -91,7 +90,7 @@ class tile_mapping(Explorer[Layout]):
         super().__init__(mapping=choice("mapping", start, list(self._layouts)))
 
     def compute(self) -> Layout:
-        layout, (first, second) = self._layouts[self["mapping"]], self._operands
+        layout, (first, second) = self._layouts[self["mapping"]], self._best.operands
         self.run = subject.quiet_run(self._plan, Tiled(first, layout), second)
         return layout
 

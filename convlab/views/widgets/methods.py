@@ -1,12 +1,13 @@
 """How a tile multiplies: its five methods, and the rewrites that fill them better."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from convlab._support import ConvLabError
-from convlab.conv import ConvParams, convolution
-from convlab.planner import Plan, Request, best_plan, make_request
+from convlab.conv import convolution
+from convlab.planner import Plan, Request, best_plan
 from convlab.planner.explanations import Difference
 from convlab.planner.methods import METHODS
 from convlab.planner.schedule.scheme import Form
@@ -54,8 +55,8 @@ class methods(Explorer[Plan]):
             params = params.replace(input_type=self["dtype"], output_type=self["dtype"])
         if not params.macs:
             raise ConvLabError("the kernel does not fit in the field; make the field larger")
-        names = dict.fromkeys((*ORDER, *METHODS))
-        self._lanes = [_lane(name, params, self._request) for name in names]
+        request = replace(self._request, params=params).with_options(disable_transformations=True)
+        self._lanes = [_lane(name, request) for name in dict.fromkeys((*ORDER, *METHODS))]
         self.plans = {lane.name: lane.plan for lane in self._lanes if lane.plan}
         return min(self.plans.values(), key=lambda plan: (not plan.fits, plan.cycles))
 
@@ -74,10 +75,8 @@ class methods(Explorer[Plan]):
         )
 
 
-def _lane(name: str, params: ConvParams, given: Request) -> Lane:
-    only = given.with_options(method=name, disable_transformations=True).options
-    request = make_request(params, given.target, only, given.operation)
-    search = Search(request, request.target.tiles, Goal())
+def _lane(name: str, request: Request) -> Lane:
+    search = Search(request.with_options(method=name), request.target.tiles, Goal())
     try:
         found = search.run()
     except ConvLabError:

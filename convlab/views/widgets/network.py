@@ -115,8 +115,7 @@ def _headline(plan: NetworkPlan) -> Row:
 def _with_batch_times(planned: LayerPlan, factor: int) -> Layer:
     """The layer keeps the options that it was planned with, except for which pass it was."""
     layer, forward = planned.layer, planned.plans.get("forward")
-    options = {**forward.options} if forward else {**layer.options}
-    options.pop("pass", None)
+    options = {key: value for key, value in (forward or layer).options.items() if key != "pass"}
     params = layer.params.replace(batch=layer.params.batch * factor)
     return replace(layer, params=params, options=options)
 
@@ -129,7 +128,7 @@ def _uses(layer: LayerPlan) -> list[tuple[str, int]]:
     return [*zip(COMPUTE, (at_peak, phases["compute"] - at_peak)), *others]
 
 
-def _stack(layer: LayerPlan, tallest: int) -> list[tuple[float, Swatch, str]]:
+def _stack(layer: LayerPlan, tallest: int) -> list[tuple[int, Swatch, str]]:
     name = f"{short_name(layer.layer.name)} ({in_brief(layer.layer.params)})"
     whole = f"of an estimated {layer.cycles:,} cycles"
     layers = [(n, USES[use], f"{name}: {use} takes {n:,} {whole}.") for use, n in _uses(layer)]

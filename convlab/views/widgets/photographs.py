@@ -18,7 +18,7 @@ from convlab.views.pictures.strips import by, matrix, number
 from convlab.views.scene import Column, Grid, Part, Picture, Row, small
 from convlab.views.scene.chart import Chart, Series, counting, ratios
 from convlab.views.scene.parts import PAGE_WIDTH, Image
-from convlab.views.widgets.formats import amount
+from convlab.views.widgets.formats import amount, power
 
 LONGEST_SIDE, SMALLEST_SIDE = 300, 72
 KERNELS = {
@@ -229,7 +229,7 @@ class learn_filter(Explorer[TrainingStep]):
             Row(
                 Column(hidden, self._wanted_image, gap=8, title="Hidden filter"),
                 Column(learned, image, gap=8, title=f"Learned by step {step}"),
-                _loss_chart(losses, (734 - 2 * self._side, self._side + 130)),
+                _loss_chart(losses, (742 - 2 * self._side, self._side + 130)),
                 gap=28,
             ),
             caption=progress if is_sound else "The rate is too high: each step overshoots.",
@@ -259,9 +259,9 @@ class learn_filter(Explorer[TrainingStep]):
 
 
 def _loss_chart(losses: list[float], size: tuple[int, int]) -> Chart:
-    up = ratios(losses[0] / 1e10, losses[0] * 100, words=amount)
+    up = ratios(losses[0] / 1e10, losses[0] * 100, words=lambda at: power(10, round(np.log10(at))))
     points = list(enumerate(np.nan_to_num(losses, nan=np.inf).tolist()))
     notes = [f"At step {step} the loss is {amount(loss, 3)}." for step, loss in enumerate(losses)]
     across = counting(LAST_STEP, "step")._replace(start=-0.7, stop=LAST_STEP + 0.7)
     line, title = Series(points, "accent", notes, join=""), "Loss: half the mean squared error"
-    return Chart("loss", across, up, *size, lines=[line], framed=points[-1], left=56, title=title)
+    return Chart("loss", across, up, *size, lines=[line], framed=points[-1], left=48, title=title)

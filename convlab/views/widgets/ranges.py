@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import chain, product
 from operator import getitem
 from typing import NamedTuple
@@ -49,18 +50,16 @@ class ranges(Explorer[Ranges]):
                 f"cannot select {list(outputs)} from an output of {params.output_field}; "
                 "give one range for each axis, none of them empty"
             )
-        for axis, selection in enumerate(outputs):
-            params.input_range(axis, selection)  # rejects a range that leaves the output
         axes = range(params.rank)
         self._strips = [strips.operand_strips(params, require_short(params, axis)) for axis in axes]
         self._meetings = [meetings(axis) for axis in params.axes]
         is_plane = params.rank == 2 and max(map(len, chain(*self._strips))) <= WIDEST_PLANE
         self._views = {"": [0, 1]} if is_plane else {str(axis or ""): [axis] for axis in axes}
         labels = strips.axis_names(params.rank) if params.rank > 1 else ["outputs"]
-        spans = {
-            f"outputs_{axis}": span(labels[axis], (chosen[0], chosen[-1]), 0, size - 1)
-            for axis, (chosen, size) in enumerate(zip(outputs, params.output_field))
-        }
+        spans = {}
+        for axis, (chosen, size) in enumerate(zip(outputs, params.output_field)):
+            params.input_range(axis, chosen)  # rejects a range that leaves the output
+            spans[f"outputs_{axis}"] = span(labels[axis], (chosen[0], chosen[-1]), 0, size - 1)
         super().__init__(**spans)
 
     def compute(self) -> Ranges:
@@ -121,16 +120,15 @@ class ranges(Explorer[Ranges]):
         else:
             numbers = numbering([slot.index for slot in own[0]], across)
             grid = replace(grid, cell=max(across, 28), cell_width=across, **numbers)
-        *down, along = (self._needed(which, axis, value) for axis in axes)
-        grid.selectable = symbol == "y"
-        return _picked_out(grid, np.outer(down or True, along), is_framed=True)
+        needed = reduce(np.logical_and.outer, [self._needed(which, axis, value) for axis in axes])
+        return _picked_out(replace(grid, selectable=symbol == "y"), needed, is_framed=True)
 
-    def _needed(self, which: int, axis: int, value: Ranges) -> list[bool]:
+    def _needed(self, which: int, axis: int, value: Ranges) -> Array:
         """For each place along one axis of a tensor, whether the selected outputs need it."""
         chosen = value.outputs[axis]
         products = self._meetings[axis] if all(value.inputs) else []
         used = chosen if which == 2 else {at[which] for at in products if at[2] in chosen}
-        return [slot.index in used for slot in self._strips[axis][which]]
+        return np.array([slot.index in used for slot in self._strips[axis][which]])
 
     def _links(self, grids: list[Grid], axes: list[int]) -> list[list[Cell]]:
         tensors = zip(*(self._strips[axis] for axis in axes))
@@ -144,7 +142,8 @@ def _picked_out(grid: Grid, needed: Array, is_framed: bool) -> Grid:
     grid.colour = np.where(needed, grid.colour, UNUSED.colour)
     grid.strength = np.where(needed, 0.45, UNUSED.strength)
     if is_framed and needed.any():
-        grid.frames = [Frame(*(range(at.min(), at.max() + 1) for at in needed.nonzero()))]
+        rows, columns = (range(at.min(), at.max() + 1) for at in np.atleast_2d(needed).nonzero())
+        grid.frames = [Frame(rows, columns)]
     return grid
 
 
@@ -290,7 +289,7 @@ class receptive_field(Explorer[range]):
             selectable=True,
             **numbering(range(size), across),
         )
-        return _picked_out(grid, seen[None], is_framed=not level)
+        return _picked_out(grid, seen, is_framed=not level)
 
     def _sentence(self, level: int, output: int) -> str:
         inputs = np.flatnonzero(self._reach[level][0][output])

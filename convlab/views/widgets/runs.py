@@ -48,7 +48,7 @@ class RunStepper(Explorer[Run]):
             ownership.owners(self._tiling, role).to_array() for role in (INPUT, WEIGHTS)
         ]
         super().__init__(
-            step=Player("step", len(self._stages), min(step, len(self._stages) - 1), 1500),
+            step=Player("step", len(self._stages), step, 1500),
             tile=slider("tile", tile, 0, self._chip.tiles - 1),
         )
 
@@ -194,8 +194,8 @@ def _plane(symbol: str, states: Array) -> tuple[str, Array]:
 
 class ProgramStepper(Explorer[TileRun]):
     def __init__(self, run: TileRun, step: int) -> None:
-        self.value, count = run, len(run.events)
-        super().__init__(step=Player("compute, exchange", count, min(2 * step, count - 1), 1500))
+        self.value = run
+        super().__init__(step=Player("compute, exchange", len(run.events), 2 * step, 1500))
 
     def draw(self, value: TileRun) -> Picture:
         return draw_tile_run(value, self["step"])
@@ -206,9 +206,8 @@ def machine(run: Subject | TileRun = None, step: int = 0, tile: int = 0) -> Expl
     if isinstance(run, TileRun):
         return ProgramStepper(run, whole_number("step", step))
     plan = subject.plan_of(run)
-    if not isinstance(run, Run):
-        run = subject.quiet_run(plan, *subject.operands_of(run, plan))
-    return RunStepper(run, whole_number("step", step), placement.check_tile(plan, tile))
+    shown = run if isinstance(run, Run) else subject.sound_run(run, plan)
+    return RunStepper(shown, whole_number("step", step), placement.check_tile(plan, tile))
 
 
 class faults(Explorer[Run]):
@@ -222,8 +221,7 @@ class faults(Explorer[Run]):
         self._plan = plan = subject.plan_of(run)
         kinds = choice("fault", one_of("fault", fault, FAULTS), FAULTS)
         tiles = slider("tile", placement.check_tile(plan, tile), 0, plan.target.tiles - 1)
-        self._operands = subject.operands_of(run, plan)
-        self._sound = compare(subject.quiet_run(plan, *self._operands))
+        self._sound = compare(subject.sound_run(run, plan))
         self._cuts = Cuts(plan, 350, SIZE)
         dlink((kinds, "value"), (tiles, "disabled"), lambda kind: kind != DEAD)
         super().__init__(fault=kinds, tile=tiles)
@@ -235,7 +233,7 @@ class faults(Explorer[Run]):
         fault = self["fault"]
         run = subject.quiet_run(
             self._plan,
-            *self._operands,
+            *self._sound.run.operands,
             dead_tiles=[self["tile"]] * (fault == DEAD),
             drop_halos=fault == HALOS,
             skip_reduction=fault == REDUCTION,

@@ -23,7 +23,7 @@ EXAMPLE = [
 
 def _read(layers: Layers, target: GivenTarget, usual: Target) -> tuple[list[ConvParams], Target]:
     if isinstance(layers, MultiPlan):
-        layers, usual = layers.plans, layers.target
+        usual, layers = layers.target, layers.plans
     layers = EXAMPLE if layers is None else layers
     if not isinstance(layers, Sequence) or not 2 <= len(layers) <= MOST_LAYERS:
         raise ConvLabError(f"give a multi-plan or a list, with from 2 to {MOST_LAYERS} layers")

@@ -152,27 +152,25 @@ class memory_limit(Explorer[Plan]):
 
     def __init__(self, layer: Subject = None, target: GivenTarget = None) -> None:
         request = subject.free_request(layer, target, LARGER, tiles=16)
-        self._request = request.with_options(available_memory_proportion=1)
-        best, whole = best_plan(self._request), request.target.bytes_per_tile
+        request = request.with_options(available_memory_proportion=1)
+        best, whole = best_plan(request), request.target.bytes_per_tile
         self.frontier = frontier(best)
         found = {plan.peak_bytes: plan for plan in (*self.frontier, best)}
         # The stops are the frontier's peaks, so they need no search. Nothing fits the first.
-        self._plans = {min(min(found) * 9 // 10, whole): found[min(found)]}
-        self._plans |= {size: found[size] for size in sorted(found) if size <= whole}
-        self._plans[whole] = best
+        plans = {min(min(found) * 9 // 10, whole): found[min(found)]}
+        plans |= {size: found[size] for size in sorted(found) if size < whole} | {whole: best}
+        self._plans = {  # each on a chip whose tiles are just so large
+            size: plan.under(replace(request, target=request.target.replace(bytes_per_tile=size)))
+            for size, plan in plans.items()
+        }
         stops = {f"{size:,}": size for size in self._plans}
         super().__init__(limit=steps("bytes a tile", whole, stops, width=560))
 
     def compute(self) -> Plan:
-        return self._within(self["limit"])
-
-    def _within(self, limit: int) -> Plan:
-        """The plan at this stop, on a chip whose tiles are just so large."""
-        chip = self._request.target.replace(bytes_per_tile=limit)
-        return self._plans[limit].under(replace(self._request, target=chip))
+        return self._plans[self["limit"]]
 
     def draw(self, value: Plan) -> Picture:
-        fastest, limit = self._within(max(self._plans)), self["limit"]
+        fastest, limit = self._plans[max(self._plans)], self["limit"]
         share = f"in {value.peak_bytes / fastest.peak_bytes:.0%} of the memory"
         lanes = [Lane("this limit", value, share, stands_out=True), Lane("whole tile", fastest)]
         gauge = memory_gauge("What fills the fullest tile, in bytes", value.contents, limit)

@@ -13,7 +13,7 @@ from convlab.views.interaction import Explorer, Subject, params_of, slider, togg
 from convlab.views.pictures import strips
 from convlab.views.pictures.chip import grouped
 from convlab.views.pictures.strips import UNUSED, ZERO, Place, by, element, strip, subscript
-from convlab.views.scene import Column, Part, Picture, Row, small
+from convlab.views.scene import Cell, Column, Part, Picture, Row, small
 
 LARGEST_CELL = 30
 SIDES = ("lower", "upper")
@@ -161,7 +161,7 @@ def _story(
 ) -> Part:
     """A tensor's stages along one or two axes. The cells of each element light up together."""
     steps = list(zip(*(stages(params.settings[axis], tensor) for axis in axes)))
-    sizes, grids, cells = [stage.length for stage in steps[0]], [], []
+    sizes, grids, cells = [stage.length for stage in steps[0]], [], list[tuple[object, Cell]]()
     for step, following in zip(steps, [*steps[1:], steps[-1]]):
         name = f"{tensor}-{step[0].name}" + (f"-{axes[0]}" if params.rank > 2 else "")
         drawn = [strip(stage.line, stage.length, most) for stage in step]
