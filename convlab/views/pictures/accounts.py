@@ -1,12 +1,11 @@
 """Energy, its prices, and the roofline."""
 
-from collections.abc import Mapping
-from itertools import chain
 from math import ceil, floor, isfinite, log10
 
 from convlab._support import counted, figures_of, readable_bytes, some
 from convlab.networks.accounts.energy import Energy, EnergyPrices, joules
 from convlab.networks.accounts.roofline import Roofline
+from convlab.views.pictures.chip import grouped
 from convlab.views.pictures.gauges import Banner, colours_of, figure, figures, part_bars, short_name
 from convlab.views.scene import Bar, Column, Picture, Row, Swatch, Table, Text, small
 from convlab.views.scene.chart import Chart, Scale, Series, ratios
@@ -14,6 +13,7 @@ from convlab.views.scene.chart import Chart, Scale, Series, ratios
 MOST_LAYERS = 10
 MOST_NAMED = 6  # with more layers, a colour tells what bounds a layer, not which it is
 OVERLAP = 1.15  # dots that are nearer than this ratio on both axes would hide each other
+Dot = tuple[str, Roofline]  # a layer, with its name
 
 
 def draw_energy(spent: Energy) -> Picture:
@@ -46,16 +46,11 @@ def _parts(spent: Energy) -> Table:
         "exchange": f"{readable_bytes(counts.exchange_bytes)} received by tiles",
         "dram": f"{readable_bytes(counts.dram_bytes(spent.off_chip))} to or from DRAM",
     }
-    rows = [
-        [
-            name,
-            Bar([(colour, parts[name])], max(parts.values())),
-            joules(parts[name]),
-            f"{parts[name] / (spent.picojoules or 1):.0%}",
-            small(behind[name]),
-        ]
-        for name, colour in colours_of(list(parts)).items()
-    ]
+    rows = []
+    for name, colour in colours_of(list(parts)).items():
+        bar = Bar([(colour, parts[name])], max(parts.values()))
+        share = f"{parts[name] / (spent.picojoules or 1):.0%}"
+        rows.append([name, bar, joules(parts[name]), share, small(behind[name])])
     return Table((), rows, "<<>><", width=860, gap=16)
 
 
@@ -69,10 +64,8 @@ def _layers(spent: Energy) -> Table:
 
 def draw_energy_prices(prices: EnergyPrices) -> Picture:
     """Every price of energy, with where it comes from."""
-    rows = [
-        [name, f"{getattr(prices, name):g}", small(source)]
-        for name, source in prices.sources.items()
-    ]
+    sources = prices.sources.items()
+    rows = [[name, f"{getattr(prices, name):g}", small(source)] for name, source in sources]
     table = Table(["price", "pJ", "where it comes from"], rows, "<><")
     return Picture(repr(prices), table, caption="These are teaching figures, not a real chip's.")
 
@@ -81,31 +74,29 @@ def draw_roofline(whole: Roofline) -> Picture:
     """A roofline, with a dot for each layer."""
     description = repr(whole)[1:-1]
     clusters = _clusters(whole)
-    dots = [each for members in clusters.values() for each in members.values()]
+    dots = [dot for members in clusters.values() for dot in members]
     if not dots:
         return Picture(description, Text(description))
-    under: dict[float, dict[str, int]] = {}  # layers of different types differ in peak
-    for name, each in chain(*(members.items() for members in clusters.values())):
-        under.setdefault(float(f"{each.peak:.9g}"), {})[name] = each.macs
-    peaks, peak = list(under), max(under, key=lambda top: sum(under[top].values()))
+    # Layers of different types differ in peak.
+    under = grouped((float(f"{each.peak:.9g}"), (name, each)) for name, each in dots)
+    peak = max(under, key=lambda top: sum(each.macs for _, each in under[top]))
     ridge = peak / whole.bandwidth
-    intensities = [at for each in dots for at in (each.intensity, each.ridge)]
+    intensities = [at for _, each in dots for at in (each.intensity, each.ridge)]
     across = _decades([0.3, 3000, *intensities], f"MACs for each byte of {whole.link}")
-    speeds = [10, 1.05 * max(peaks), *(each.achieved for each in dots)]
-    up = _decades(speeds, "MACs a cycle")
+    up = _decades([10, 1.05 * max(under), *(each.achieved for _, each in dots)], "MACs a cycle")
     start = max(across.start, up.start / whole.bandwidth)
     foot = start, start * whole.bandwidth
-    roofs = {top: [foot, (top / whole.bandwidth, top), (across.stop, top)] for top in peaks}
-    lines = [Series(roofs[top], "ink", join="solid" if top == peak else "dotted") for top in peaks]
+    roofs = {top: [foot, (top / whole.bandwidth, top), (across.stop, top)] for top in under}
+    lines = [Series(roofs[top], "ink", join="solid" if top == peak else "dotted") for top in under]
     colours = colours_of(list(clusters))
     by_size = sorted(clusters, key=lambda name: -len(clusters[name]))  # the few go on top
     lines += [_dots(clusters[name], colours[name]) for name in by_size]
     marker = (ridge, f"ridge at {figures_of(ridge)}")
     chart = Chart("roofline", across, up, 560, 230, lines=lines, markers=[marker])
     remarks = [
-        f"The dotted roof at {figures_of(top)} is for {some(names, most=2)}, whose number formats "
-        "(of operands or partial sums) have another peak."
-        for top, names in under.items()
+        f"The dotted roof at {figures_of(top)} is for {some(dict(members), most=2)}, whose number "
+        "formats (of operands or partial sums) have another peak."
+        for top, members in under.items()
         if top != peak
     ]
     if others := sum(not each.macs for each in whole.layers.values()):
@@ -128,19 +119,18 @@ def _decades(values: list[float], label: str) -> Scale:
     return ratios(10.0 ** floor(min(powers)), 10.0 ** ceil(max(powers)), label)
 
 
-def _clusters(whole: Roofline) -> dict[str, dict[str, Roofline]]:
+def _clusters(whole: Roofline) -> dict[str, list[Dot]]:
     """The dots of each colour. A few named parts each have one, for all their own layers."""
     parts = {name: each for name, each in (whole.layers or {"": whole}).items() if each.macs}
-    clusters: dict[str, dict[str, Roofline]] = {}
+    if len(parts) > MOST_NAMED:
+        ordered = sorted(parts.items(), key=lambda dot: dot[1].bound_by)
+        return grouped((f"roof set by {each.bound_by}", (name, each)) for name, each in ordered)
+    dots = []
     for name, each in parts.items():
-        if len(parts) > MOST_NAMED:
-            clusters.setdefault(f"roof set by {each.bound_by}", {})[name] = each
-        elif each.layers:
-            clusters[name] = {inner: dot for inner, dot in each.layers.items() if dot.macs}
-        else:
-            key = " + ".join(other for other in parts if _overlap(each, parts[other]))
-            clusters.setdefault(f"{key} (overlapping)" if key != name else key, {})[name] = each
-    return dict(sorted(clusters.items())) if len(parts) > MOST_NAMED else clusters
+        near = " + ".join(other for other in parts if _overlap(each, parts[other]))
+        key = name if each.layers or near == name else f"{near} (overlapping)"
+        dots += [(key, dot) for dot in (each.layers or {name: each}).items() if dot[1].macs]
+    return grouped(dots)
 
 
 def _overlap(one: Roofline, other: Roofline) -> bool:
@@ -148,14 +138,11 @@ def _overlap(one: Roofline, other: Roofline) -> bool:
     return all(max(pair) <= OVERLAP * min(pair) for pair in pairs)
 
 
-def _dots(members: Mapping[str, Roofline], colour: str) -> Series:
+def _dots(members: list[Dot], colour: str) -> Series:
     """Layers that are alike share a dot."""
-    alike: dict[tuple[float, float], list[str]] = {}
-    for name, each in members.items():
-        alike.setdefault((each.intensity, each.achieved), []).append(name)
-    summaries = ((some(names, most=2), members[names[0]].summary()) for names in alike.values())
-    notes = [": ".join(filter(None, words)) for words in summaries]
-    return Series(list(alike), colour, notes, join="")
+    alike = grouped(((each.intensity, each.achieved), (name, each)) for name, each in members)
+    summaries = ((some(dict(dots), most=2), dots[0][1].summary()) for dots in alike.values())
+    return Series(list(alike), colour, [": ".join(filter(None, words)) for words in summaries], "")
 
 
 def _headline(whole: Roofline, peak: float) -> Column:

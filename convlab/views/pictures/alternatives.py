@@ -8,14 +8,12 @@ import numpy as np
 from convlab._support import counted
 from convlab.planner import Plan
 from convlab.planner.explanations import Curve, Difference, Rival, Rivals
-from convlab.views.pictures.gauges import by_phase, phase_legend
-from convlab.views.scene import Bar, Column, Picture, Row, Swatch, Table, Text, small
-from convlab.views.scene.chart import Chart, Scale, Series, ratios
-from convlab.views.scene.parts import HALF_PAGE
+from convlab.views.pictures.gauges import by_phase, phase_legend, side_by_side
+from convlab.views.scene import Bar, Picture, Row, Swatch, Table, Text, small
+from convlab.views.scene.chart import Chart, Series, around
 
 LONGEST = 4  # times the yardstick; a longer bar is drawn broken, so that the rest stay readable
 MOST_ROWS = 14
-TITLES = {"memory": "Cycles against memory", "tiles": "Cycles against tiles"}
 
 
 class Lane(NamedTuple):
@@ -65,12 +63,8 @@ def draw_rivals(rivals: Rivals) -> Picture:
     choices = plan.choices()
     return Picture(
         description,
-        Column(
-            Text("Estimated cycles of the best plan for each other choice", 16, bold=True),
-            small(f"This plan: {choices['method']}. Rewrites: {choices['rewrites']}."),
-            gap=2,
-        ),
-        race(lanes, plan, title=""),
+        race(lanes, plan, "Estimated cycles of the best plan for each other choice"),
+        small(f"This plan: {choices['method']}. Rewrites: {choices['rewrites']}."),
         legend=race_legend(lanes),
         caption=_closest(plan, ranked),
     )
@@ -83,13 +77,9 @@ def _rank(rival: Rival) -> tuple[int, int]:
 def _lane(plan: Plan, rival: Rival) -> Lane:
     if rival.plan is None:
         return Lane(rival.choice, None, rival.reason)
-    if not plan.fits:
-        return Lane(rival.choice, rival.plan, "fits")
-    if rival.lost_in:
-        return Lane(rival.choice, rival.plan, f"loses in {rival.lost_in}")
-    return Lane(
-        rival.choice, rival.plan, "ties" if rival.plan.cycles == plan.cycles else "is faster"
-    )
+    standing = "ties" if rival.plan.cycles == plan.cycles else "is faster"
+    standing = f"loses in {rival.lost_in}" if rival.lost_in else standing
+    return Lane(rival.choice, rival.plan, standing if plan.fits else "fits")
 
 
 def _closest(plan: Plan, ranked: list[Rival]) -> str:
@@ -106,11 +96,10 @@ def draw_difference(difference: Difference) -> Picture:
     """Two plans side by side: what each chose, and in which phases the cycles differ."""
     first, second = difference.first, difference.second
     lanes = [Lane("first", first), Lane("second", second)]
-    facts = _facts(first), _facts(second)
     summary = f"The second is {difference.summary()}."
     return Picture(
         f"Two plans. {summary}",
-        Row(_card("First", *facts), _card("Second", *facts[::-1]), gap=20),
+        side_by_side(("first", "second"), _facts(first), _facts(second), "<<<"),
         race(lanes, first if first.cycles else second),
         _changes(difference) if difference.phases and first.fits and second.fits else None,
         legend=race_legend(lanes),
@@ -119,58 +108,37 @@ def draw_difference(difference: Difference) -> Picture:
 
 
 def _facts(plan: Plan) -> dict[str, str]:
-    tiles = f"{plan.tiles_used:,} of {plan.target.tiles:,} {plan.target.name}"
     chosen = {"method": "none, as there is nothing to multiply"}
     return {
         "operation": f"{plan.operation}, {plan.params.macs:,} MACs",
         **(chosen if plan.is_empty else plan.choices()),
-        "tiles": tiles,
+        "tiles": f"{plan.tiles_used:,} of {plan.target.tiles:,} {plan.target.name}",
         "peak bytes": f"{plan.peak_bytes:,}",
     }
-
-
-def _card(title: str, facts: dict[str, str], others: dict[str, str]) -> Column:
-    """What the two plans share is greyed out."""
-    lines = (
-        Text(
-            f"{name.capitalize()}: {fact}",
-            colour="muted" if fact == others.get(name) else "ink",
-            width=HALF_PAGE,
-        )
-        for name, fact in facts.items()
-    )
-    return Column(*lines, gap=1, title=title, width=HALF_PAGE)
 
 
 def _changes(difference: Difference) -> Table:
     """A bar to the left for a gain, and to the right for a loss."""
     arm, rows = max(1, *map(abs, difference.phases.values())), []
     for name, change in difference.phases.items():
-        cycles = (f"{plan.phases.get(name, 0):,}" for plan in (difference.first, difference.second))
+        cycles = (plan.phases.get(name, 0) for plan in (difference.first, difference.second))
         bar = Bar(by_phase({name: abs(change)}), 2 * arm, start=arm + min(change, 0), mark=arm)
-        rows.append((name, *cycles, _signed(change), bar))
+        rows.append((name, *cycles, f"{change:+,}".replace("-", "−") if change else 0, bar))
     header = ("phase", "first", "second", "change", "← second is faster, or slower →")
     return Table(header, rows, "<>>>", width=0)
 
 
-def _signed(change: int) -> str:
-    return f"{change:+,}".replace("-", "−") if change else "0"
-
-
 def draw_curve(curve: Curve) -> Picture:
     """Estimated cycles against memory or against tiles, with what each plan on the curve chose."""
-    description = f"{TITLES[curve.against]}, for {len(curve)} plans"
+    description = f"Cycles against {curve.against}, for {len(curve)} plans"
     if curve.plan.is_empty or not len(curve):
         return Picture(description, Text("There are no plans with any work to do.", 15))
-    plans = [plan for _, plan in _points(curve)]
-    picks = np.unique(np.linspace(0, len(plans) - 1, MOST_ROWS).round().astype(int)).tolist()
-    is_memory = curve.against == "memory"
     legend = {"the best plan": Swatch("compute", 1), "framed: this plan": Swatch("ink", 0)}
-    legend |= {} if is_memory else {"dotted: perfect sharing": Swatch("muted", 1)}
-    legend |= {} if all(plan.fits for plan in plans) else {"does not fit": Swatch("error", 1)}
+    legend |= {} if curve.against == "memory" else {"dotted: perfect sharing": Swatch("muted", 1)}
+    legend |= {} if all(plan.fits for plan in curve) else {"does not fit": Swatch("error", 1)}
     return Picture(
         description,
-        Row(chart(curve, 430, 300), _listing(curve, [plans[pick] for pick in picks]), gap=20),
+        Row(chart(curve, 430, 300), _listing(curve), gap=20),
         legend=legend,
         caption=_summary(curve),
         invitation="Point at a dot for that plan's choices.",
@@ -179,32 +147,20 @@ def draw_curve(curve: Curve) -> Picture:
 
 def chart(curve: Curve, width: float, height: float, limit: int | None = None) -> Chart:
     """Both axes are logarithmic. `curve.plan` is framed, and memory over a `limit` is shaded."""
-    points = [(amount, plan.cycles) for amount, plan in _points(curve)]
-    is_memory, own = curve.against == "memory", (_amount(curve, curve.plan), curve.plan.cycles)
+    is_memory, plans = curve.against == "memory", _in_order(curve)
+    own, *points = ((_amount(curve, plan), plan.cycles) for plan in (curve.plan, *plans))
     lines = [Series(points, "compute", join="stairs" if is_memory else "dotted")]
     if not is_memory:
-        first = next((plan for _, plan in _points(curve) if plan.fits), curve.plan)
+        first = next((plan for plan in plans if plan.fits), curve.plan)
         work = first.target.tiles * first.cycles
         lines.insert(0, Series([(tiles, work / tiles) for tiles, _ in points], "muted"))
-    for fits, colour in ((True, "compute"), (False, "error")):
-        some = [(amount, plan) for amount, plan in _points(curve) if plan.fits == fits]
-        places = [(amount, plan.cycles) for amount, plan in some]
-        lines.append(Series(places, colour, [_note(curve, plan) for _, plan in some], join=""))
+    for point, plan in zip(points, plans):
+        lines.append(Series([point], "compute" if plan.fits else "error", [_note(curve, plan)], ""))
     amounts, cycles = zip(own, *(point for line in lines for point in line.points))
-    across = _scale(amounts, "bytes on the fullest tile" if is_memory else "tiles")
-    up = _scale(cycles, "estimated cycles")
-    title = TITLES[curve.against]
+    across = around(amounts, "bytes on the fullest tile" if is_memory else "tiles")
+    scales, title = (across, around(cycles, "estimated cycles")), f"Cycles against {curve.against}"
     return Chart(
-        "plans",
-        across,
-        up,
-        width,
-        height,
-        lines=lines,
-        framed=own,
-        limit=limit,
-        left=48,
-        title=title,
+        "plans", *scales, width, height, lines=lines, framed=own, limit=limit, left=48, title=title
     )
 
 
@@ -212,25 +168,21 @@ def _amount(curve: Curve, plan: Plan) -> int:
     return plan.peak_bytes if curve.against == "memory" else plan.target.tiles
 
 
-def _points(curve: Curve) -> list[tuple[int, Plan]]:
-    return sorted(zip(curve.amounts, curve), key=lambda point: point[0])
+def _in_order(curve: Curve) -> list[Plan]:
+    return sorted(curve, key=lambda plan: _amount(curve, plan))
 
 
-def _scale(values: Sequence[float], label: str) -> Scale:
-    return ratios(max(min(values), 1) / 1.5, max(*values, 1) * 1.5, label)
-
-
-def _listing(curve: Curve, plans: list[Plan]) -> Table:
+def _listing(curve: Curve) -> Table:
+    """The plans or, if there are too many, some that are evenly spread among them."""
+    picks = np.unique(np.linspace(0, len(curve) - 1, MOST_ROWS).round().astype(int))
+    plans = [plan for pick, plan in enumerate(_in_order(curve)) if pick in picks]
     if curve.against == "memory":
         header = ("bytes", "cycles", "method", "serial steps")
         lasts = [f"{plan.partition.steps:,}" for plan in plans]
     else:
         header = ("tiles", "cycles", "method", "utilisation")
         lasts = [f"{plan.share_of_peak:.0%}" for plan in plans]
-    rows = [
-        (f"{_amount(curve, plan):,}", f"{plan.cycles:,}", plan.method, last)
-        for plan, last in zip(plans, lasts)
-    ]
+    rows = [(_amount(curve, plan), plan.cycles, plan.method, x) for plan, x in zip(plans, lasts)]
     return Table(header, rows, ">><>", colours=["ink" if plan.fits else "error" for plan in plans])
 
 
@@ -243,17 +195,11 @@ def _note(curve: Curve, plan: Plan) -> str:
 
 
 def _summary(curve: Curve) -> str:
-    fitting = [point for point in _points(curve) if point[1].fits]
+    fitting = [plan for plan in _in_order(curve) if plan.fits]
     if len(fitting) < 2:
         return f"{'Only one' if fitting else 'No'} plan here fits, so there is nothing to compare."
-    (least, first), *others = fitting
-    most, last = others[-1]
+    first, last = fitting[0], fitting[-1]
+    ratios = _amount(curve, last) / _amount(curve, first), first.cycles / last.cycles
+    more, faster = (f"{ratio:,.1f}".removesuffix(".0") for ratio in ratios)
     start = "" if len(fitting) == len(curve) else " of the smallest that fits"
-    return (
-        f"With {_factor(most / least)} times the {curve.against}{start}, the plan is "
-        f"{_factor(first.cycles / last.cycles)} times as fast."
-    )
-
-
-def _factor(ratio: float) -> str:
-    return f"{ratio:,.1f}".removesuffix(".0")
+    return f"With {more} times the {curve.against}{start}, the plan is {faster} times as fast."

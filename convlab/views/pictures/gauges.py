@@ -1,10 +1,12 @@
-"""Parts that many pictures share: headline figures, bars, a tile's memory, a banner, footnotes."""
+"""Parts that many pictures share: headline figures, bars, a tile's memory, a banner."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import cycle
 
 from convlab._support import figures_of
 from convlab.planner import PHASES
+from convlab.views.pictures.chip import grouped
 from convlab.views.scene import Bar, Column, Row, Swatch, Table, Text, small
 from convlab.views.scene.marks import Box, Label, Mark, rule, text_width
 from convlab.views.scene.parts import HALF_PAGE, PAGE_WIDTH, SOLID, Block, Segments
@@ -13,23 +15,19 @@ KINDS = {kind: Swatch(kind, SOLID) for kind in ("exchange", "compute", "reduce")
 _PHASE_COLOURS = {"transpose": "series3", "rearrange": "series3"} | {kind: kind for kind in KINDS}
 # What stays on a tile is solid, and a temporary buffer is a faint shade of the tensor in it.
 FAINT = 0.35
-_STAYING = {
-    **dict.fromkeys(("input", "input gradient", "activations", "saved inputs"), "input"),
-    **dict.fromkeys(("weights", "weight gradient"), "kernel"),
-    **dict.fromkeys(("other weights", "other weight gradients"), "kernel"),
-    **dict.fromkeys(("output", "output gradient"), "output"),
-    **dict.fromkeys(("resident tensors", "kept tensors"), "muted"),
+_MEMORY = {
+    **dict.fromkeys(("input", "input gradient"), Swatch("input", SOLID)),
+    **dict.fromkeys(("activations", "saved inputs"), Swatch("input", SOLID)),
+    **dict.fromkeys(("weights", "weight gradient"), Swatch("kernel", SOLID)),
+    **dict.fromkeys(("other weights", "other weight gradients"), Swatch("kernel", SOLID)),
+    **dict.fromkeys(("output", "output gradient"), Swatch("output", SOLID)),
+    **dict.fromkeys(("resident tensors", "kept tensors"), Swatch("muted", SOLID)),
+    "input block": Swatch("input", FAINT),
+    "weights block": Swatch("kernel", FAINT),
+    **dict.fromkeys(("partial sums", "running output"), Swatch("output", FAINT)),
+    "incoming partials": Swatch("reduce", FAINT),
+    "rearranged operands": Swatch("series0", FAINT),
 }
-_TEMPORARY = {
-    "input block": "input",
-    "weights block": "kernel",
-    "partial sums": "output",
-    "running output": "output",
-    "incoming partials": "reduce",
-    "rearranged operands": "series0",
-}
-_MEMORY = {name: Swatch(colour, SOLID) for name, colour in _STAYING.items()}
-_MEMORY |= {name: Swatch(colour, FAINT) for name, colour in _TEMPORARY.items()}
 MEMORY_LEGEND = {
     "solid: stays on the tile": Swatch("muted", SOLID),
     "faint: temporary": Swatch("muted", FAINT),
@@ -37,22 +35,16 @@ MEMORY_LEGEND = {
 Rows = Mapping[str, Mapping[str, float]]  # for each bar, its parts by name
 # A name that means something elsewhere keeps its colour.
 _COLOURS = {
-    "arithmetic": "series0",
+    **{name: name for name in ("exchange", "reduce", "input", "output")},
+    **dict.fromkeys(("arithmetic", "compute"), "series0"),
+    **dict.fromkeys(("leak", "temporary"), "muted"),
     "memory": "series6",
-    "exchange": "exchange",
     "dram": "series1",
-    "leak": "muted",
-    "compute": "series0",
-    "reduce": "reduce",
-    "input": "input",
     "weights": "kernel",
-    "output": "output",
     "activations": "input",
-    "temporary": "muted",
 }
 # The first three are dark, because a thin pale line is lost on a white page.
 _SPARE = ("series0", "series2", "series4", "series3", "series7", "series6", "series1", "series5")
-MOST_ROWS = 64
 LONGEST_NAME = 30
 
 
@@ -63,9 +55,8 @@ def phase_colour(phase: str) -> str:
 
 def phase_legend(phases: Iterable[str], strength: float = SOLID) -> dict[str, str | Swatch]:
     """Phases that share a colour share an entry."""
-    sharing: dict[str, list[str]] = {}
-    for phase in sorted(set(phases), key=PHASES.index):
-        sharing.setdefault(phase_colour(phase), []).append(phase)
+    in_order = sorted(set(phases), key=PHASES.index)
+    sharing = grouped((phase_colour(phase), phase) for phase in in_order)
     return {" or ".join(names): Swatch(colour, strength) for colour, names in sharing.items()}
 
 
@@ -103,7 +94,7 @@ def bars(
     totals = {name: sum(amount for _, amount in row) for name, row in rows.items()}
     longest, whole = max(totals.values(), default=0), sum(totals.values()) or 1
     entries = [
-        [name, Bar(rows[name], longest), f"{total:,}", *[small(f"{total / whole:.0%}")] * shares]
+        [name, Bar(rows[name], longest), total, *[small(f"{total / whole:.0%}")] * shares]
         for name, total in totals.items()
     ]
     return Table((), entries, "<<>>", title=title, width=width, gap=12)
@@ -139,11 +130,9 @@ def memory_gauge(title: str, contents: Mapping[str, int], capacity: int) -> Colu
 
 
 def colours_of(names: list[str]) -> dict[str, str]:
-    known = {name: _COLOURS[name] for name in names if name in _COLOURS}
-    spare = [each for each in _SPARE if each not in known.values()]
-    others = (name for name in names if name not in known)
-    chosen = known | {name: spare[place % len(spare)] for place, name in enumerate(others)}
-    return {name: chosen[name] for name in names}
+    taken = {_COLOURS.get(name) for name in names}
+    spare = cycle(colour for colour in _SPARE if colour not in taken)
+    return {name: _COLOURS.get(name) or next(spare) for name in names}
 
 
 def part_bars(
@@ -167,17 +156,19 @@ def part_bars(
     return table, {part: Swatch(colour, SOLID) for part, colour in colours.items() if part}
 
 
-def short_name(name: str, longest: int = LONGEST_NAME) -> str:
+def side_by_side(
+    names: Iterable[str], first: Mapping[str, str], second: Mapping[str, str], align: str
+) -> Table:
+    """The same facts about two things. What they share is greyed out."""
+    rows = []
+    for fact in first | second:
+        pair = first.get(fact, ""), second.get(fact, "")
+        colour = "muted" if pair[0] == pair[1] else "ink"
+        rows.append([Text(words, 14, colour, width=380) for words in (fact, *pair)])
+    return Table(["", *names], rows, align)
+
+
+def short_name(name: object, longest: int = LONGEST_NAME) -> str:
     """On one line. Exporters' long names differ at the end, so that is the part to keep."""
-    name = "".join(character if character.isprintable() else " " for character in name)
-    return name if len(name) <= longest else f"…{name[1 - longest :]}"
-
-
-def plain(sentences: str) -> str:
-    """Sentences that quote users' names, made safe to wrap."""
-    return " ".join(short_name(word, 80) for word in sentences[:1000].split())
-
-
-def footnotes(notes: Iterable[str]) -> list[Text]:
-    lines = [plain(note) for note in notes]
-    return [small("\n".join(lines))] if lines else []
+    line = "".join(character if character.isprintable() else " " for character in str(name))
+    return line if len(line) <= longest else f"…{line[1 - longest :]}"

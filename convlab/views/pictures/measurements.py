@@ -6,8 +6,9 @@ from math import isfinite
 from typing import Any
 
 from convlab.planner.calibration import CONSTANTS, Calibration
+from convlab.views.pictures.gauges import short_name
 from convlab.views.scene import Picture, Row, Swatch, Table, Text
-from convlab.views.scene.chart import Chart, Scale, Series, ratios, spanning
+from convlab.views.scene.chart import Chart, Scale, Series, around
 from convlab.views.scene.palette import SERIES
 
 MOST_TICKS = 12
@@ -31,7 +32,7 @@ def sweep_plot(
     places = {value: value if is_numeric else index for index, value in enumerate(values)}
     groups: dict[str, list[Mapping[str, Any]]] = {}
     for row in sorted(rows, key=lambda row: places[row[x]]):
-        label = ", ".join(f"{key.split('.')[-1]} = {_short(row[key], 40)}" for key in others)
+        label = ", ".join(f"{key.split('.')[-1]} = {short_name(row[key], 40)}" for key in others)
         groups.setdefault(label, []).append(row)
     lines = [
         Series(
@@ -45,7 +46,8 @@ def sweep_plot(
     across = _scale(values, x) if is_numeric else Scale(-0.5, len(values) - 0.5, {}, x)
     if len(values) <= MOST_TICKS or not is_numeric:
         shown = values[:: -(-len(values) // MOST_TICKS)]
-        across = across._replace(ticks={places[at]: _short(at, 90 // len(shown)) for at in shown})
+        ticks = {places[value]: short_name(value, 90 // len(shown)) for value in shown}
+        across = across._replace(ticks=ticks)
     up = _scale([row[y] for row in rows])
     if len(lines) > len(SERIES):
         remark = f"Colours repeat over these {len(lines):,} lines; see the table. {remark}"
@@ -59,15 +61,7 @@ def sweep_plot(
 
 
 def _scale(values: Sequence[float], label: str = "") -> Scale:
-    low, high, words = min(values), max(values), "{:,.10g}".format
-    if 0 < WIDE_RANGE * low < high:
-        return ratios(low / 1.2, high * 1.2, label, words)
-    return spanning(low, high, label, words)
-
-
-def _short(value: object, width: int) -> str:
-    text = " ".join(str(value).split())
-    return text if len(text) <= width else f"…{text[1 - width :]}"
+    return around(values, label, 0 < WIDE_RANGE * min(values) < max(values), "{:,.10g}".format)
 
 
 def draw_calibration(calibration: Calibration) -> Picture:
@@ -76,7 +70,8 @@ def draw_calibration(calibration: Calibration) -> Picture:
         (each.target.name, (each.cycles, estimate))
         for each, estimate in zip(calibration.measurements, calibration.predicted.tolist())
     ]
-    ends = min(min(point) for _, point in pairs) / 1.5, max(max(point) for _, point in pairs) * 1.5
+    across = around([cycles for _, point in pairs for cycles in point], "measured cycles")
+    scales, ends = (across, across._replace(label="estimated cycles")), (across.start, across.stop)
     lines = [Series([(end, end) for end in ends], "muted", join="solid")]
     for factor in (1 - BAND, 1 + BAND):
         inside = ends[0] / min(factor, 1), ends[1] / max(factor, 1)
@@ -87,7 +82,6 @@ def draw_calibration(calibration: Calibration) -> Picture:
         notes = [f"On {name}: measured {x:,.0f}, estimated {y:,.0f}." for x, y in points]
         lines.append(Series(points, colour, notes, join=""))
         legend[name] = Swatch(colour, 1)
-    scales = ratios(*ends, "measured cycles"), ratios(*ends, "estimated cycles")
     title = "Each estimate is of a shape that its fit did not see"
     targets = calibration.targets
     rows = [(name, *(f"{getattr(each, name):g}" for each in targets)) for name in CONSTANTS]

@@ -10,29 +10,18 @@ from convlab.networks.compiling.network import UNFITTED, CompiledNode, Figures
 from convlab.networks.network import Layer, Network
 from convlab.networks.planning import LayerPlan, NetworkPlan
 from convlab.planner import PHASES
+from convlab.views.pictures import gauges
 from convlab.views.pictures.chip import Bins
-from convlab.views.pictures.gauges import (
-    MEMORY_LEGEND,
-    MOST_ROWS,
-    Banner,
-    by_phase,
-    figure,
-    figures,
-    footnotes,
-    memory_gauge,
-    phase_colour,
-    phase_legend,
-    plain,
-    short_name,
-)
+from convlab.views.pictures.gauges import Banner, figure, figures, memory_gauge, short_name
 from convlab.views.pictures.strips import by
-from convlab.views.scene import Bar, Column, Picture, Swatch, Table, Text
-from convlab.views.scene.chart import Chart, Patch, Scale, Series, counting, ratios, stack
-from convlab.views.scene.parts import PAGE_WIDTH, SOLID
+from convlab.views.scene import Bar, Column, Picture, Swatch, Table, Text, small
+from convlab.views.scene.chart import Chart, Scale, Series, columns, counting, ratios
+from convlab.views.scene.parts import SOLID
 from convlab.views.scene.picture import keys
 
 HEADER = ("layer", "input", "kernel", "stride", "groups", "output", "MACs")
-WIDTH, LEFT, MOST_COLUMNS, MOST_NAMED = 780, 76, 160, 14
+WIDTH, LEFT = 780, 76
+MOST_ROWS, MOST_COLUMNS, MOST_NAMED = 64, 160, 14
 LEAST_ERROR = 1e-8  # below what float can show
 HOLDINGS = {
     "weights": Swatch("kernel", SOLID),
@@ -43,48 +32,50 @@ HOLDINGS = {
 
 def draw_network(network: Network) -> Picture:
     """A network's layers, one to a row."""
-    title = network.title
     rows = [_shapes_row(layer) for layer in network.layers[:MOST_ROWS]]
     notes = list(network.notes)
     if len(network) > MOST_ROWS:
         notes.insert(0, f"These are the first {MOST_ROWS}; network[{MOST_ROWS}:] shows the next.")
-    table = Table(HEADER, rows, "<<<<><>", title=short_name(title, 100))
-    return Picture(title, table, *footnotes(notes))
+    table = Table(HEADER, rows, "<<<<><>", title=short_name(network.title, 100))
+    return Picture(network.title, table, _footnotes(notes))
 
 
-def _shapes_row(layer: Layer) -> list[str]:
+def _shapes_row(layer: Layer) -> list[object]:
     params = layer.params
     is_transposed = max(params.input_dilation, default=1) > 1
     stride = f"up {by(params.input_dilation)}" if is_transposed else by(params.stride)
-    return [
-        short_name(layer.name),
-        by(params.input_shape),
-        by(params.kernel),
-        stride,
-        f"{params.groups:,}",
-        by(params.output_shape),
-        f"{params.macs:,}",
-    ]
+    inputs, kernel, outputs = map(by, (params.input_shape, params.kernel, params.output_shape))
+    return [short_name(layer.name), inputs, kernel, stride, params.groups, outputs, params.macs]
+
+
+def _plain(sentences: str) -> str:
+    """Sentences that quote users' names, made safe to wrap."""
+    return " ".join(short_name(word, 80) for word in sentences[:1000].split())
+
+
+def _footnotes(notes: Sequence[str]) -> Text | None:
+    return small("\n".join(map(_plain, notes))) if notes else None
 
 
 def draw_network_plan(plan: NetworkPlan) -> Picture:
     """Where a network's cycles go, layer by layer."""
-    shown, notes = _most_telling(plan.layers), plan.assumptions
+    ranked = sorted(enumerate(plan.layers), key=lambda pair: (_is_sound(pair[1]), -pair[1].cycles))
+    shown, notes = [layer for _, layer in sorted(ranked[:MOST_ROWS])], plan.assumptions
     if len(shown) < len(plan.layers):
         notes.insert(0, f"Of {len(plan.layers):,} layers, these are the faulty and the slowest.")
     header = ["layer", "cycles", "utilisation", "KiB a tile", "bound by", "", "cycles by phase"]
     colours = ["ink" if _is_sound(layer) else "error" for layer in shown]
     longest = max((layer.cycles for layer in shown), default=0)
-    rows = [[*_plan_row(layer), Bar(by_phase(layer.phases), longest, 120)] for layer in shown]
+    rows = [[*_plan_row(each), Bar(gauges.by_phase(each.phases), longest, 120)] for each in shown]
     return Picture(
         plan.title,
         Text(short_name(plan.title, 100), 16, bold=True),
-        *(Banner(plain(caveat), "error") for caveat in plan.caveats()),
-        Text(plain(plan.totals())) if rows else None,
+        *(Banner(_plain(caveat), "error") for caveat in plan.caveats()),
+        Text(_plain(plan.totals())) if rows else None,
         _fullest_tile(plan.fullest) if plan.peak_bytes else None,
-        Table(header, rows, "<>>>", colours=colours, width=PAGE_WIDTH) if rows else None,
-        *footnotes(notes),
-        legend=phase_legend(phase for layer in shown for phase in layer.phases),
+        Table(header, rows, "<>>>", colours=colours) if rows else None,
+        _footnotes(notes),
+        legend=gauges.phase_legend(phase for layer in shown for phase in layer.phases),
     )
 
 
@@ -92,9 +83,10 @@ def draw_layer_plan(layer: LayerPlan) -> Picture:
     """What fills a tile while one of a network's layers runs."""
     name = short_name(layer.layer.name)
     if not layer.plans:
-        return Picture(name, Banner(plain(f"{name}: {layer.problem}")))
+        return Picture(name, Banner(_plain(f"{name}: {layer.problem}")))
     verdict = figure("Fits", name) if layer.fits else figure("Does not fit", name, "error")
-    return Picture(f"The memory of {name}", verdict, _fullest_tile(layer), legend=MEMORY_LEGEND)
+    description = f"The memory of {name}"
+    return Picture(description, verdict, _fullest_tile(layer), legend=gauges.MEMORY_LEGEND)
 
 
 def _fullest_tile(layer: LayerPlan) -> Column:
@@ -106,20 +98,15 @@ def _is_sound(layer: LayerPlan) -> bool:
     return layer.fits and not layer.problem
 
 
-def _most_telling(layers: Sequence[LayerPlan]) -> list[LayerPlan]:
-    ranked = sorted(enumerate(layers), key=lambda pair: (_is_sound(pair[1]), -pair[1].cycles))
-    return [layers[index] for index in sorted(index for index, _ in ranked[:MOST_ROWS])]
-
-
-def _plan_row(layer: LayerPlan) -> list[str]:
+def _plan_row(layer: LayerPlan) -> list[object]:
     name = short_name(layer.layer.name)
     if not layer.plans:
         return [name, "", "", "", "", "not planned"]
     verdict = "" if layer.fits else "does not fit"
     if layer.problem:
         verdict = "not checked" if layer.simulated_cycles is None else "wrong result"
-    figures = [f"{layer.cycles:,}", f"{layer.share_of_peak:.1%}", f"{layer.peak_bytes / 1024:,.1f}"]
-    return [name, *figures, layer.bottleneck, verdict]
+    utilisation, size = f"{layer.share_of_peak:.1%}", f"{layer.peak_bytes / 1024:,.1f}"
+    return [name, layer.cycles, utilisation, size, layer.bottleneck, verdict]
 
 
 def draw_compiled_network(net: Figures) -> Picture:
@@ -128,30 +115,30 @@ def draw_compiled_network(net: Figures) -> Picture:
     fullest, room = net.fullest, net.target.bytes_per_tile
     contents = net.holdings(fullest) | fullest.trace.contents()
     del contents["temporary"], contents["resident tensors"]  # the other names itemise these
+    colour = "ink" if net.fits else "error"
+    caption = "Each column is a node. A fused node's time is in an earlier one's."
+    if charts.bins.each > 1:
+        caption = f"Nodes are numbered in the order that they run, {charts.bins.each} to a column."
     return Picture(
         net.title,
         Text(short_name(net.title, 100), 16, bold=True),
-        *(Banner(plain(caveat)) for caveat in net.caveats),
+        *(Banner(_plain(caveat)) for caveat in net.caveats),
         figures(
             figure(f"{net.cycles:,} cycles", f"estimated; {net.milliseconds:.3g} ms"),
             figure(figures_of(net.samples_per_second), "samples a second"),
             figure(f"{layers / max(net.cycles, 1):.0%}", "of the cycles are in layers"),
-            figure(
-                f"{net.peak_bytes / room:.0%}",
-                "of the fullest tile is needed",
-                "ink" if net.fits else "error",
-            ),
+            figure(f"{net.peak_bytes / room:.0%}", "of the fullest tile is needed", colour),
         ),
-        None if net.peak_bytes <= room else Banner(plain(net.memory_summary(remedies=False))),
+        None if net.peak_bytes <= room else Banner(_plain(net.memory_summary(remedies=False))),
         charts.time(110),
-        keys(phase_legend(net.phases)),
+        keys(gauges.phase_legend(net.phases)),
         charts.memory(100),
         keys(HOLDINGS),
         charts.errors(net.errors(), 80)
         if hasattr(net, "errors")
         else memory_gauge(f"The fullest tile, during {short_name(fullest.name)}", contents, room),
-        *footnotes(list(net.notes)),
-        caption=f"{charts.caption} {UNFITTED}",
+        _footnotes(net.notes),
+        caption=f"{caption} {UNFITTED}",
         invitation="Point at a column for more.",
     )
 
@@ -166,26 +153,18 @@ class NodeCharts:
         self.first_nodes: list[int] = []  # for each patch of the latest chart of memory
 
     def time(self, height: float) -> Chart:
-        stacks = (stack(_across(at), _phases(nodes)) for at, nodes in enumerate(self.columns))
         most = max(sum(node.cycles for node in nodes) for nodes in self.columns)
         up = counting(1.1 * most, "Time: estimated cycles", 3)
-        return self._chart("time", up, height, patches=[x for each in stacks for x in each])
+        return self._chart("time", up, height, patches=columns(map(_phases, self.columns)))
 
     def memory(self, height: float, chosen: int | None = None) -> Chart:
-        room, patches, labels = self.run.target.bytes_per_tile, list[Patch](), []
-        self.first_nodes = []
-        for column, nodes in enumerate(self.columns):
-            node = max(nodes, key=lambda each: each.peak_bytes)
-            tile = int(node.tile_bytes.argmax())
-            facts = f"During {short_name(node.name)}, tile {tile} holds {node.peak_bytes:,} bytes"
-            layers = [
-                (size, HOLDINGS[what], f"{facts}; {what}: {size:,}.")
-                for what, size in self.run.holdings(node).items()
-            ]
-            patches += (own := stack(_across(column), layers))
-            self.first_nodes += [column * self.bins.each] * len(own)
-            if chosen is not None and column == chosen // self.bins.each:
-                labels = [((column + 0.5, node.peak_bytes + 0.04 * self.run.peak_bytes), "▼")]
+        fullest = [max(nodes, key=lambda node: node.peak_bytes) for nodes in self.columns]
+        patches, labels = columns(_holdings(self.run, node) for node in fullest), []
+        self.first_nodes = [int(patch.across[0]) * self.bins.each for patch in patches]
+        if chosen is not None:
+            column = chosen // self.bins.each
+            labels = [((column + 0.5, fullest[column].peak_bytes + self.run.peak_bytes / 25), "▼")]
+        room = self.run.target.bytes_per_tile
         # A limit far above everything would flatten the columns.
         is_near = room < 3 * self.run.peak_bytes
         limit = Series([(0, room), (len(self.columns), room)], "error", join="solid", name="full")
@@ -219,15 +198,11 @@ class NodeCharts:
             across = Scale(0, count, places)
         return Chart(name, across, up, WIDTH, height, left=LEFT, **looks)
 
-    @property
-    def caption(self) -> str:
-        if self.bins.each > 1:
-            return f"Nodes are numbered in the order that they run, {self.bins.each} to a column."
-        return "Each column is a node. A fused node's time is in an earlier one's."
 
-
-def _across(column: int) -> tuple[float, float]:
-    return column + 0.12, column + 0.88
+def _holdings(run: Figures, node: CompiledNode) -> list[tuple[float, Swatch, str]]:
+    tile, held = node.tile_bytes.argmax(), run.holdings(node)
+    facts = f"During {short_name(node.name)}, tile {tile} holds {node.peak_bytes:,} bytes"
+    return [(size, HOLDINGS[what], f"{facts}; {what}: {size:,}.") for what, size in held.items()]
 
 
 def _phases(nodes: Sequence[CompiledNode]) -> list[tuple[float, Swatch, str]]:
@@ -235,11 +210,8 @@ def _phases(nodes: Sequence[CompiledNode]) -> list[tuple[float, Swatch, str]]:
     name = f"{short_name(nodes[0].name)} ({nodes[0].operator})"
     name += f" and the next {len(nodes) - 1}" * (len(nodes) > 1)
     total = f"{phases.total():,} cycles" + ("" if all(n.plans for n in nodes) else " (unfitted)")
-    return [
-        (
-            phases[phase],
-            Swatch(phase_colour(phase), SOLID),
-            f"{name}: {phase} takes {phases[phase]:,} of an estimated {total}.",
-        )
-        for phase in PHASES
-    ]
+    layers = []
+    for phase in PHASES:
+        note = f"{name}: {phase} takes {phases[phase]:,} of an estimated {total}."
+        layers.append((phases[phase], Swatch(gauges.phase_colour(phase), SOLID), note))
+    return layers

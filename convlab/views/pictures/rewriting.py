@@ -15,13 +15,15 @@ from convlab.planner.rewriting.rewrites import FREE, ExtraFieldDims
 from convlab.planner.rewriting.rewritten import Rewritten
 from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Form, Scheme
+from convlab.views.pictures.chip import grouped
+from convlab.views.pictures.gauges import side_by_side
 from convlab.views.pictures.strips import COLOURS, SYMBOLS, by, subscript
-from convlab.views.scene import Cell, Column, Grid, Part, Picture, Row, Swatch, Table, Text, small
+from convlab.views.scene import Cell, Column, Grid, Part, Picture, Row, Swatch, Text, small
 from convlab.views.scene.parts import PAGE_WIDTH
 
 MOST_ELEMENTS = 300  # in a tensor that is drawn element by element
 MOST_ROWS = 24
-NARROWEST = 230  # of a tensor's panel
+NARROWEST, HEIGHT = 230, 260  # of a tensor's panel
 SMALLEST_CELL, LARGEST_CELL = 15, 28
 GAP, ZERO = -1, 0  # in arrays that otherwise number the original elements from 1
 CARD_WIDTH = 245
@@ -41,8 +43,7 @@ class Plane(NamedTuple):
     title: str
     which: int  # of the operation's two operands and result
     numbers: Array
-    down: str
-    across: str
+    axes: str  # what runs down, and what across
 
 
 def draw_rewritten(rewritten: Rewritten) -> Picture:
@@ -70,9 +71,8 @@ def draw_rewritten(rewritten: Rewritten) -> Picture:
 
 def _on_amp(rewritten: Rewritten) -> Plan:
     """Exactly these rewrites on one tile, by the variant of AMP that is fastest for them."""
-    request = Request(
-        rewritten.original, Target.named("mk2"), read_options(None), rewritten.operation
-    )
+    target = Target.named("mk2")
+    request = Request(rewritten.original, target, read_options(None), rewritten.operation)
     extra = ExtraFieldDims(max(2 - len(rewritten.problem.axes), 0))
     form = reduce(Form.then, (*rewritten.rewrites, extra), Form((), request.problem, FREE))
     ones = (1,) * len(form.problem.axes)
@@ -92,30 +92,27 @@ def _elements(stages: dict[str, Rewritten]) -> tuple[list[Part], list[list[Cell]
     rows = [_planes(stage) for stage in stages.values()]
     columns = [max(plane.numbers.shape[1] for plane in pair) for pair in zip(*rows)]
     tallest = max(len(plane.numbers) for row in rows for plane in row)
-    cell = next(
-        size
-        for size in range(LARGEST_CELL, -1, -1)
-        if size * tallest <= 260 or size <= SMALLEST_CELL
-        if sum(max(size * count, NARROWEST) for count in columns) <= PAGE_WIDTH - 64
-    )
-    if cell < SMALLEST_CELL or tallest > MOST_ROWS:
+    largest = max(min(HEIGHT // tallest, LARGEST_CELL), SMALLEST_CELL)
+    for cell in range(largest, SMALLEST_CELL - 1, -1):
+        widths = [max(cell * count, NARROWEST) for count in columns]
+        if sum(widths) <= PAGE_WIDTH - 64 and tallest <= MOST_ROWS:
+            break
+    else:
         return [], []
 
-    homes: dict[tuple[int, int], list[Cell]] = {}
+    after = {plane.which: plane for plane in rows[1]}
+    homes: list[tuple[object, Cell]] = []
     parts: list[Part] = []
     for stage, (heading, row) in enumerate(zip(stages, rows)):
         panels = []
-        for role, (plane, count) in enumerate(zip(row, columns)):
-            after = next(other for other in rows[1] if other.which == plane.which)
-            grid = _grid(f"{stage}.{role}", plane, after, plain, cell)
-            for index in np.flatnonzero(plane.numbers > ZERO).tolist():
-                key = (plane.which, int(plane.numbers.flat[index]))
-                homes.setdefault(key, []).append((grid.name, index))
-            axes = Text(f"↓ {plane.down}   → {plane.across}", 12, "muted")
-            panel = Column(Text(plane.title), axes, grid, gap=2)
-            panels.append(Column(panel, width=max(cell * count, NARROWEST)))
+        for role, (plane, width) in enumerate(zip(row, widths)):
+            grid = _grid(f"{stage}.{role}", plane, after[plane.which], plain, cell)
+            elements = [(plane.which, number) for number in plane.numbers[plane.numbers > ZERO]]
+            homes += zip(elements, grid.where(plane.numbers > ZERO))
+            axes = Text(plane.axes, 12, "muted")
+            panels.append(Column(Text(plane.title), axes, grid, gap=2, width=width))
         parts.append(Column(Text(heading, 16, bold=True), Row(*panels, gap=32), gap=4))
-    return parts, list(homes.values())
+    return parts, list(grouped(homes).values())
 
 
 def _planes(rewritten: Rewritten) -> list[Plane]:
@@ -133,14 +130,14 @@ def _planes(rewritten: Rewritten) -> list[Plane]:
     def activations(title: str, which: int, numbers: Array) -> Plane:
         blocks = numbers.reshape(params.batch, -1, *numbers.shape[3:]).swapaxes(0, 1)
         across = "batch, field" if params.batch > 1 else "field"
-        return Plane(title, which, _laid_flat(blocks), "channels", across)
+        return Plane(title, which, _laid_flat(blocks), f"↓ channels   → {across}")
 
     which, weights = operands[WEIGHTS]
     kernels = _laid_flat(weights.reshape(-1, *weights.shape[2:]))
     across = "in channels, taps" if prod(params.kernel) > 1 else "in channels"
     return [
         activations("Input", *operands[INPUT]),
-        Plane("Weights", which, kernels, "out channels", across),
+        Plane("Weights", which, kernels, f"↓ out channels   → {across}"),
         activations("Output", 2, results[new]),
     ]
 
@@ -187,18 +184,12 @@ def _grid(name: str, plane: Plane, after: Plane, plain: Rewritten, cell: float) 
 def before_and_after(before: Plan, after: Plan, *forms: Rewritten) -> Row:
     """The sizes are those of the plans' own convolutions, unless two other `forms` are given."""
     old, new = (_sizes(form.problem) for form in forms or (before.rewritten, after.rewritten))
-    table = Table(
-        ("", "before", "after"),
-        [(name, old[name], new[name]) for name in old],
-        "<>>",
-        title="Sizes",
-        colours=["muted" if old[name] == new[name] else "ink" for name in old],
-    )
+    sizes = Column(side_by_side(("before", "after"), old, new, "<>>"), title="Sizes", width=350)
     cards = (
         Column(pass_card(word, plan, CARD_WIDTH), title=f"{plan.method}'s passes {word}")
         for word, plan in (("before", before), ("after", after))
     )
-    return Row(Column(table, width=350), *(Column(card, width=CARD_WIDTH) for card in cards))
+    return Row(sizes, *(Column(card, width=CARD_WIDTH) for card in cards))
 
 
 def _sizes(problem: Problem) -> dict[str, str]:
@@ -261,15 +252,11 @@ def pass_card(name: str, plan: Plan, width: float) -> Column:
     counts += f"\nof {counted(positions(plan), 'position')}"
     abreast = len(ends) == 2 and width >= 200
     room = (width - 10) / 2 if abreast else width
-    grids = [_drawn(name, plan, *end, room) for end in ends.items()]
-    return Column(
-        Text(f"{share:.{0 if share >= 0.1 else 1}%} real products", 15, width=width),
-        small(counts, width),
-        (Row if abreast else Column)(*grids, gap=10)
-        if ends
-        else small("Too many weights to draw.", width),
-        gap=4,
-    )
+    grids: list[Part] = [_drawn(name, plan, *end, room) for end in ends.items()]
+    grids = grids or [small("Too many weights to draw.", width)]
+    drawn = (Row if abreast else Column)(*grids, gap=10)
+    headline = Text(f"{share:.{0 if share >= 0.1 else 1}%} real products", 15, width=width)
+    return Column(headline, small(counts, width), drawn, gap=4)
 
 
 def _drawn(name: str, plan: Plan, end: str, is_real: Array, width: float) -> Column:
@@ -289,13 +276,7 @@ def _drawn(name: str, plan: Plan, end: str, is_real: Array, width: float) -> Col
 
 def _holding(plan: Plan) -> str:
     groups, ins, outs = plan.grouping
-    counts = {
-        "group": groups,
-        "output channel": outs,
-        "tap": prod(plan.scheme.taps_per_pass),
-        "input channel": ins,
-    }
-    return (
-        " × ".join(counted(count, noun) for noun, count in counts.items() if count > 1)
-        or "one weight"
-    )
+    taps = prod(plan.scheme.taps_per_pass)
+    counts = {"group": groups, "output channel": outs, "tap": taps, "input channel": ins}
+    factors = [counted(count, noun) for noun, count in counts.items() if count > 1]
+    return " × ".join(factors) or "one weight"
