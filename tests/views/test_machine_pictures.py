@@ -8,7 +8,7 @@ from hypothesis import given, settings
 
 import convlab as cl
 from convlab.views.pictures.chip import MOST_CELLS, Chip
-from convlab.views.pictures.timeline import spans
+from convlab.views.pictures.runs import spans
 from convlab.views.render.canvas import scene
 from convlab.views.scene.parts import PAGE_WIDTH
 from convlab.views.showing import picture_of

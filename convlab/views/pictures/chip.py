@@ -38,16 +38,8 @@ class Bins:
     def __len__(self) -> int:
         return len(self.firsts)
 
-    def largest(self, values: ArrayLike, axis: int = 0) -> Array:
-        return np.maximum.reduceat(np.asarray(values), self.firsts, axis)
-
     def total(self, values: ArrayLike, axis: int = 0) -> Array:
         return np.add.reduceat(np.asarray(values), self.firsts, axis, dtype=np.int64)
-
-    def slices(self) -> list[str]:
-        """What each cell stands for, as it would be written in an index."""
-        firsts = self.firsts.tolist()
-        return [as_slice(first, min(first + self.each, self.count)) for first in firsts]
 
 
 def as_slice(start: int, stop: int) -> str:

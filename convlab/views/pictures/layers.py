@@ -21,25 +21,23 @@ _SPACINGS = ("stride", "input_dilation", "kernel_dilation")
 
 def draw_conv_params(params: ConvParams) -> Picture:
     """A layer at a glance: one plane of each tensor, with its shape and transforms."""
-    drawn = range(params.rank)[-2:]
-    axes = [operand_strips(params, axis, MOST) for axis in drawn]
-    strips = [[axis[which] for axis in axes] for which in range(3)]
-    across = sum(len(strip) for strip in axes[-1]) if axes else 3
-    cell = min(30, 640 // max(across, 1), 30 if len(axes) < 2 else 240 // max(len(axes[0][0]), 1))
+    strips = tensor_strips(params, range(params.rank)[-2:], MOST)
+    across = sum(len(tensor[-1]) for tensor in strips) if params.rank else 3
+    down = len(strips[0][0]) if params.rank > 1 else 1
+    cell = min(30, 640 // max(across, 1), 240 // max(down, 1))
 
     def note(symbol: str, place: tuple) -> str:
         return subscript(symbol, ("…", *(element(place) or ())) if params.rank else ())
 
     looks = zip("xwy", strips, ("input", "kernel", "output"))
     grids = [plane(*look, notes=partial(note, look[0]), cell=cell) for look in looks]
-    columns = [Column(*(small(line, 280) for line in facts), gap=0) for facts in _facts(params)]
     titles = ("Input", "Weights", "Output")
     shapes = (params.input_shape, params.weights_shape, params.output_shape)
     parts = [
-        Column(grid, column, gap=6, title=f"{title} {shape}")
-        for grid, column, title, shape in zip(grids, columns, titles, shapes)
+        Column(grid, small("\n".join(facts), 280), gap=6, title=f"{title} {shape}")
+        for grid, facts, title, shape in zip(grids, _facts(params), titles, shapes)
     ]
-    windows = _windows(params, drawn, strips, grids)
+    windows = _windows(params, strips, grids)
     has_zeros = any(np.any(grid.hollow) for grid in grids)
     legend: dict[str, str | Swatch] = {"one output and what it reads": Swatch("ink", 0.25)}
     shown = "" if params.rank <= 2 else f" The last 2 of {params.rank} axes are drawn."
@@ -56,9 +54,19 @@ def draw_conv_params(params: ConvParams) -> Picture:
     return result
 
 
-def _windows(
-    params: ConvParams, drawn: range, strips: list[list[Strip]], grids: list[Grid]
-) -> list[list[Cell]]:
+def tensor_strips(params: ConvParams, axes: range, most: int | None = None) -> list[list[Strip]]:
+    """For the input, the kernel and the output: a strip for each of these axes."""
+    strips = [operand_strips(params, axis, most) for axis in axes]
+    return [[axis[which] for axis in strips] for which in range(3)]
+
+
+def corner_of(params: ConvParams, output: tuple[int, ...]) -> list[int]:
+    """Where the window of an output starts, given its index on the last axes."""
+    lines = (axis.output for axis in params.axes[params.rank - len(output) :])
+    return [line.positions[line.indices.index(at)] for line, at in zip(lines, output)]
+
+
+def _windows(params: ConvParams, strips: list[list[Strip]], grids: list[Grid]) -> list[list[Cell]]:
     """For each output on show: its cell, then those of the taps and inputs that it reads."""
     inputs, taps, outputs = (
         {
@@ -68,10 +76,9 @@ def _windows(
         }
         for tensor, grid in zip(strips, grids)
     )
-    lines = [params.axes[axis].output for axis in drawn]
     windows = []
     for index, output in outputs.items():
-        corner = [line.positions[line.indices.index(at)] for line, at in zip(lines, index)]
+        corner = corner_of(params, index)
         read = (tuple(map(add, corner, tap)) for tap in taps)
         windows.append([output, *taps.values(), *(inputs[at] for at in read if at in inputs)])
     return windows
@@ -79,18 +86,24 @@ def _windows(
 
 def _facts(params: ConvParams) -> list[list[str]]:
     groups = f"{counted(params.groups, 'group')} of " if params.groups != 1 else ""
-    facts = {
-        "input": [f"batch {params.batch}, {counted(params.input_shape[1], 'channel')}"],
-        "kernel": [f"{groups}{params.in_channels} in → {params.out_channels} out"],
-        "output": [f"batch {params.batch}, {counted(params.output_shape[1], 'channel')}"],
-    }
+    sizes = (
+        f"batch {params.batch}, {counted(params.input_shape[1], 'channel')}",
+        f"{groups}{params.in_channels} in → {params.out_channels} out",
+        f"batch {params.batch}, {counted(params.output_shape[1], 'channel')}",
+    )
+    return [[size, *done.values()] for size, done in zip(sizes, transforms(params))]
+
+
+def transforms(params: ConvParams) -> list[dict[str, str]]:
+    """For the input, the kernel and the output: each setting that does something, in words."""
+    done: dict[str, dict[str, str]] = {"input": {}, "kernel": {}, "output": {}}
     plain = ConvParams((1,) * params.rank, 1)
     for name in FIELD_NAMES:
         tensor, _, setting = ("output_stride" if name == "stride" else name).partition("_")
         value = getattr(params, name)
-        if tensor in facts and setting not in ("", "type") and value != getattr(plain, name):
-            facts[tensor].append(_in_words(setting, value))
-    return list(facts.values())
+        if tensor in done and setting not in ("", "type") and value != getattr(plain, name):
+            done[tensor][setting] = _in_words(setting, value)
+    return list(done.values())
 
 
 def _in_words(setting: str, values: tuple) -> str:

@@ -9,12 +9,12 @@ from convlab.conv import ConvParams
 from convlab.planner import MultiPlan
 from convlab.planner.schedule import steps
 from convlab.simulator import MultiRun
-from convlab.views.pictures.chip import IDLE, Chip
+from convlab.views.pictures.chip import IDLE, Chip, grouped
 from convlab.views.pictures.gauges import Banner, figure, figures
-from convlab.views.pictures.runs import run_picture
+from convlab.views.pictures.runs import run_picture, tiles_down
 from convlab.views.pictures.strips import by
 from convlab.views.scene import Column, Part, Picture, Swatch, Table, small
-from convlab.views.scene.chart import Chart, Patch, Scale, counting
+from convlab.views.scene.chart import Chart, Patch, counting
 from convlab.views.scene.palette import SERIES
 
 CAPTIONS = {
@@ -52,9 +52,10 @@ def draw_multi_run(run: MultiRun) -> Picture:
     plan, busy = run.plan, run.trace.cycles.sum(axis=0)
     # Every member is told of all the dead tiles, counting from its own first tile.
     dead = [(plan.first_tiles[0] + tile) % len(busy) for tile in run.runs[0].dead_tiles]
-    is_parallel, colours = plan.plan_type == "parallel", np.full(len(busy), IDLE.colour, object)
+    is_parallel = plan.plan_type == "parallel"
+    colours, strengths = np.full(len(busy), "series6"), np.zeros(len(busy))
     for number, share in enumerate(plan.tile_ranges):
-        colours[share] = colour_of(number) if is_parallel else "series6"
+        colours[share], strengths[share] = colour_of(number) if is_parallel else "series6", STRONG
 
     def note(tile: int) -> str:
         users = [number for number, share in enumerate(plan.tile_ranges) if tile in share]
@@ -63,7 +64,6 @@ def draw_multi_run(run: MultiRun) -> Picture:
         return f"Tile {tile} {work}, and is busy for an estimated {busy[tile]:,} cycles."
 
     chip = Chip(len(busy), used=int(max([0, *np.flatnonzero(busy), *dead])) + 1)
-    strengths = np.where(colours == IDLE.colour, IDLE.strength, STRONG)
     legend = names(plan) if is_parallel else {"used in turn": Swatch("series6", STRONG)}
     legend |= {"unused tile": IDLE} | ({"dead tile": Swatch("error", 1)} if dead else {})
     tiles = chip.grid("Who has each tile", colours, strengths, note, dead)
@@ -113,21 +113,15 @@ def schedule(
         place = (start, start + cycles), (tiles.start, tiles.stop)
         strength, text = (STRONG, f"conv {number}") if step == steps.CONVOLVE else (PALE, "")
         patches.append(Patch(*place, colour_of(number), strength, note, text))
-    count = plan.target.tiles
-    down = Scale(count, 0, {0.03 * count: "tile 0", 0.96 * count: f"{count - 1:,}"}, ruled=False)
     across = counting(max(plan.cycles, longest), "estimated cycles", 8)
-    return Chart(
-        name, across, down, 820, height, patches=patches, left=48, title=title, markers=markers
-    )
+    scales, size = (across, tiles_down(plan.target.tiles, height)), (820, height)
+    return Chart(name, *scales, *size, patches=patches, left=48, title=title, markers=markers)
 
 
 def links(*schedules: Chart) -> list[list]:
     """Pointing at any step of a convolution lights all of it, in every schedule."""
-    members: dict[str, list] = {}
-    for chart in schedules:
-        for index, patch in enumerate(chart.patches):
-            members.setdefault(patch.note.partition(":")[0], []).append(chart[index])
-    return list(members.values())
+    patches = [(patch, chart[n]) for chart in schedules for n, patch in enumerate(chart.patches)]
+    return list(grouped((patch.note.partition(":")[0], cell) for patch, cell in patches).values())
 
 
 def _starts(plan: MultiPlan) -> Iterator[tuple[int, steps.Step, int]]:
@@ -151,19 +145,12 @@ def time_taken(plan: MultiPlan, meaning: str, colour: str = "ink") -> Column:
 def members(plan: MultiPlan) -> list[Part]:
     """A table with a row for each convolution."""
     macs = max(sum(member.params.macs for member in plan.plans), 1)
-    rows = [
-        [
-            f"conv {number}",
-            in_brief(member.params),
-            f"{member.params.macs / macs:.0%}",
-            f"{len(tiles):,}",
-            f"{tiles.start:,} to {tiles.stop - 1:,}" if tiles else "",
-            member.method,
-            f"{member.cycles:,}",
-            "" if member.fits else "does not fit",
-        ]
-        for number, (member, tiles) in enumerate(zip(plan.plans[:MOST_LISTED], plan.tile_ranges))
-    ]
+    rows: list[list[object]] = []
+    for number, (member, tiles) in enumerate(zip(plan.plans[:MOST_LISTED], plan.tile_ranges)):
+        layer = f"conv {number}", in_brief(member.params), f"{member.params.macs / macs:.0%}"
+        numbered = f"{tiles.start:,} to {tiles.stop - 1:,}" if tiles else ""
+        verdict = "" if member.fits else "does not fit"
+        rows.append([*layer, len(tiles), numbered, member.method, member.cycles, verdict])
     header = ["", "kernel, field, channels", "of the MACs", "tiles used", "numbered", "method"]
     colours = ["error" if row[-1] else "ink" for row in rows]
     table = Table([*header, "own cycles", ""], rows, "<<>><<>", colours=colours)

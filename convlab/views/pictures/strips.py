@@ -17,7 +17,7 @@ ZERO_NOTE = "A zero that padding or dilation inserted. It is stored nowhere."
 MOST_MEETINGS = 20_000
 LONGEST_STRIP = 600
 NARROWEST_NUMBERED = 22  # of the cells that have room for their index
-COLOURS = {"input": "input", "weights": "kernel", "output": "output"}
+COLOURS = {"input": "input", "weights": "kernel", "output": "output", "bias": "accent"}
 SYMBOLS = {  # of each operation's two operands and its result
     "forward": ("x", "w", "y"),
     "input_gradient": ("dy", "w", "dx"),

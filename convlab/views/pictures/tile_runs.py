@@ -1,13 +1,13 @@
 """A tile program's run, and a puzzle: what each tile holds, and the messages between them."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from convlab.simulator.tile_programs import MOST_DRAWN, Memories, TileRun
+from convlab.views.pictures.comparisons import WRONG, marked
 from convlab.views.pictures.gauges import Tank, figure, figures
-from convlab.views.pictures.timeline import LEGEND, Timeline, spans
+from convlab.views.pictures.runs import LEGEND, spans, timeline
 from convlab.views.scene import Column, Grid, Picture, Row, Text, small
 from convlab.views.scene.chart import Chart, Scale, Series
 from convlab.views.scene.marks import Box
@@ -28,7 +28,7 @@ def draw_outputs(run: TileRun, wanted: Memories, wrong: Memories | None, side: i
     got = [{n: x for n, x in held.items() if n in end} for held, end in zip(run.memories, wanted)]
     parts = Row(_tiles("Yours", got, wrong, side=side), _tiles("Wanted", wanted, side=side), gap=48)
     sent = _messages(run, None) if run.messages else None
-    legend = {"wrong": "error"} if wrong else {}
+    legend = {"wrong": WRONG} if wrong else {}
     return Picture("Your outputs, and the right ones", parts, sent, legend=legend)
 
 
@@ -38,20 +38,17 @@ def draw_tile_run(run: TileRun, event: int | None = None) -> Picture:
     stretches, peaks = spans(trace), trace.held if event is None else trace.live[event]
     current = next((n for n, each in enumerate(stretches) if event in each.rows), None)
     when = "at the end" if event is None else f"after step {at // 2}'s {trace.steps[at].name}"
+    moment = "at the peak" if event is None else "at most, just now"
     sent, room = trace.received.sum(), run.target.bytes_per_tile
     return Picture(
         repr(run).strip("<>") + f", {when}" * (event is not None),
         figures(
             figure(f"{run.cycles:,} cycles", "estimated"),
             figure(f"{sent:,} bytes", "received by all tiles"),
-            figure(
-                f"{peaks.max():,} bytes",
-                "at the peak" if event is None else "at most, just now",
-                "ink" if run.fits else "error",
-            ),
+            figure(f"{peaks.max():,} bytes", moment, "ink" if run.fits else "error"),
             Column(Tank([("series6", peaks.max())], room, 200)),
         ),
-        Timeline(stretches, 48, current) if stretches else None,
+        timeline(stretches, "", 48, current) if stretches else None,
         _messages(run, event) if run.messages else None,
         _tiles(f"Memory {when}", run.history[at], peaks=peaks),
         legend={name: look for name, look in LEGEND.items() if name != "reduce"},
@@ -87,12 +84,11 @@ def _array(grid: str, name: Any, x: Any, wrong: Any) -> Grid | Text:
     colour = "kernel" if str(name).startswith("w") else "output" if name == "y" else "input"
     rows = (-1, *x.shape[-1:]) if x.ndim else (1, 1)
     texts = np.char.mod("%.6g", x.astype(float).round(3) + 0.0).reshape(rows)
-    marked = np.broadcast_to(wrong, x.shape).reshape(rows)
-    cells = Grid(f"{grid} {name}", texts.shape, np.where(marked, "error", colour), text=texts)
     width = max(8 * max(map(len, texts.flat)) + 6, 24)
     channels = [f"{name}{list(at) or ''}" for at in np.ndindex(x.shape[:-2])]  # one above another
     labels = [each * (row == 0) for each in channels for row in range(len(texts) // len(channels))]
-    return replace(cells, strength=0.2 + 0.4 * marked, row_labels=labels, cell=24, cell_width=width)
+    looks = {"text": texts, "row_labels": labels, "cell": 24, "cell_width": width}
+    return marked(f"{grid} {name}", np.broadcast_to(wrong, x.shape).reshape(rows), colour, **looks)
 
 
 def _messages(run: TileRun, event: int | None) -> Chart:

@@ -1,5 +1,6 @@
 """A verdict: the products that a kernel adds beside those that are due, or its wrong values."""
 
+from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,20 +12,17 @@ from convlab.verifier.cases.case import RESULT_NAMES
 from convlab.verifier.kernels.trials import Trial
 from convlab.verifier.products.table import ONE, Products, Term
 from convlab.verifier.verdict import Verdict
-from convlab.views.pictures.chip import Bins
-from convlab.views.pictures.comparisons import LEGEND, RIGHT, WRONG, marked
+from convlab.views.pictures.comparisons import LEGEND, RIGHT, WRONG, marked, wrong_map
 from convlab.views.pictures.gauges import Banner
-from convlab.views.pictures.strips import subscript
+from convlab.views.pictures.strips import COLOURS, subscript
 from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Text, small
 from convlab.views.scene.marks import Stroke
 from convlab.views.scene.parts import PAGE_WIDTH, Block
 from convlab.views.scene.picture import keys
 
 MOST_ROWS, MOST_COLUMNS = 6, 12
-MOST_MAPPED = 128
 MOST_SLOTS, MOST_TERMS = 32, 9  # products drawn, in all and for one result
 LEFT, CELL, DROP = 34, 30, 80  # room for the rows' names, a row's height, and the lines' length
-COLOURS = {"input": "input", "weights": "kernel", "output": "output", "bias": "accent"}
 FATES = {"due, and added": "muted", "missing": "error", "extra": "compute", "miscounted": "accent"}
 
 
@@ -42,9 +40,10 @@ def draw_verdict(verdict: Verdict) -> Picture:
     if (trial := verdict.smallest) and not verdict.measured:
         compared = _results(trial)
         drawn.parts += [Row(*_operands(trial) or _overview(trial)), Row(*compared)]
-        drawn.parts += [keys(LEGEND)] * (len(compared) > 2)
-        for place in np.ndindex(compared[0].shape) if len(compared) > 2 else ():
-            drawn.link(grid[place] for grid in compared)
+        if len(compared) > 2:
+            drawn.parts.append(keys(LEGEND))
+            for cells in zip(*(grid.where(True) for grid in compared)):
+                drawn.link(cells)
     banner = Banner(f"{mark} {verdict.headline}", colour)
     drawn.parts = [banner, *drawn.parts, *[Text(verdict.caveat, 13)] * (not verdict.failed)]
     drawn.description = f"{verdict.headline}. {verdict.summary}".strip()
@@ -146,56 +145,37 @@ def _overview(trial: Trial) -> list[Grid]:
     """Where the errors lie along the last two axes, whatever the other indices."""
     if trial.kind != "values":
         return []
-    wrong = np.asarray(trial.wrong.any(axis=tuple(range(trial.wrong.ndim - 2))))
-    rows, columns = Bins(len(wrong), MOST_MAPPED // 4), Bins(wrong.shape[1], MOST_MAPPED)
-    wrong = columns.largest(rows.largest(wrong), axis=1)
-    return [
-        marked(
-            "overview",
-            wrong,
-            title="Where it is wrong, along the last two axes",
-            cell=min(PAGE_WIDTH // wrong.shape[1], 14),
-        )
-    ]
+    counts = trial.wrong.sum(axis=tuple(range(trial.wrong.ndim - 2)))
+    others = (":",) * (trial.wrong.ndim - 2)
+    grid = wrong_map("overview", counts, 32, RESULT_NAMES[trial.case.operation], others)
+    return [replace(grid, title="Where it is wrong, along the last two axes", cell=14)]
 
 
 def _results(trial: Trial) -> list[Grid]:
     name, got, expected = RESULT_NAMES[trial.case.operation], trial.got, trial.expected
-    if got is None:
-        return [_grid("expected", name, expected, RIGHT.colour)]
-    if got.shape != expected.shape:
-        return [
-            _grid("expected", name, expected, RIGHT.colour),
-            _grid("got", name, got, WRONG.colour),
-        ]
-    wrong = trial.wrong
+    if got is None or got.shape != expected.shape:
+        right = _grid("expected", name, expected, RIGHT.colour)
+        return [right] if got is None else [right, _grid("got", name, got, WRONG.colour)]
     shown = {"expected": expected, "got": got, "got − expected": got - expected}
-    return [_grid(title, name, values, RIGHT.colour, wrong) for title, values in shown.items()]
+    return [_grid(title, name, each, RIGHT.colour, trial.wrong) for title, each in shown.items()]
 
 
-def _grid(title: str, symbol: str, values: Array, colour: str, wrong: Array | None = None) -> Grid:
+def _grid(title: str, symbol: str, values: Array, colour: str, wrong: Array | bool = False) -> Grid:
     """The last axis across and all the others down: as much as fits, from the first error on."""
-    marks = np.zeros(values.shape, bool) if wrong is None else wrong
+    marks = np.broadcast_to(wrong, values.shape)
     places = _window(marks)
-    is_wrong = marks.ravel()[places] & (title != "expected")
-    shown = values.ravel()[places] + 0.0  # adding zero turns -0 into 0
+    shown = values.flat[places] + 0.0  # adding zero turns -0 into 0
     texts = np.char.mod("%.8g" if is_whole(shown) else "%.4g", shown)
     name = symbol if title == symbol else f"{title}: {symbol}"
     notes = [
         f"{subscript(name, np.unravel_index(place, values.shape))} is {values.flat[place]:.9g}."
         for place in places.flat
     ]
-    return Grid(
-        title,
-        (len(places), places.shape[1]),
-        np.where(is_wrong, WRONG.colour, colour),
-        strength=np.where(is_wrong, 0.6, RIGHT.strength),
-        text=texts,
-        notes=np.reshape(notes, places.shape),
-        title=f"{title} {values.shape}" + ", in part" * (places.size < values.size),
-        cell=28,
-        cell_width=min(8 * max([4, *map(len, texts.flat)]) + 6, PAGE_WIDTH // MOST_COLUMNS),
-    )
+    is_wrong = marks.flat[places] & (title != "expected")
+    grid = marked(title, is_wrong, colour, text=texts, notes=notes, cell=28)
+    width = min(8 * max([4, *map(len, texts.flat)]) + 6, PAGE_WIDTH // MOST_COLUMNS)
+    title += f" {values.shape}" + ", in part" * (places.size < values.size)
+    return replace(grid, title=title, cell_width=width)
 
 
 def _window(wrong: Array) -> Array:

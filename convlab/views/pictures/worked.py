@@ -1,32 +1,26 @@
 """A small convolution with all its numbers showing, and every product written out."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, product
 from math import prod
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from convlab._support import ConvLabError, counted
 from convlab.conv import TENSORS, Array, ConvParams, operations, reference
 from convlab.conv.operations import as_forward
-from convlab.views.pictures.strips import (
-    COLOURS,
-    SYMBOLS,
-    ZERO_NOTE,
-    Strip,
-    by,
-    number,
-    operand_strips,
-    subscript,
-)
+from convlab.views.pictures.chip import grouped
+from convlab.views.pictures.layers import corner_of, tensor_strips, transforms
+from convlab.views.pictures.strips import COLOURS, SYMBOLS, ZERO_NOTE, Strip, number, subscript
 from convlab.views.scene import Cell, Column, Grid, Part, Row, Text
 from convlab.views.scene.parts import Frame
 
 MOST_CELLS, MOST_PRODUCTS, MOST_TERMS = 1500, 8000, 27
+VERBS = {"truncation": "truncated", "dilation": "dilated", "padding": "padded"}
 Index = tuple[int, ...]
+Product = tuple[Index, Index, Index]  # the places of two factors, and of the sum that they join
 
 
 def _lengths(params: ConvParams) -> list[list[int]]:
@@ -74,12 +68,12 @@ class Tensor:
     """
 
     def __init__(
-        self, name: str, colour: str, values: Array, names: Array, strips: list[Strip], cell: float
+        self, name: str, colour: str, values: Array, names: Array, axes: list[Strip], cell: float
     ) -> None:
-        self.colour, self.rank = colour, len(strips)
+        self.colour, self.rank = colour, len(axes)
         # Inserted zeros all point at one element more, which is added at the end of each axis.
         more = [(0, 0)] * (values.ndim - self.rank) + [(0, 1)] * self.rank
-        picks = np.ix_(*([-1 if at.index is None else at.index for at in row] for row in strips))
+        picks = np.ix_(*([-1 if at.index is None else at.index for at in row] for row in axes))
         index: Any = (..., *picks)
         self.values = np.pad(values, more)[index]
         self.names = np.pad(names, more, constant_values="")[index]
@@ -104,29 +98,18 @@ class Tensor:
 
     def part(self, title: str, columns: int = 1) -> Part:
         """The planes, `columns` to a row, each under its index if there are several."""
-        parts: list[Part] = [
-            Column(Text(self._heading(key), 12, "muted"), grid, gap=1)
-            if len(self.grids) > 1
-            else grid
-            for key, grid in self.grids.items()
-        ]
+        parts = [Column(self._heading(key), grid, gap=1) for key, grid in self.grids.items()]
         rows = [Row(*parts[at : at + columns], gap=10) for at in range(0, len(parts), columns or 1)]
         return Column(*rows, gap=6, title=title)
 
-    def _heading(self, key: Index) -> str:
+    def _heading(self, key: Index) -> Text | None:
+        if len(self.grids) == 1:
+            return None
         leading = self.values.ndim - self.rank
         symbol, _, index = max(np.ravel(self.names[key[:leading]]), default="").partition("[")
         parts = index.rstrip("]").split(", ")
         heading = subscript(symbol, parts[: len(parts) - self.rank])
-        return heading + "".join(f", slice {depth}" for depth in key[leading:])
-
-
-class Product(NamedTuple):
-    """The places of two factors, and of the sum that they join."""
-
-    first: Index
-    second: Index
-    result: Index
+        return Text(heading + "".join(f", slice {depth}" for depth in key[leading:]), 12, "muted")
 
 
 class Worked:
@@ -146,78 +129,61 @@ class Worked:
         values = [*operations.forward_operands(layer, operation, first, second)]
         values.append(reference.forward(params, *values))
         names = _names(layer, operation, params)
-        strips = [operand_strips(params, axis) for axis in range(params.rank)]
+        axes = tensor_strips(params, range(params.rank))
         symbols = [prefix + symbol for symbol in SYMBOLS[operation]]
         colours = [COLOURS[tensor] for tensor in TENSORS[operation]]
-        own_strips = [[axis[which] for axis in strips] for which in range(3)]
-        self.tensors = [
-            Tensor(*of, cell) for of in zip(symbols, colours, values, names, own_strips)
-        ]
+        self.tensors = [Tensor(*of, cell) for of in zip(symbols, colours, values, names, axes)]
         self.first, self.second, self.result = self.tensors
         self.sums = {place: self._products(place) for place in self.result.elements()}
         self._write_notes()
 
     def links(self) -> list[list[Cell]]:
         """The two factors and the sum of each real product."""
-        every = (places for products in self.sums.values() for places in products)
-        return [self._cells(places) for places in every if self._term(places)]
+        return [cells for result in self.sums for cells in self._cells(result)]
 
     def focus(self, step: int) -> tuple[list[Cell], str]:
         """Frame the window of this step's result. Return the cells to light, and its sum."""
         if not self.sums:
             return [], "There is no output."
         result = list(self.sums)[step]
-        corner = self._corner(result)
+        corner = corner_of(self.params, result[2:])
         spans = [range(at, at + size) for at, size in zip(corner, _lengths(self.params)[1])]
         rows, columns = [range(1), range(1), *spans][-2:]
-        for places in self.sums[result]:
+        for read, _, _ in self.sums[result]:
             window = Frame(rows, columns, self.second.colour)
-            self.first.grids[places.first[: self.first.outer]].frames = [window]
+            self.first.grids[read[: self.first.outer]].frames = [window]
         if self.params.rank == 1 and len(self.second.grids) == 1:  # put the kernel under its window
             for grid in self.second.grids.values():
                 grid.label_width = corner[0] * grid.cell
-        lit = chain(*map(self._cells, filter(self._term, self.sums[result])))
-        return [*lit, self.result.cell(result)], self._sum(result)
+        return [*chain(*self._cells(result)), self.result.cell(result)], self.result.notes[result]
 
     def changes(self) -> list[str]:
         """For each tensor, what has been done to it, in words to follow its name."""
-        params, plain = self.params, ConvParams((1,) * self.params.rank, 1)
-        verbs = {"truncation": "truncated", "dilation": "dilated", "stride": "stride {}"}
-        verbs |= {"padding": "padded", "flip": "flipped"}
-        words = dict.fromkeys(("input", "kernel", "output"), "")
-        for tensor, (setting, verb) in product(words, verbs.items()):
-            name = f"{tensor}_{setting}".replace("output_stride", "stride")
-            if getattr(params, name, None) != getattr(plain, name, None):
-                words[tensor] += f", {verb.format(by(params.stride))}"
-        return list(words.values())
+        return [
+            "".join(f", {VERBS.get(setting, words)}" for setting, words in done.items())
+            for done in transforms(self.params)
+        ]
 
-    def _cells(self, places: Product) -> list[Cell]:
-        return [tensor.cell(place) for tensor, place in zip(self.tensors, places)]
+    def _cells(self, result: Index) -> list[list[Cell]]:
+        real = (places for places, term in self.sums[result].items() if term)
+        return [list(map(Tensor.cell, self.tensors, places)) for places in real]
 
-    def _corner(self, result: Index) -> list[int]:
-        lines = (axis.output for axis in self.params.axes)
-        return [line.positions[line.indices.index(at)] for line, at in zip(lines, result[2:])]
-
-    def _products(self, result: Index) -> list[Product]:
-        params, corner = self.params, self._corner(result)
+    def _products(self, result: Index) -> dict[Product, str]:
+        """Each product in numbers, or nothing if it only multiplies an inserted zero."""
+        params, corner, products = self.params, corner_of(self.params, result[2:]), {}
         group, channel = divmod(result[1], params.out_channels)
-        taps = list(product(*(sorted(axis.kernel.positions) for axis in params.axes)))
-        first = group * params.in_channels
-        products = []
+        taps = product(*(sorted(axis.kernel.positions) for axis in params.axes))
         for source, tap in product(range(params.in_channels), taps):
-            read = result[0], first + source, *map(add, corner, tap)
-            products.append(Product(read, (group, channel, source, *tap), result))
+            first = result[0], group * params.in_channels + source, *map(add, corner, tap)
+            second = group, channel, source, *tap
+            factors = self.first.text[first], self.second.text[second]
+            term = "×".join(f"({text})" if text.startswith("−") else text for text in factors)
+            is_real = self.first.names[first] and self.second.names[second]
+            products[first, second, result] = term if is_real else ""
         return products
 
-    def _term(self, places: Product) -> str:
-        """The product in numbers, or nothing if it only multiplies an inserted zero."""
-        if not (self.first.names[places.first] and self.second.names[places.second]):
-            return ""
-        factors = self.first.text[places.first], self.second.text[places.second]
-        return "×".join(f"({text})" if text.startswith("−") else text for text in factors)
-
     def _sum(self, result: Index) -> str:
-        terms = [term for places in self.sums[result] if (term := self._term(places))]
+        terms = list(filter(None, self.sums[result].values()))
         name, total = self.result.names[result], self.result.text[result]
         steps = [name, _joined(terms, " + ", MOST_TERMS), total]
         zeros = len(self.sums[result]) - len(terms)
@@ -225,18 +191,16 @@ class Worked:
         return " = ".join(filter(None, steps)) + remark
 
     def _write_notes(self) -> None:
-        uses: list[dict[Index, list[str]]] = [defaultdict(list), defaultdict(list)]
-        for result, products in self.sums.items():
+        for result in self.sums:
             self.result.notes[result] = self._sum(result)
-            for places in products:
-                if term := self._term(places):
-                    for used, place in zip(uses, places):
-                        used[place].append(f"{self.result.names[result]} += {term}")
-        for tensor, used in zip(self.tensors, uses):
+        names = self.result.names
+        real = [(at, term) for terms in self.sums.values() for at, term in terms.items() if term]
+        for which, tensor in enumerate(self.tensors[:2]):
+            uses = grouped((at[which], f"{names[at[2]]} += {term}") for at, term in real)
             for place in tensor.elements():
-                feeds = f"{counted(len(used[place]), 'sum')}: {_joined(used[place], ', ', 6)}"
-                value = f"{tensor.names[place]} = {tensor.text[place]}"
-                tensor.notes[place] = f"{value} joins {feeds if used[place] else 'no sum'}"
+                own = uses.get(place, [])
+                feeds = f"{counted(len(own), 'sum')}: {_joined(own, ', ', 6)}" if own else "no sum"
+                tensor.notes[place] = f"{tensor.names[place]} = {tensor.text[place]} joins {feeds}"
 
 
 def _joined(terms: Sequence[str], separator: str, most: int) -> str:

@@ -10,7 +10,6 @@ import PIL.Image
 from anywidget import AnyWidget
 from traitlets import Int, List, Unicode
 
-from convlab.conv import Array
 from convlab.views.scene import Cell, Picture
 from convlab.views.scene.marks import Cells, Mark, Raster
 from convlab.views.scene.palette import DEEP, css_variables
@@ -98,11 +97,7 @@ def _plain(mark: Mark) -> dict[str, Any]:
     if isinstance(mark, Cells):
         data |= {"gap": mark.gap, "line": mark.line}
     if isinstance(mark, Raster):
-        data["pixels"] = f"data:image/png;base64,{b64encode(_png(mark.pixels)).decode()}"
+        file = BytesIO()
+        PIL.Image.fromarray(mark.pixels).save(file, "png", compress_level=1)  # quick, for a slider
+        data["pixels"] = f"data:image/png;base64,{b64encode(file.getvalue()).decode()}"
     return data
-
-
-def _png(pixels: Array) -> bytes:
-    file = BytesIO()
-    PIL.Image.fromarray(pixels).save(file, "png", compress_level=1)  # quick, for a moving slider
-    return file.getvalue()

@@ -27,6 +27,7 @@ from convlab.views.scene.palette import DEEP, LIT, THEMES
 Colours = Mapping[str, str]
 POINTS_PER_INCH = 72  # at this resolution, one of matplotlib's points is one of our pixels
 SHARPNESS = 2  # a PNG's pixels for each of ours
+FRAME_TIME = 600  # milliseconds, in a GIF
 DASHES = (0, (3, 2))
 
 
@@ -37,18 +38,14 @@ def png(picture: Picture, theme: str = "light") -> bytes:
     return file.getvalue()
 
 
-def gif(frames: Sequence[Picture], theme: str = "light", milliseconds: int = 600) -> bytes:
+def gif(frames: Sequence[Picture], theme: str = "light") -> bytes:
     bitmaps = [_bitmap(frame, theme) for frame in frames]
     size = (max(image.width for image in bitmaps), max(image.height for image in bitmaps))
-    pages = []
-    for bitmap in bitmaps:
-        page = PIL.Image.new("RGB", size, THEMES[theme]["paper"])
+    pages = [PIL.Image.new("RGB", size, THEMES[theme]["paper"]) for _ in bitmaps]
+    for page, bitmap in zip(pages, bitmaps):
         page.paste(bitmap)
-        pages.append(_quantised(page))
-    file = BytesIO()
-    pages[0].save(
-        file, "gif", save_all=True, append_images=pages[1:], duration=milliseconds, loop=0
-    )
+    file, (first, *others) = BytesIO(), map(_quantised, pages)
+    first.save(file, "gif", save_all=True, append_images=others, duration=FRAME_TIME, loop=0)
     return file.getvalue()
 
 
@@ -91,10 +88,8 @@ def _figure(picture: Picture, theme: str) -> Iterator[Figure]:
                 case Box():
                     _box(page, mark, colours, order)
                 case Stroke():
-                    points, dashes = (
-                        np.add(mark.points, (mark.x, mark.y)),
-                        ":" if mark.dotted else "-",
-                    )
+                    points = np.add(mark.points, (mark.x, mark.y))
+                    dashes = ":" if mark.dotted else "-"
                     page.plot(*points.T, dashes, color=colours[mark.colour], lw=2.5, zorder=order)
                 case Raster():
                     extent = (mark.x, mark.x + mark.width, mark.y + mark.height, mark.y)

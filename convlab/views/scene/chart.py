@@ -144,7 +144,7 @@ def columns(stacks: Iterable[Iterable[tuple[float, Swatch, str]]], first: int = 
 class Chart:
     """`width` and `height` are those of the area between the axes, which starts at `left`.
 
-    The patches are the one row of a grid called `name`, and the dots that of "`name` dots".
+    The patches with notes are the one row of a grid called `name`, and the dots of "`name` dots".
     """
 
     name: str
@@ -199,13 +199,16 @@ class Chart:
             yield rule(x - 1, top, 2, self.height, "error")
 
     def _patches(self) -> list[Mark]:
-        cells = []
+        boxes, cells = list[Mark](), []
         for across, up, colour, strength, note, text in self.patches:
             (left, right), (top, bottom) = sorted(map(self._x, across)), sorted(map(self._y, up))
             width, height = max(right - left, 0.5), max(bottom - top, 0.5)
             has_room = text_width(text, TEXT_SIZE) + 6 <= width and height >= TEXT_SIZE + 2
-            cells.append(((left, top, width, height), colour, strength, text * has_room, note))
-        return self._cells(self.name, TEXT_SIZE, cells)
+            if note:
+                cells.append(((left, top, width, height), colour, strength, text * has_room, note))
+            else:
+                boxes.append(Box(left, top, width, height, colour, strength, line=0))
+        return boxes + self._cells(self.name, TEXT_SIZE, cells)
 
     def _dots(self) -> list[Mark]:
         """A dot that is off the scale is an arrow at its edge."""
@@ -214,9 +217,8 @@ class Chart:
             for point, note in zip(line.points, line.notes):
                 x, y = (centre - self.dot / 2 for centre in self._place(point))
                 arrow = "▲" if point[1] > self.up.stop else "▼" if point[1] < self.up.start else ""
-                cells.append(
-                    ((x, y, self.dot, self.dot), line.colour, 0 if arrow else 1, arrow, note)
-                )
+                square = x, y, self.dot, self.dot
+                cells.append((square, line.colour, 0 if arrow else 1, arrow, note))
         return self._cells(f"{self.name} dots", self.dot, cells)
 
     def _cells(self, name: str, text_size: float, cells: list) -> list[Mark]:

@@ -259,7 +259,7 @@ class Table:
 def _entry(entry: object, colour: str) -> Bar | Block:
     if isinstance(entry, Bar):
         return entry
-    words = f"{entry:,}" if np.issubdtype(type(entry), np.integer) else str(entry)
+    words = f"{entry:,}" if isinstance(entry, int | np.integer) else str(entry)
     return (entry if isinstance(entry, Text) else Text(words, 14, colour, width=inf)).lay_out()
 
 
