@@ -8,7 +8,8 @@ from hypothesis import given, settings
 
 import convlab as cl
 from convlab.views.pictures.chip import MOST_CELLS, Chip
-from convlab.views.pictures.runs import spans
+from convlab.views.pictures.comparisons import wrong_map
+from convlab.views.pictures.runs import spans, timeline
 from convlab.views.render.canvas import scene
 from convlab.views.scene.parts import PAGE_WIDTH
 from convlab.views.showing import picture_of
@@ -89,7 +90,7 @@ def test_huge_things_draw_without_allocating():
 def test_a_lone_strong_tile_is_never_lost(tiles):
     chip = Chip(tiles)
     cells = chip.grid("", "error", np.arange(tiles) == tiles - 1, str)
-    assert cells.strength.sum() == 1 and cells.notes[cells.strength == 1] == str(tiles - 1)
+    assert cells.notes[cells.colour == "error"].tolist() == [str(tiles - 1)]
     assert chip.cells([tiles - 1]) == cells.where(cells.strength == 1)
 
 
@@ -109,6 +110,23 @@ def test_a_comparison_marks_exactly_the_wrong_values():
     marked = grid(comparison, "wrong", "colours") == "error"
     assert marked.any() and np.array_equal(marked, comparison.wrong[0, worst].ravel())
     assert np.flatnonzero(grid(run, "tiles", "colours") == "error").tolist() == [2]
+
+
+def test_each_step_of_a_timeline_can_be_pointed_at_and_idle_tiles_are_blank():
+    run = run_of(quartered())
+    notes = grid(run, "timeline", "notes")
+    assert [note.partition(":")[0].lower() for note in notes] == [s.name for s in run.trace.steps]
+    bands = timeline(spans(run.trace)).patches
+    assert max(band.up[1] for band in bands if band.colour == "compute") == 8
+    assert f"{run.cycles:,} in all" in words(run.trace)
+
+
+def test_a_map_of_wrong_values_loses_none_and_says_where_they_are():
+    wrong = np.zeros((3, 50, 130), bool)
+    wrong[2, 49, 127:] = True
+    cells = wrong_map("map", wrong, 16, "y", (1,))
+    assert cells.shape == (15, 44) and np.sum(cells.colour == "error") == 2
+    assert cells.notes[-1, -2] == "The 10×3 block at y[1, 2, 40, 126]: 2 wrong."
 
 
 def test_a_comparison_draws_overflowed_values():

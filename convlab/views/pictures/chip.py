@@ -17,7 +17,8 @@ MOST_CELLS = 2048
 ALWAYS_WHOLE = 64  # a larger target that is mostly idle is drawn without its idle tiles
 SPECTRUM = [SERIES[number] for number in (0, 3, 6, 4, 1, 2, 7, 5)]
 IDLE = Swatch("muted", 0.06)
-Key, Value = TypeVar("Key"), TypeVar("Value")
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 def grouped(pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:

@@ -33,7 +33,7 @@ def draw_comparison(comparison: Comparison) -> Picture:
     else:
         planes.insert(1, mistakes.image(expected, SIZE, title))
     caption = f"No plane has more wrong values than {mistakes.name}." * bool(comparison.wrong.any())
-    parts = verdict(comparison), Row(*planes, gap=32), *mistakes.overview()
+    parts: list[Part] = [verdict(comparison), Row(*planes, gap=32), *mistakes.overview()]
     return Picture(repr(comparison), *parts, legend=LEGEND, caption=caption, links=links)
 
 

@@ -161,7 +161,7 @@ def side_by_side(
 ) -> Table:
     """The same facts about two things. What they share is greyed out."""
     rows = []
-    for fact in first | second:
+    for fact in {**first, **second}:
         pair = first.get(fact, ""), second.get(fact, "")
         colour = "muted" if pair[0] == pair[1] else "ink"
         rows.append([Text(words, 14, colour, width=380) for words in (fact, *pair)])

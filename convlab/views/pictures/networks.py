@@ -210,7 +210,7 @@ def _phases(nodes: Sequence[CompiledNode]) -> list[tuple[float, Swatch, str]]:
     name = f"{short_name(nodes[0].name)} ({nodes[0].operator})"
     name += f" and the next {len(nodes) - 1}" * (len(nodes) > 1)
     total = f"{phases.total():,} cycles" + ("" if all(n.plans for n in nodes) else " (unfitted)")
-    layers = []
+    layers: list[tuple[float, Swatch, str]] = []
     for phase in PHASES:
         note = f"{name}: {phase} takes {phases[phase]:,} of an estimated {total}."
         layers.append((phases[phase], Swatch(gauges.phase_colour(phase), SOLID), note))
