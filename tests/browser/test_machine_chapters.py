@@ -56,7 +56,7 @@ def test_the_machine(lab):
     assert {(0, 2), (1, 0), (1, 2)} <= lit(machine, "tiles")  # where tile 0's halo comes from
     slider(machine, "step").press("ArrowRight")
     expect(machine).to_contain_text("Step 1: convolve")
-    cell(machine, "step 2", 0, 0).click()
+    cell(machine, "timeline", 0, 2).click()
     expect(machine).to_contain_text("Step 2: send partials")
     cell(machine, "tiles", 1, 1).click()
     expect(machine).to_contain_text("Bytes on tile 5 in this step")

@@ -133,7 +133,7 @@ def test_what_tile_700_fetches_is_not_drawn_as_stored(lab):
 def test_bars_that_exceed_a_count_by_hand_say_why(lab):
     machine = show(lab, "cl.views.machine()")
     assert "own values take 400 and 1,152 bytes. The rest is zeros" in " ".join(words(machine))
-    cell(machine, "step 2", 0, 0).click()
+    cell(machine, "timeline", 0, 2).click()
     expect(machine).to_contain_text("256 bytes of partials arrive")
 
 

@@ -19,9 +19,9 @@ from convlab.views.interaction.controls import value_at
 from convlab.views.render import still
 from convlab.views.render.canvas import scene
 from convlab.views.scene import Picture, Text
+from convlab.views.scene.chart import counting, ratios, spanning
 from convlab.views.scene.marks import text_width
 from convlab.views.scene.parts import Image
-from convlab.views.scene.scales import counting, ratios, spanning
 from tests.views.driving import click, scene_of
 
 LAYER = cl.convolution((8, 8), 3, in_channels=16, out_channels=16, dtype="half")

@@ -76,7 +76,7 @@ def test_the_machine_follows_a_tile_through_the_steps():
     assert "fetched 36" in labels(widget)
     assert np.sum(grid_of(widget, "x", "colours") == "exchange") == 9
     click(widget, "tiles", 0, 3)
-    click(widget, "step 2", 0, 0)
+    click(widget, "timeline", 0, 2)
     assert (widget["step"], widget["tile"]) == (2, 3)
     assert widget.picture.lit == [("tiles", 2)]
     assert f"{widget.value.trace.sent[2, 3]:,}" in labels(widget) and "holds 128" in labels(widget)

@@ -117,18 +117,6 @@ class Series(NamedTuple):
     name: str = ""  # written beside the chart, level with the last point
 
 
-def stack(across: tuple[float, float], layers: Iterable[tuple[float, Swatch, str]]) -> list[Patch]:
-    """A column of patches, from the bottom up. Each layer is an amount, its look and its note."""
-    patches, height = [], 0.0
-    for amount, look, note in layers:
-        if amount:
-            patches.append(
-                Patch(across, (height, height + amount), look.colour, look.strength, note)
-            )
-        height += amount
-    return patches
-
-
 def columns(stacks: Iterable[Iterable[tuple[float, Swatch, str]]], first: int = 0) -> list[Patch]:
     """Column n stands between n and n + 1. Each layer is an amount, its look and its note."""
     patches = []

@@ -19,9 +19,9 @@ from convlab.views.pictures import comparisons
 from convlab.views.pictures.chip import IDLE, Bins, as_slice, shades
 from convlab.views.pictures.gauges import memory_gauge
 from convlab.views.pictures.plans import Cuts
+from convlab.views.pictures.runs import LEGEND, Stretch, spans, timeline
 from convlab.views.pictures.strips import COLOURS, SYMBOLS, subscript
 from convlab.views.pictures.tile_runs import draw_tile_run
-from convlab.views.pictures.timeline import LEGEND, Stretch, Timeline, spans
 from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Table, small
 from convlab.views.scene.parts import HALF_PAGE
 
@@ -56,20 +56,20 @@ class RunStepper(Explorer[Run]):
         if grid == self._chip.name:
             self.set(tile=self._chip.tile_at(rows[0], columns[0]))
         else:
-            self.set(step=int(grid.removeprefix("step ")))
+            self.set(step=columns[0])
 
     def draw(self, value: Run) -> Picture:
         number, tile = self["step"], self["tile"]
         span = self._stages[number]
         partners, relation = self._partners(span, tile)
-        timeline = Timeline(self._stages, 44, number, selectable=True)
+        chart = timeline(self._stages, f"Step {number}: {span.name}", 44, number)
         tensors = self._tensors(tile, number)
         legend = LEGEND | {f"tile {tile}": Swatch("ink", 1), **FOOTPRINT_LEGEND}
         if any(np.any(each.colour == MIXED.colour) for each in tensors):
             legend["both"] = MIXED
         return Picture(
             f"Step {number}, {span.name}, on tile {tile}",
-            Column(timeline, title=f"Step {number}: {span.name}"),
+            replace(chart, selectable=True),
             Row(
                 Column(self._tile_map(span, tile), self._traffic(span, tile)),
                 Column(Row(*tensors, gap=18), self._memory(span, tile), gap=8),
