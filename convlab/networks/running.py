@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property, partial
+from functools import cached_property
 from math import ceil, log2, prod
 from typing import Any
 
@@ -54,13 +54,11 @@ class Runner:
             return list(stored.values())
         return [self._silenced(*each) for each in stored.items()]
 
-    def _convolve(
-        self, product: Multiplication, x: Array, w: Array, factor: Array | int = 1
-    ) -> Array:
+    def _convolve(self, product: Multiplication, x: Array, w: Array) -> Array:
         plan = self.schedule.plans[product.output]
         if plan.is_empty:
             return np.zeros(plan.params.output_shape, np.float32)
-        operands = [x.astype(np.float32, copy=False), (w * factor).astype(np.float32, copy=False)]
+        operands = [x.astype(np.float32, copy=False), w.astype(np.float32, copy=False)]
         formats = operand_formats(plan.params, "forward")
         if plan.params.input_type == "quarter":
             formats = list(map(_quarter_format, operands))
@@ -71,14 +69,12 @@ class Runner:
         """The normalisation's result, from scaled weights and a new bias."""
         settings = {name: self.task.graph.constants[name] for name in norm.inputs[1:]}
         scale, _, _, variance = (settings[name].astype(float) for name in norm.inputs[1:])
-        groups, outs, *rest = layer.multiplications[0].layer.params.weights_shape
         factor = scale / np.sqrt(variance + norm.attributes.get("epsilon", 1e-5))
-        [bias], [scaled] = (
-            layer.evaluate(values, np.float64, convolve)
-            for convolve in (
-                lambda product, x, w: np.zeros(product.layer.params.output_shape),
-                partial(self._convolve, factor=factor.reshape(groups, outs, *(1 for _ in rest))),
-            )
+        params = layer.multiplications[0].layer.params
+        factor = factor.reshape(*params.weights_shape[:2], 1, *[1] * params.rank)
+        [bias] = layer.evaluate(values, np.float64, lambda *_: np.zeros(params.output_shape))
+        [scaled] = layer.evaluate(
+            values, np.float64, lambda product, x, w: self._convolve(product, x, w * factor)
         )
         [shift] = norm.evaluate({**settings, norm.inputs[0]: bias}, np.float64)
         return scaled - bias + self._as_stored(norm.outputs[0], shift)

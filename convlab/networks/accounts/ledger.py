@@ -18,12 +18,12 @@ from convlab.planner import MultiPlan, Plan, Step, Target
 from convlab.planner.schedule import steps
 from convlab.planner.schedule.scheme import Work
 from convlab.simulator import MultiRun, Run, Tiling, Trace, TrainingStep
-from convlab.simulator.fast.program import Program
+from convlab.simulator.fast.program import trace_of
 from convlab.simulator.matmul import MatmulRun
 
 TENSOR_NAMES = TENSORS["forward"]
 HOLD_THEIR_WEIGHTS = ("AMP", "SLIC")  # other methods read a weight again for every product
-HOST_BYTES_FOR_AN_OWNER = 32  # of this computer's memory, to work out which tile has what
+HOST_BYTES_FOR_A_STEP = 32  # of this computer's memory, to trace what one tile does in it
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,9 @@ def tensors_named(off_chip: Any) -> tuple[str, ...]:
 @lru_cache(maxsize=1024)  # networks repeat their layers, and widgets their plans
 def plan_counts(plan: Plan) -> Counts:
     """A plan's estimate follows only its busiest tile, so trace all of them, without values."""
-    if plan.is_empty:
-        return Counts()
-    require_memory("counting what this plan moves", _host_bytes(plan))
-    trace = Program(Tiling(plan)).trace({})
-    return replace(traced(trace, plan), cycles=plan.cycles)
+    amounts = len(steps.IN_LOOP) * plan.partition.steps * plan.target.tiles
+    require_memory("counting what this plan moves", HOST_BYTES_FOR_A_STEP * amounts)
+    return replace(traced(trace_of(plan), plan), cycles=plan.cycles)
 
 
 def traced(trace: Trace, *plans: Plan) -> Counts:
@@ -145,19 +143,6 @@ def _touching(elements: int, bytes_each: int) -> Counts:
 def _adding(elements: int, kind: str) -> Counts:
     """Read two numbers, and write their sum."""
     return Counts(additions=Counter({kind: elements})) + _touching(elements, 3 * BYTES[kind])
-
-
-def _host_bytes(plan: Plan) -> int:
-    """Tiles own whole grains, but a tensor that moves is followed element by element."""
-    problem, scheme = plan.scheme.form.problem, plan.scheme
-    tensors = problem.input_elements, problem.weight_elements, problem.output_elements
-    shares = (1 / scheme.input_grain, 1 / scheme.input_grain, 0)
-    owners = sum(
-        elements * (max(share, 1 / 4) if effort else share)
-        for elements, share, effort in zip(tensors, shares, scheme.efforts)
-    )
-    events = len(steps.IN_LOOP) * plan.partition.steps * plan.target.tiles
-    return int(HOST_BYTES_FOR_AN_OWNER * (owners + events))
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class Roofline(Drawable):
         self.roof = min(self.peak, self.bandwidth * self.intensity)  # the most at this intensity
         self.bound_by = self.link if self.intensity < self.ridge else "compute"
         self.achieved = _ratio(self.macs, self.cycles)
+        self._figures = {name: getattr(self, name) for name in FIGURES}
 
     def _with_waits(self, cycles: float) -> float:
         """An estimate, and any wait for DRAM, which works while the tiles do, layer by layer."""
@@ -47,11 +48,8 @@ class Roofline(Drawable):
         return max(cycles, self.bytes / self.bandwidth)
 
     def to_dict(self) -> dict[str, Any]:
-        def figures(of: Roofline) -> dict[str, Any]:
-            return {name: getattr(of, name) for name in FIGURES}
-
-        layers = [{"name": name} | figures(each) for name, each in self.layers.items()]
-        return figures(self) | {"layers": layers, "not_counted": list(self.ledger.left_out)}
+        layers = [{"name": name} | each._figures for name, each in self.layers.items()]
+        return self._figures | {"layers": layers, "not_counted": list(self.ledger.left_out)}
 
     def summary(self) -> str:
         if not self.macs:
