@@ -9,7 +9,7 @@ from typing import Any
 
 from convlab._support import ConvLabError, figures_of, flag
 from convlab.conv import tensor_type
-from convlab.networks.compiling.choosing import Chooser, requests_of
+from convlab.networks.compiling.choosing import Chooser
 from convlab.networks.compiling.costs import Bill
 from convlab.networks.compiling.network import CompiledNode
 from convlab.networks.compiling.schedule import Schedule
@@ -102,11 +102,8 @@ class _Settings:
             raise ConvLabError("this model only works out constants, so there is nothing to run")
         return Task(graph, target, dtype, flag("fuse", self.fuse))
 
-    def chooser(self) -> Chooser:
-        return Chooser(self.task, requests_of(self.task, self.options, self.keywords))
-
     def compiled(self) -> CompiledNetwork:
-        chooser, task = self.chooser(), self.task
+        chooser, task = Chooser(self.task, self.options, self.keywords), self.task
         best, notes = chooser.best(), task.graph.notes
         asked = [plan.request for plan in best.plans.values()]
         if any(each.options.partials_type != each.partials_type == "float" for each in asked):
@@ -120,7 +117,7 @@ class _Settings:
 
     def overflow(self, is_rough: bool = True, **changes: Any) -> float:
         """The bytes too many, with these changes. A rough answer is quick, and may be too high."""
-        chooser = replace(self, **changes).chooser()
+        chooser = Chooser(replace(self, **changes).task, self.options, self.keywords)
         if incomplete := chooser.task.graph.incomplete:
             raise ConvLabError(f"{incomplete} So no batch is known to fit")
         rough = is_rough and (chooser.unplanned.overflow or chooser.shortfall)

@@ -50,21 +50,22 @@ def requests_of(task: Task, options: Any, keywords: Mapping[str, Any]) -> dict[s
 class Chooser:
     """Layers go by the names of their results. A room bounds a plan's peak, in bytes on a tile."""
 
-    def __init__(self, task: Task, requests: Mapping[str, Request]) -> None:
-        self.task, self.requests, self.sources = task, dict(requests), sources_of(task)
+    def __init__(self, task: Task, options: Any, keywords: Mapping[str, Any]) -> None:
+        self.requests = requests = requests_of(task, options, keywords)
+        self.task, self.sources = task, sources_of(task)
         self.wants_least = {request.memory_limit for request in requests.values()} == {0}
         if self.wants_least:  # each layer's own lowest peak need not give the network's
             for name, request in requests.items():
-                self.requests[name] = with_options(request, available_memory_proportion=1)
+                requests[name] = request.with_options(available_memory_proportion=1)
         # Where the user has set a proportion or constraints, the fastest plan under them stands.
-        self.free = {name for name, each in self.requests.items() if _is_free(each.options)}
+        self.free = {name for name, each in requests.items() if _is_free(each.options)}
         self.places = {x: at for at, each in enumerate(task.fused) for x in each.nodes[0].results}
         self.found: dict[Request, list[tuple[float, float, Plan]]] = defaultdict(list)
         self.rivals = EFFORT // len(task.fused) ** 2  # a large network can afford none
         self.unplanned = Schedule(task, {})  # in which every tensor is spread evenly
         self.resident = {x: self.unplanned.traces[self.places[x]].resident.mean() for x in requests}
         self.rooms: dict[str, float] = {}  # an average tile, less what is not the layer's own
-        for name, each in self.requests.items():
+        for name, each in requests.items():
             others = max(self.resident[name] - sum(each.tensor_bytes) / task.target.tiles, 0)
             self.rooms[name] = int(task.target.bytes_per_tile - others) if each.memory_limit else 0
 
@@ -124,7 +125,7 @@ class Chooser:
             if room <= had_room and limit <= had_limit and (is_within or is_least):
                 return plan
         if (share := limit / request.target.bytes_per_tile) < 1:
-            request = with_options(request, available_memory_proportion=share)
+            request = request.with_options(available_memory_proportion=share)
         with refusals_at(repr(self.task.fused[self.places[name]].nodes[0].name)):
             found.append((room, limit, best_plan(request, room)))
         return found[-1][2]
@@ -196,10 +197,6 @@ def _is_free(options: Options) -> bool:
     return not is_limited and "planConstraints" not in options.to_dict()
 
 
-def with_options(request: Request, **keywords: Any) -> Request:
-    return make_request(request.params, request.target, request.options, "forward", **keywords)
-
-
 def sources_of(task: Task) -> dict[str, str]:
     """For each layer whose input still lies as an earlier layer left it, that layer."""
     origins, sources = dict[str, Multiplication](), {}
@@ -223,13 +220,11 @@ def _like(own: Plan, other: Plan, side: str, room: float) -> list[Plan]:
     is_flat = all(map(is_pointwise, own.request.problem.axes))  # its positions form one long row
     if own.is_empty or other.is_empty or is_flat != other.scheme.form.has(FlattenDims):
         return []
-    splits, (_, ins, outs) = other.partition, other.grouping
+    _, ins, outs = other.grouping
+    cuts = {"batch_split": other.partition.batch, "field_split": other.partition.field}
     grouping = {f"{side}_channels_per_group": outs if side == "in" else ins}
     with suppress(ConvLabError):  # no method takes that grouping
-        request = with_options(
-            own.request, batch_split=splits.batch, field_split=splits.field, **grouping
-        )
-        return [best_plan(request, room)]
+        return [best_plan(own.request.with_options(**cuts, **grouping), room)]
     return []
 
 

@@ -1,9 +1,9 @@
-"""For each kind of operator: where its results go, and what the tiles pay to make them.
+"""A function named after each kind of operator: where its results go, and what the tiles pay.
 
 The prices are the planner's. Nothing here was fitted to measured cycles.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import inf, prod
@@ -203,11 +203,6 @@ def gather(bill: Bill, job: Job) -> list[Spread]:
 def host(bill: Bill, job: Job) -> list[Spread]:
     """Nothing is priced. A result comes back to the tiles if its shape is known in advance."""
     return [Spread(evenly((0,) if shape is None else shape, bill.target)) for shape in job.shapes]
-
-
-KINDS: dict[str, Callable[[Bill, Job], list[Spread]]] = {
-    kind.__name__: kind for kind in (reduction, normalisation, window, view, shuffle, gather, host)
-}
 
 
 @remembered

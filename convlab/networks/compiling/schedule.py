@@ -92,7 +92,7 @@ class Schedule:
         shapes = [tensor.shape for tensor in node.results.values()]
         job, kind = Job(node, operands, shapes, self._widest([node])), node.kind
         try:
-            spreads = costs.KINDS[kind](self._bill, job)
+            spreads = getattr(costs, kind)(self._bill, job)
         except OverflowError:  # of MOST_BOXES
             spreads, kind = costs.gather(self._bill, job), "gather"
         results, over = list(zip(node.results, spreads)), node.inputs[:1]
