@@ -14,7 +14,7 @@ from convlab.conv import BYTES, TENSORS
 from convlab.networks.compiling.network import CompiledNode, Figures
 from convlab.networks.network import Network
 from convlab.networks.planning import NetworkPlan
-from convlab.planner import MultiPlan, Plan, Step, Target
+from convlab.planner import Effort, MultiPlan, Plan, Step, Target
 from convlab.planner.schedule import steps
 from convlab.planner.schedule.scheme import Work
 from convlab.simulator import MultiRun, Run, Tiling, Trace, TrainingStep
@@ -23,7 +23,7 @@ from convlab.simulator.matmul import MatmulRun
 
 TENSOR_NAMES = TENSORS["forward"]
 HOLD_THEIR_WEIGHTS = ("AMP", "SLIC")  # other methods read a weight again for every product
-HOST_BYTES_FOR_A_STEP = 32  # of this computer's memory, to trace what one tile does in it
+HOST_BYTES, HOST_BYTES_IF_MOVED = 384, 1024  # of this computer, for a serial step on one tile
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ def tensors_named(off_chip: Any) -> tuple[str, ...]:
 @lru_cache(maxsize=1024)  # networks repeat their layers, and widgets their plans
 def plan_counts(plan: Plan) -> Counts:
     """A plan's estimate follows only its busiest tile, so trace all of them, without values."""
-    amounts = len(steps.IN_LOOP) * plan.partition.steps * plan.target.tiles
-    require_memory("counting what this plan moves", HOST_BYTES_FOR_A_STEP * amounts)
+    each = HOST_BYTES_IF_MOVED if Effort.MOVE in plan.scheme.efforts else HOST_BYTES
+    require_memory("counting what this plan moves", each * plan.partition.steps * plan.target.tiles)
     return replace(traced(trace_of(plan), plan), cycles=plan.cycles)
 
 
