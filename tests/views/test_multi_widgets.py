@@ -72,7 +72,8 @@ def test_a_run_shows_whose_each_tile_is(plan_type):
     (tiles,) = (mark for mark in marks if mark.get("name") == "tiles")
     assert [n for n, colour in enumerate(tiles["colours"]) if colour == "error"] == [dead]
     assert "is dead, works on conv 0" in tiles["notes"][dead]
-    convolving = [mark for mark in marks if mark.get("notes", [""])[0].startswith("Convolve")]
+    (steps,) = (mark["notes"] for mark in marks if mark.get("name") == "timeline")
+    convolving = [note for note in steps if note.startswith("Convolve")]
     assert len(convolving) == (2 if plan_type == "serial" else 1)
 
 

@@ -113,10 +113,6 @@ class Chip:
         places = (divmod(index, self.columns) for _, index in self.cells(tiles))
         return [Frame(range(row, row + 1), range(at, at + 1), colour) for row, at in places]
 
-    def per_tile(self, amounts: ArrayLike) -> Array:
-        """Amounts that stop at the last tile in use, with zeros for the rest."""
-        return np.pad(amounts, (0, self.tiles - np.size(amounts)))
-
     def _filled(self, values: ArrayLike, blank: object) -> Array:
         spare = np.full(self.rows * self.columns - len(self.bins), blank)
         return np.concatenate([values, spare]).reshape(self.rows, self.columns)

@@ -52,18 +52,11 @@ def spans(trace: Trace, most: int = MOST_STAGES) -> list[Stretch]:
         turns = [0] * len(turns)
     serial = [event.serial_step if len(turns) <= most else None for event in trace.events]
     repeats = grouped((key, row) for row, key in enumerate(zip(trace.steps, turns, serial)))
-    lengths = trace.step_cycles
-    return [
-        Stretch(
-            step.name + f" ×{len(rows):,}" * (len(rows) > 1),
-            step.kind,
-            rows,
-            int(lengths[rows].sum()),
-            trace.cycles[rows].sum(axis=0),
-        )
-        for (step, _, _), rows in repeats.items()
-        if lengths[rows].any()
-    ]
+    lengths, stretches = trace.step_cycles, []
+    for (step, _, _), rows in repeats.items():
+        name, busy = step.name + f" ×{len(rows):,}" * (len(rows) > 1), trace.cycles[rows].sum(0)
+        stretches.append(Stretch(name, step.kind, rows, int(lengths[rows].sum()), busy))
+    return [stretch for stretch in stretches if stretch.length]
 
 
 def _turns(trace: Trace) -> list[int]:

@@ -222,7 +222,7 @@ class inside_network(Explorer[Any]):
         for tile in used:
             shown = tiles == tile
             picture.link([*grid.where(shown), *owners.where(shown), *chip.cells([tile])])
-        shares, dead = chip.per_tile(layout.elements_per_tile()), self.run.dead_tiles
+        shares, dead = np.bincount(layout.tiles.ravel(), minlength=chip.tiles), self.run.dead_tiles
 
         def note(tile: int) -> str:
             return (
