@@ -95,8 +95,9 @@ class bottlenecks(Explorer[NetworkPlan]):
         label = "layer" if len(numbers) == len(layers) else f"the {len(numbers)} slowest layers"
         axes = Scale(0, len(numbers), ticks, label), counting(1.12 * tallest, "estimated cycles", 4)
         mark = [((numbers.index(chosen) + 0.5, layers[chosen].cycles + 0.04 * tallest), "▼")]
-        chart = Chart("layers", *axes, 810, 150, patches=patches, left=76, labels=mark)
-        return replace(chart, selectable=True)
+        return Chart(
+            "layers", *axes, 810, 150, patches=patches, left=76, labels=mark, selectable=True
+        )
 
 
 def _headline(plan: NetworkPlan) -> Row:

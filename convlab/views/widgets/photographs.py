@@ -182,7 +182,6 @@ class learn_filter(Explorer[TrainingStep]):
             "photograph": (small - small.mean()) / small.std(),
         }
         self._side = 156 if max(hidden.shape) <= 3 else 210  # of a kernel, and its photograph
-        self._greys = np.quantile(self._filtered(hidden), [0.01, 0.99])
         self._wanted_image = self._image(hidden)
         self._histories: dict[tuple, list[TrainingStep]] = {}
         super().__init__(
@@ -247,15 +246,14 @@ class learn_filter(Explorer[TrainingStep]):
         cell = self._side / max(kernel.shape)
         return matrix(name, shown, "kernel", note, strength=strength, cell=cell)
 
-    def _filtered(self, kernel: Array) -> Array:
-        params, x = ConvParams(self._photo.shape, kernel.shape), self._photo[None, None]
-        return reference.forward(params, x, kernel[None, None, None])[0, 0]
-
     def _image(self, kernel: Array) -> Image:
         """The photograph through a kernel, in the greys that suit the hidden filter."""
-        darkest, lightest = self._greys
+        params = ConvParams(self._photo.shape, kernel.shape, out_channels=2)
+        both = np.reshape([kernel, self._hidden], params.weights_shape)
         with np.errstate(over="ignore", invalid="ignore"):
-            return Image((self._filtered(kernel) - darkest) / (lightest - darkest), self._side)
+            got, wanted = reference.forward(params, self._photo[None, None], both)[0]
+            darkest, lightest = np.quantile(wanted, [0.01, 0.99])
+            return Image((got - darkest) / (lightest - darkest), self._side)
 
 
 def _loss_chart(losses: list[float], size: tuple[int, int]) -> Chart:

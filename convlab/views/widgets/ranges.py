@@ -187,7 +187,7 @@ class halos(Explorer[ConvParams]):
         across = min(34, 850 / max(size, count))
         tiles = [f"tile {tile}" for tile in range(len(fetched))]
         notes = [
-            [f"Tile {tile} computes y[{made.start}:{made.stop}] from x[{read.start}:{read.stop}]."]
+            [f"Tile {tile} computes {_slices('y', [made])} from {_slices('x', [read])}."]
             for tile, (made, read) in enumerate(zip(self.outputs, self.inputs))
         ]
 

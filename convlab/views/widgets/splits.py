@@ -9,7 +9,7 @@ from convlab._support import ConvLabError, counted, some
 from convlab.conv import convolution
 from convlab.planner import Plan, best_plan
 from convlab.planner.explanations import Difference, frontier
-from convlab.planner.schedule.partition import Partition, is_useful, useful_splits
+from convlab.planner.schedule.partition import Partition, useful_splits
 from convlab.planner.search.space import dimensions
 from convlab.views.interaction import Explorer, GivenTarget, Subject, steps, subject, toggle
 from convlab.views.pictures.alternatives import Lane, chart, race, race_legend
@@ -93,8 +93,7 @@ class by_hand(Explorer[Plan]):
     def _check_channels(self, kind: str, across: int, serially: int) -> None:
         """Each slider stops only at useful splits, but two can multiply to a useless one."""
         size, pieces = self._sizes[kind], across * serially
-        if pieces > size or not is_useful(size, pieces):
-            allowed = useful_splits(size, size).astype(int).tolist()
+        if pieces not in (allowed := useful_splits(size, size).astype(int).tolist()):
             nearest = sorted(sorted(allowed, key=lambda split: abs(split - pieces))[:4])
             raise ConvLabError(
                 f"“{kind} channels ÷ {across}” and “{kind}, serially ÷ {serially}” make {pieces} "
@@ -171,7 +170,7 @@ class memory_limit(Explorer[Plan]):
 
     def draw(self, value: Plan) -> Picture:
         fastest, limit = self._plans[max(self._plans)], self["limit"]
-        share = f"in {value.peak_bytes / fastest.peak_bytes:.0%} of the memory"
+        share = f"{value.peak_bytes / fastest.peak_bytes:.0%} of the other's memory"
         lanes = [Lane("this limit", value, share, stands_out=True), Lane("whole tile", fastest)]
         gauge = memory_gauge("What fills the fullest tile, in bytes", value.contents, limit)
         choices = (f"{name.capitalize()}: {text}" for name, text in value.choices().items())

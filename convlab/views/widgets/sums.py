@@ -272,19 +272,16 @@ def _plans(params: ConvParams) -> dict[tuple[str, int], Plan]:
 
 
 def _error_chart(errors: Mapping[tuple[str, int], Error], chosen: tuple[str, int]) -> Chart:
-    def point(name: str, split: int) -> tuple[float, float]:
-        return split, np.nan_to_num(errors[name, split].total, nan=np.inf)
-
+    points = {key: (key[1], np.nan_to_num(errors[key].total, nan=np.inf)) for key in errors}
     lines = []
     for name, (operands, sums) in RECIPES.items():
         if splits := sorted(split for other, split in errors if other == name):
             shares = ((counted(n, "tile"), percent(errors[name, n].total)) for n in splits)
             notes = [f"{name}, with each sum on {tiles}: {share}." for tiles, share in shares]
-            points = [point(name, split) for split in splits]
             colour = COLOURS[sums if operands == "half" else operands]
-            lines.append(Series(points, colour, notes, name=name))
+            lines.append(Series([points[name, n] for n in splits], colour, notes, name=name))
     highest = max([0.1, *(error.total for error in errors.values() if np.isfinite(error.total))])
     up = ratios(LEAST_DRAWN, 1.6 * highest, "error of the output", lambda at: f"{100 * at:g}%")
     ticks: dict[float, str] = {split: str(split) for split in SPLITS}
     across = Scale(0.75, 80, ticks, "tiles that share each sum", np.log10)
-    return Chart("errors", across, up, 350, 250, lines=lines, framed=point(*chosen), left=52)
+    return Chart("errors", across, up, 350, 250, lines=lines, framed=points[chosen], left=52)

@@ -161,7 +161,8 @@ def _story(
 ) -> Part:
     """A tensor's stages along one or two axes. The cells of each element light up together."""
     steps = list(zip(*(stages(params.settings[axis], tensor) for axis in axes)))
-    sizes, grids, cells = [stage.length for stage in steps[0]], [], list[tuple[object, Cell]]()
+    sizes, grids = [stage.length for stage in steps[0]], []
+    cells: list[tuple[object, Cell]] = []
     for step, following in zip(steps, [*steps[1:], steps[-1]]):
         name = f"{tensor}-{step[0].name}" + (f"-{axes[0]}" if params.rank > 2 else "")
         drawn = [strip(stage.line, stage.length, most) for stage in step]
