@@ -78,7 +78,7 @@ def test_a_training_step_draws_each_pass_in_turn(bias):
     assert patches[-1].across[1] == step.cycles
     assert any("Bias: add bias" in patch.note for patch in patches) == (bias is not None)
     rows = picture_of(step).parts[2].rows
-    assert sum(int(row[3].replace(",", "")) for row in rows) == step.cycles
+    assert sum(row[3] for row in rows) == step.cycles
 
 
 @pytest.mark.parametrize(

@@ -106,9 +106,9 @@ class ranges(Explorer[Ranges]):
         met = [grouped((at[which], at[other]) for at in self._meetings[axis]) for axis in axes]
 
         def note(place: Place) -> str:
-            partners = [found.get(slot.index, []) for found, slot in zip(met, place)]
-            name = strips.subscript(symbol, strips.element(place))
-            return f"{name} {verb} {_slices('xwy'[other], partners)}."
+            index = strips.element(place) or ()
+            partners = _slices("xwy"[other], [found.get(at, []) for found, at in zip(met, index)])
+            return f"{strips.subscript(symbol, index)} {verb} {partners}."
 
         widths = [len(strip) for strip in self._strips[axes[-1]]]
         across = min(38, 780 / sum(widths) if len(axes) == 2 else 900 / max(widths))
