@@ -36,9 +36,8 @@ def whole_number(name: str, value: object, minimum: int = 0, maximum: float = in
 
 def amount(name: str, value: object, may_be_zero: bool) -> float:
     """A finite number, such as a rate or a price."""
-    if may_be_zero:
-        return read_as(Proportion, name, value, "must be a number, zero or more")
-    return read_as(Rate, name, value, "must be a number, above zero")
+    kind, least = (Proportion, "zero or more") if may_be_zero else (Rate, "above zero")
+    return read_as(kind, name, value, f"must be a number, {least}")
 
 
 def flag(name: str, value: object) -> bool:
@@ -63,9 +62,7 @@ def require(kind: type, value: object, maker: str) -> None:
 
 
 def is_list(value: object) -> bool:
-    return isinstance(value, list | tuple | range) or (
-        isinstance(value, np.ndarray) and value.ndim > 0
-    )
+    return isinstance(value, list | tuple | range | np.ndarray) and getattr(value, "ndim", 1) > 0
 
 
 Count = Annotated[int, BeforeValidator(lambda value: whole_number("", value))]

@@ -119,20 +119,15 @@ def random_operands(
 
 def as_forward(params: ConvParams, operation: str) -> ConvParams:
     """The convolution whose forward pass does `operation`, given `forward_operands`."""
-    if one_of("operation", operation, OPERATIONS) == "input_gradient":
-        return params.with_axes(
-            [axis.input_gradient() for axis in params.axes],
-            in_channels=params.out_channels,
-            out_channels=params.in_channels,
-        )
-    if operation == "weight_gradient":
-        # The sum runs over the batch, so batch and input channels trade places.
-        return params.with_axes(
-            [axis.weight_gradient() for axis in params.axes],
-            batch=params.in_channels,
-            in_channels=params.batch,
-        )
-    return params
+    if one_of("operation", operation, OPERATIONS) == "forward":
+        return params
+    if operation == "input_gradient":
+        axes = [axis.input_gradient() for axis in params.axes]
+        ins, outs = params.out_channels, params.in_channels
+        return params.with_axes(axes, in_channels=ins, out_channels=outs)
+    # The sum runs over the batch, so batch and input channels trade places.
+    axes = [axis.weight_gradient() for axis in params.axes]
+    return params.with_axes(axes, batch=params.in_channels, in_channels=params.batch)
 
 
 def forward_operands(
@@ -140,10 +135,8 @@ def forward_operands(
 ) -> tuple[Array, Array]:
     """Arrange an operation's operands as the input and weights of `as_forward`."""
     tensors = TENSORS[one_of("operation", operation, OPERATIONS)]
-    return (
-        forward_operand(params, operation, 0, checked(params, tensors[0], first, dtype=None)),
-        forward_operand(params, operation, 1, checked(params, tensors[1], second, dtype=None)),
-    )
+    x, w = (checked(params, *each, dtype=None) for each in zip(tensors, (first, second)))
+    return forward_operand(params, operation, 0, x), forward_operand(params, operation, 1, w)
 
 
 def forward_operand(params: ConvParams, operation: str, which: int, values: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from convlab._support import ConvLabError, Drawable, flag, is_list, one_of, whole_number
 from convlab.conv import poplibs_json
 from convlab.conv.formats import TENSOR_TYPES, Format, quarter_formats, usual_output_type
-from convlab.conv.geometry import Axis
+from convlab.conv.geometry import Axis, Line
 from convlab.conv.transforms import AxisSettings, Pair, axis_settings
 
 Shape = tuple[int, ...]
@@ -171,14 +171,10 @@ class ConvParams(Drawable):
         return self._touching(axis, inputs, taps, None).output.indices or range(0)
 
     def _touching(self, axis: int, *chosen: int | range | None) -> Axis:
-        if whole_number("axis", axis) >= self.rank:
-            raise ConvLabError(
-                f"there is no axis {axis}; the field has {self.rank}, counted from 0"
-            )
+        if whole_number("axis", axis) >= (rank := self.rank):
+            raise ConvLabError(f"there is no axis {axis}; the field has {rank}, counted from 0")
         lines = zip(("inputs", "taps", "outputs"), self.axes[axis], chosen)
-        return Axis(
-            *(line.only(_indices(name, choice, line.size, axis)) for name, line, choice in lines)
-        ).trimmed()
+        return Axis(*(_only(name, line, choice, axis) for name, line, choice in lines)).trimmed()
 
     def _keywords(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in (*FIELD_NAMES, "formats")}
@@ -251,14 +247,14 @@ def _read(name: str, value: Any, rank: int) -> Any:
     return whole_number(name, value)
 
 
-def _indices(name: str, choice: int | range | None, size: int, axis: int) -> range:
+def _only(name: str, line: Line, choice: int | range | None, axis: int) -> Line:
     if choice is None:
-        return range(size)
+        return line
     if not isinstance(choice, range):
         index = whole_number(f"{name} (an index or a range)", choice)
         choice = range(index, index + 1)
-    if choice.step != 1 or choice.start < 0 or choice.stop > size:
+    if choice.step != 1 or choice.start < 0 or choice.stop > line.size:
         raise ConvLabError(
-            f"{name} on axis {axis} must be a run within range({size}), not {choice}"
+            f"{name} on axis {axis} must be a run within range({line.size}), not {choice}"
         )
-    return choice
+    return line.only(choice)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 from pydantic.alias_generators import to_camel
 
-from convlab._support import ConvLabError, whole_number
+from convlab._support import ConvLabError, is_list, whole_number
 from convlab._support.validation import Count, Flag, Positive, Schema, validate
 from convlab.conv.formats import Format
 
@@ -46,12 +46,12 @@ class _Parameters(Schema):
     data_type: TensorType | None = None
     input_type: TensorType | None = None
     output_type: TensorType | None = None
-    batch_size: Count
-    num_conv_groups: Count
-    input_channels_per_conv_group: Count
-    output_channels_per_conv_group: Count
-    input_field_shape: list[Count]
-    kernel_shape: list[Count]
+    batch: Count = Field(alias="batchSize")
+    groups: Count = Field(alias="numConvGroups")
+    in_channels: Count = Field(alias="inputChannelsPerConvGroup")
+    out_channels: Count = Field(alias="outputChannelsPerConvGroup")
+    field: list[Count] = Field(alias="inputFieldShape")
+    kernel: list[Count] = Field(alias="kernelShape")
     input_transform: _OperandTransform = _OperandTransform()
     kernel_transform: _OperandTransform = _OperandTransform()
     output_transform: _OutputTransform = _OutputTransform()
@@ -63,12 +63,8 @@ class _Parameters(Schema):
     fp8_scale_bwd: Exponent = 0
 
 
-_COUNTS = {
-    "batch": "batch_size",
-    "groups": "num_conv_groups",
-    "in_channels": "input_channels_per_conv_group",
-    "out_channels": "output_channels_per_conv_group",
-}
+# The counts and the shapes, which have no default: our keyword, then PopLibs' key.
+_SIZES = {name: key.alias for name, key in _Parameters.model_fields.items() if key.is_required()}
 # Settings with one value per axis: our keyword, then PopLibs' transform, key and default.
 _PER_AXIS = {
     "input_dilation": ("input", "dilation", 1),
@@ -84,7 +80,7 @@ _FP8_ENDINGS = ("Fwd", "Weights", "Bwd")
 
 def read(description: Mapping[str, Any] | str) -> dict[str, Any]:
     parsed = validate(_Parameters, description, "convolution parameters")
-    rank = len(parsed.input_field_shape)
+    rank = len(parsed.field)
 
     def per_axis(place: str, values: list[int]) -> list[int]:
         if (count := len(values)) != rank:
@@ -98,9 +94,8 @@ def read(description: Mapping[str, Any] | str) -> dict[str, Any]:
         place = f"{tensor}Transform.{to_camel(key)}"
         return [default] * rank if values is None else per_axis(place, values)
 
-    keywords = {ours: getattr(parsed, theirs) for ours, theirs in _COUNTS.items()}
-    keywords["field"] = parsed.input_field_shape
-    keywords["kernel"] = per_axis("kernelShape", parsed.kernel_shape)
+    per_axis("kernelShape", parsed.kernel)
+    keywords = parsed.model_dump(include=set(_SIZES))
     keywords |= {ours: listed(*theirs) for ours, theirs in _PER_AXIS.items()}
     for tensor, setting in _PER_SIDE:
         sides = (listed(tensor, f"{setting}_{side}", 0) for side in ("lower", "upper"))
@@ -118,12 +113,11 @@ def read(description: Mapping[str, Any] | str) -> dict[str, Any]:
 
 
 def write(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    description: dict[str, Any] = {"dataType": keywords["input_type"]}
+    description: dict[Any, Any] = {"dataType": keywords["input_type"]}
     if keywords["output_type"] != keywords["input_type"]:
         description = {to_camel(name): keywords[name] for name in ("input_type", "output_type")}
-    description |= {to_camel(theirs): keywords[ours] for ours, theirs in _COUNTS.items()}
-    description["inputFieldShape"] = list(keywords["field"])
-    description["kernelShape"] = list(keywords["kernel"])
+    for ours, theirs in _SIZES.items():
+        description[theirs] = list(keywords[ours]) if is_list(keywords[ours]) else keywords[ours]
     for tensor, setting in _PER_SIDE:
         transform = description.setdefault(f"{tensor}Transform", {})
         transform[f"{setting}Lower"] = [lower for lower, _ in keywords[f"{tensor}_{setting}"]]

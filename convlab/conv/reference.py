@@ -6,17 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convlab._support import require_memory
+from convlab.conv import operations
 from convlab.conv.fast import products
-from convlab.conv.operations import (
-    TENSORS,
-    Array,
-    check_params,
-    checked,
-    descent_step,
-    learning_rates,
-    require_room,
-    with_special_values,
-)
+from convlab.conv.operations import TENSORS, Array, check_params, checked, descent_step
 from convlab.conv.params import ConvParams
 
 __all__ = ["bias_gradient", "forward", "input_gradient", "update", "weight_gradient"]
@@ -43,7 +35,7 @@ def weight_gradient(params: ConvParams, x: ArrayLike, dy: ArrayLike) -> Array:
 
 def bias_gradient(params: ConvParams, dy: ArrayLike) -> Array:
     """The gradient of a loss with respect to the bias."""
-    require_room(params, "the reference")
+    operations.require_room(params, "the reference")
     with np.errstate(all="ignore"):
         return np.sum(checked(params, "output", dy), axis=(0, *range(2, 2 + params.rank)))
 
@@ -61,7 +53,7 @@ def update(
 
     `learning_rate` is one number, or one for each group.
     """
-    rates = learning_rates(params, learning_rate)
+    rates = operations.learning_rates(params, learning_rate)
     weights = descent_step(checked(params, "weights", w), weight_gradient(params, x, dy), rates)
     if bias is None:
         return weights, None
@@ -73,6 +65,6 @@ def _convolve(params: ConvParams, operation: str, *given: ArrayLike) -> Array:
     operands = map(partial(checked, params), TENSORS[operation], given)
     convolve = partial(getattr(products, operation), params)
     if max(params.kernel, default=1) > 1:
-        return with_special_values(convolve, *operands)
+        return operations.with_special_values(convolve, *operands)
     with np.errstate(all="ignore"):  # a lone tap is never made to meet padding
         return convolve(*operands)

@@ -65,21 +65,13 @@ class AxisSettings:
         Once the idle ends are trimmed, the window covers every input, so neither kernel padding
         nor output truncation is ever needed.
         """
-        axis = axis.canonical()
-        inputs, taps, outputs = axis
+        inputs, taps, outputs = axis = axis.canonical()
         if axis.is_empty:
             # Nothing meets: keep one zero of each operand, drop their product, and pad.
-            nothing = [Transform((0, line.size), 1, (0, 1), False) for line in (inputs, taps)]
-            return cls(inputs.size, nothing[0], taps.size, nothing[1], (0, 1), 1, (0, outputs.size))
-        return cls(
-            inputs.size,
-            Transform.of(inputs, axis.padding),
-            taps.size,
-            Transform.of(taps, (0, 0)),
-            output_truncation=(0, 0),
-            stride=outputs.step,
-            output_padding=_unused_ends(outputs),
-        )
+            x, w = [Transform((0, line.size), 1, (0, 1), False) for line in (inputs, taps)]
+            return cls(inputs.size, x, taps.size, w, (0, 1), 1, (0, outputs.size))
+        x, w = Transform.of(inputs, axis.padding), Transform.of(taps, (0, 0))
+        return cls(inputs.size, x, taps.size, w, (0, 0), outputs.step, _unused_ends(outputs))
 
     @property
     def window_positions(self) -> int:
@@ -120,9 +112,8 @@ LONGEST_AXIS = 2**48  # leaves room to count positions and bytes in 64 bits
 def axis_settings(settings: Mapping[str, Any], axis: int) -> AxisSettings:
     """One axis of the keywords of `ConvParams`, without asking whether it makes sense."""
     values = [settings[name][axis] for name in AxisSettings.KEYWORDS]
-    return AxisSettings(
-        values[0], Transform(*values[1:5]), values[5], Transform(*values[6:10]), *values[10:]
-    )
+    inputs, taps = Transform(*values[1:5]), Transform(*values[6:10])
+    return AxisSettings(values[0], inputs, values[5], taps, *values[10:])
 
 
 def _check_truncation(tensor: str, truncation: Pair, size: int, axis: int) -> None:

@@ -153,25 +153,21 @@ def fold(columns: Array, windows: Windows, inputs: Array) -> None:
     """Add every entry of `columns` to the element of `inputs` that `unfold` would take it from."""
     with np.errstate():  # puts the buffer size back afterwards
         np.setbufsize(1024)  # NumPy adds short rows through buffers; these fit the first cache
-        if any(window.overlaps or window.reads_padding for window in windows.values()):
-            _fold_in_stages(columns, windows, inputs)
-        else:
+        if not any(window.overlaps or window.reads_padding for window in windows.values()):
             view = unfold(inputs, windows)  # every entry has an input to itself
             view += columns
-
-
-def _fold_in_stages(columns: Array, windows: Windows, inputs: Array) -> None:
-    for number, (window, pair) in reversed(list(enumerate(_stages(windows)))):
-        if number:
-            folded = np.zeros(_replaced(columns.shape, pair, 1, len(window.inputs)))
-        else:
-            folded = _with_tap_dimensions(inputs, windows)
-        source, target = _in_front(columns, pair), _in_front(folded, pair)[0]
-        for entries, met in window.runs():
-            if met is not None:
-                run = target[met]
-                run += source[entries]
-        columns = folded
+            return
+        for number, (window, pair) in reversed(list(enumerate(_stages(windows)))):
+            if number:
+                folded = np.zeros(_replaced(columns.shape, pair, 1, len(window.inputs)))
+            else:
+                folded = _with_tap_dimensions(inputs, windows)
+            source, target = _in_front(columns, pair), _in_front(folded, pair)[0]
+            for entries, met in window.runs():
+                if met is not None:
+                    run = target[met]
+                    run += source[entries]
+            columns = folded
 
 
 def _stages(windows: Windows) -> list[tuple[Window, Pair]]:
@@ -195,19 +191,15 @@ def _unfold_axis(values: Array, window: Window, pair: Pair) -> Array:
     counts = len(window.taps), len(window.outputs)
     # A large stride or dilation skips most of the padding, which must then never be made.
     if min(counts) > FEW_RUNS and len(window.reach) <= window.entries:
-        return _padded_view(values, window, pair)
+        below, size = max(-window.reach.start, 0), len(window.inputs)
+        padded = np.zeros(_replaced(values.shape, pair, 1, below + max(window.reach.stop, size)))
+        _in_front(padded, pair)[:, below : below + size] = _in_front(values, pair)
+        return _sliding_view(padded, window._replace(start=window.start + below), pair)
     columns = np.empty(_replaced(values.shape, pair, *counts))
     source, target = _in_front(values, pair)[0], _in_front(columns, pair)
     for entries, met in window.runs():
         target[entries] = 0 if met is None else source[met]
     return columns
-
-
-def _padded_view(values: Array, window: Window, pair: Pair) -> Array:
-    below, size = max(-window.reach.start, 0), len(window.inputs)
-    padded = np.zeros(_replaced(values.shape, pair, 1, below + max(window.reach.stop, size)))
-    _in_front(padded, pair)[:, below : below + size] = _in_front(values, pair)
-    return _sliding_view(padded, window._replace(start=window.start + below), pair)
 
 
 def _sliding_view(values: Array, window: Window, pair: Pair) -> Array:

@@ -34,10 +34,6 @@ MULTIPLY_COST = 0.1
 WEIGHT_COST = 3
 PHASE_COST = 100_000
 
-# A product with so few results, each a sum so long, is quicker as separate dot products.
-FEW_SUMS = 50
-LONG_SUM = 64
-
 TENSOR_COPIES = 3  # a tensor, a rearranged part of it, and that part ready for a product
 BLOCK_COPIES = 4  # columns on both sides of a product, and two stages of unfolding or folding
 
@@ -99,15 +95,15 @@ def slabs(layer: Tensors, split: int) -> Iterator[Slab]:
     for windows in product(*layer.phases(split)):
         taps = [as_slice(window.taps) for window in windows]
         out_taps, in_taps = _count_taps(windows[:split]), _count_taps(windows[split:])
-        out_cut, in_cut = _cut_channels(out_channels, out_taps), _cut_channels(in_channels, in_taps)
+        # With one tap, columns are no larger than their tensor, and often just a view of it.
+        out_cut = _cut(out_channels, BLOCK_ROWS // out_taps if out_taps > 1 else out_channels)
+        in_cut = _cut(in_channels, BLOCK_ROWS // in_taps if in_taps > 1 else in_channels)
         sides = [(out_cut.step, out_taps), (in_cut.step, in_taps)]
         group_cut, *cuts = _cut_positions(groups, batch, windows, sides)
         for some, outs, ins in _parts([group_cut, out_cut, in_cut]):
             weights = layer.weights[some, outs, ins, *taps].transpose(order)
-            blocks = _blocks(
-                layer.inputs[some, ins], layer.outputs[some, outs], windows, split, cuts
-            )
-            yield Slab(weights, blocks, is_first=ins.start == 0)
+            inputs, outputs = layer.inputs[some, ins], layer.outputs[some, outs]
+            yield Slab(weights, _blocks(inputs, outputs, windows, split, cuts), ins.start == 0)
 
 
 def _blocks(
@@ -130,22 +126,15 @@ def _count_taps(windows: Sequence[Window]) -> int:
     return prod(len(window.taps) for window in windows)
 
 
-def _cut_channels(channels: int, taps: int) -> range:
-    # With one tap, columns are no larger than their tensor, and often just a view of it.
-    return _cut(channels, BLOCK_ROWS // taps if taps > 1 else channels)
-
-
 def _cut_positions(
     groups: int, batch: int, windows: Sequence[Window], sides: Sequence[tuple[int, int]]
 ) -> list[range]:
     """Cuts of the groups, the batch and each axis, given the (channels, taps) of both sides."""
     unfolded_rows = max(channels * taps if taps > 1 else 1 for channels, taps in sides)
-    field_cuts = _cut_box(
-        [len(window.outputs) for window in windows], BLOCK_ENTRIES // unfolded_rows
-    )
+    field = [len(window.outputs) for window in windows]
     # Small fields share a block. That copies even a side with one tap, so its rows count too.
     rows = max(unfolded_rows, *(min(channels, BLOCK_ROWS) for channels, _ in sides))
-    positions = prod(len(window.outputs) for window in windows)
+    positions = prod(field)
     entries = rows * positions
     samples = BLOCK_ENTRIES // entries
     if unfolded_rows == 1:
@@ -153,7 +142,7 @@ def _cut_positions(
     # More samples make a larger, quicker product. More groups only make more products, so they
     # stop at a quarter of a block, which stays in a nearer cache.
     group_cut = _cut(groups, BLOCK_ENTRIES // 4 // (entries * batch))
-    return [group_cut, _cut(batch, samples), *field_cuts]
+    return [group_cut, _cut(batch, samples), *_cut_box(field, BLOCK_ENTRIES // unfolded_rows)]
 
 
 def _cut_box(sizes: Sequence[int], most: int) -> list[range]:
@@ -310,14 +299,11 @@ def _store_product(left: Array, right: Array, target: Array, add: bool) -> None:
 
 
 def _product(left: Array, right: Array, out: Array | None = None) -> Array:
-    """One matrix product for each group, steering round the shapes at which NumPy is slow."""
+    """One matrix product for each group, steering round sums of one term, where NumPy is slow."""
     rows, (terms, columns) = left.shape[1], right.shape[1:]
-    is_small = min(rows, columns) > 1 and rows * columns <= FEW_SUMS
     if terms == 1 and min(rows, columns) <= 2:
         return np.multiply(left, right, out=out)
     if terms == 1:  # NumPy hands a sum to BLAS only if it has a second term, so add one of zero
         left = np.concatenate([left, np.zeros(left.shape)], axis=2)
         right = np.concatenate([right, np.zeros(right.shape)], axis=1)
-    elif is_small and terms >= LONG_SUM and left.strides[2] == right.strides[1] == left.itemsize:
-        return np.vecdot(left[:, :, np.newaxis], right.mT[:, np.newaxis], out=out)
     return np.matmul(left, right, out=out)
