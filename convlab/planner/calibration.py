@@ -50,19 +50,12 @@ class Measurement(NamedTuple):
     adds_result: bool = False  # whether the result is then scaled and added to another tensor
 
     @property
-    def shape(self) -> ConvParams:
-        """What must be held out together: the same layer, however it is written or typed."""
-        return self.params.replace(input_type="float", output_type="float").canonical()
-
-    @property
     def is_matmul(self) -> bool:
         return {*self.params.field, *self.params.kernel} == {1}
 
     def plans(self, target: Target) -> list[Plan]:
-        passes: dict[str, str | None] = {
-            operation: f"FC_{name}" if self.is_matmul else name
-            for operation, name in TRAINING_PASSES.items()
-        }
+        prefix = "FC_" if self.is_matmul else ""
+        passes: dict[str, str | None] = {op: prefix + name for op, name in TRAINING_PASSES.items()}
         if self.operation:
             is_unnamed = read_options(self.options).pass_ == "NONE"
             passes = {self.operation: "NONE_MATMUL" if self.is_matmul and is_unnamed else None}
@@ -82,18 +75,11 @@ class Measurement(NamedTuple):
         return self.total(self.plans(target))
 
 
-def unfitted(target: Target) -> Target:
-    """`target` with the round figures that a fit starts from."""
-    return target.replace(**{name: start for name, (start, _, _) in CONSTANTS.items()})
-
-
 def terms(measurement: Measurement, target: Target) -> list[int]:
     """Its cycles on `target`, and then the part of them that each constant accounts for."""
     plans = measurement.plans(target)
-    total, *doubled = (
-        measurement.total([repriced(plan, chip) for plan in plans])
-        for chip in (target, *_doubled(target))
-    )
+    total = measurement.total(plans)
+    doubled = (measurement.total([repriced(p, chip) for p in plans]) for chip in _doubled(target))
     return [total, *(cycles - total for cycles in doubled)]
 
 
@@ -126,7 +112,7 @@ def fit(target: Target, rows: Array, measured: Array) -> Target:
 
 def repriced(plan: Plan, target: Target) -> Plan:
     """The same choices, on a target with other constants."""
-    if plan.is_empty or target == plan.target:
+    if plan.is_empty:
         return plan
     request, old = replace(plan.request, target=target), plan.scheme.vertex
     vertex = next(
@@ -165,13 +151,15 @@ class Calibration(Drawable):
 
 
 def cross_validate(measurements: Sequence[Measurement], folds: int, seed: int) -> Calibration:
-    """Deal the layer shapes into folds, and predict each fold from the others.
+    """Cross-validation by layer shape: predict each fold from the others.
 
     Every fit starts from constants that have seen no measurement, so nothing leaks in through
     the built-in ones. A shape is held out on all targets at once.
     """
     folds = whole_number("folds", folds, minimum=2)
-    shapes = [each.shape for each in measurements]
+    # What must be held out together: the same layer, however it is written or typed.
+    in_float = (m.params.replace(input_type="float", output_type="float") for m in measurements)
+    shapes = [params.canonical() for params in in_float]
     distinct = list(dict.fromkeys(shapes))
     dealt = np.random.default_rng(whole_number("seed", seed)).permutation(len(distinct)) % folds
     fold_of_shape = dict(zip(distinct, dealt))
@@ -192,7 +180,8 @@ def _hold_out(target: Target, own: list[Measurement], fold_of: Array) -> tuple[T
         raise ConvLabError(
             f"{target!r} has too few layer shapes to hold any out; measure more of them"
         )
-    start, cycles = unfitted(target), np.array([each.cycles for each in own], float)
+    start = target.replace(**{name: guess for name, (guess, _, _) in CONSTANTS.items()})
+    cycles = np.array([each.cycles for each in own], float)
     first_terms = np.array([terms(each, start) for each in own], float)
     for each in compress(own, first_terms[:, 0] == 0):
         raise ConvLabError(f"{each.name} multiplies nothing; leave it out")

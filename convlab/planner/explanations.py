@@ -152,17 +152,14 @@ def frontier(plan: Plan, points: int = 10) -> Curve:
 
     Both ends are found, and the fastest plan under `points` limits between them.
     """
-
-    def within(room: float) -> Plan:
-        free = plan.request.with_options(available_memory_proportion=NO_LIMIT)
-        return best_plan(free, room).under(plan.request)
-
     require(Plan, plan, "convlab.plan")
     points = whole_number("points", points)
-    smallest, fastest = within(0), within(inf)
+    free = plan.request.with_options(available_memory_proportion=NO_LIMIT)
+    smallest, fastest = best_plan(free, 0), best_plan(free, inf)
     rooms = np.geomspace(max(smallest.peak_bytes, 1), max(fastest.peak_bytes, 1), points + 2)
-    found = [smallest, *(within(round(room)) for room in rooms[1:-1]), fastest]
-    return Curve(plan, "memory", tuple({each.peak_bytes: each for each in found}.values()))
+    found = [smallest, *(best_plan(free, round(room)) for room in rooms[1:-1]), fastest]
+    distinct = {each.peak_bytes: each.under(plan.request) for each in found}
+    return Curve(plan, "memory", tuple(distinct.values()))
 
 
 def scaling(plan: Plan, tiles: Iterable[int] | None = None) -> Curve:

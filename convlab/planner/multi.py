@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -214,11 +214,8 @@ def _with_serial_splits(request: Request, leader: Plan) -> Request:
 
 
 def longest_steps(plans: Sequence[Plan]) -> dict[Step, int]:
-    longest: dict[Step, int] = {}
-    for plan in plans:
-        for step, cycles in plan.step_cycles.items():
-            longest[step] = max(longest.get(step, 0), cycles)
-    return longest
+    costs = [plan.step_cycles for plan in plans]
+    return {step: max(each.get(step, 0) for each in costs) for step in chain(*costs)}
 
 
 def plan_on_shares(

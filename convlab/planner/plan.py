@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any
@@ -15,14 +15,7 @@ from convlab.planner.cost.estimate import Estimate
 from convlab.planner.methods import METHODS
 from convlab.planner.methods.base import unit_peak
 from convlab.planner.request.request import Request
-from convlab.planner.rewriting.rewrites import (
-    FREE,
-    CombineGroups,
-    ExpandDims,
-    OutChanFlattenDims,
-    Rewrite,
-    SwapOperands,
-)
+from convlab.planner.rewriting.rewrites import FREE, Rewrite
 from convlab.planner.rewriting.rewritten import Rewritten
 from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Form, Grouping, Scheme, Vertex
@@ -52,23 +45,24 @@ class Plan(Drawable):
     scheme: Scheme
     partition: Partition
 
-    # What was asked.
+    # What was asked, and what was chosen. All of it follows from the two above.
+    request: Request = field(init=False, compare=False)
+    params: ConvParams = field(init=False, compare=False)
+    target: Target = field(init=False, compare=False)
+    operation: str = field(init=False, compare=False)
+    is_empty: bool = field(init=False, compare=False)  # nothing to multiply, so the result is zeros
+    method: str = field(init=False, compare=False)
+    grouping: Grouping = field(init=False, compare=False)
+    partials_type: str = field(init=False, compare=False)
+    rewrites: tuple[Rewrite, ...] = field(init=False, compare=False)
 
-    @property
-    def request(self) -> Request:
-        return self.scheme.request
-
-    @property
-    def params(self) -> ConvParams:
-        return self.request.params
-
-    @property
-    def target(self) -> Target:
-        return self.request.target
-
-    @property
-    def operation(self) -> str:
-        return self.request.operation
+    def __post_init__(self) -> None:
+        request, form, vertex = self.scheme.request, self.scheme.form, self.scheme.vertex
+        keep = vars(self).update  # a frozen dataclass takes no assignment
+        keep(request=request, params=request.params, target=request.target)
+        keep(operation=request.operation, is_empty=request.problem.is_empty)
+        keep(method=vertex.method, grouping=vertex.grouping, partials_type=vertex.partials_type)
+        keep(rewrites=form.rewrites)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -78,29 +72,6 @@ class Plan(Drawable):
     def under(self, request: Request) -> "Plan":
         """The same choices, as the answer to a request with other limits or constraints."""
         return Plan(replace(self.scheme, request=request), self.partition)
-
-    # What was chosen.
-
-    @property
-    def is_empty(self) -> bool:
-        """Whether there is nothing to multiply, so that the result is all zeros."""
-        return self.request.problem.is_empty
-
-    @property
-    def method(self) -> str:
-        return self.scheme.vertex.method
-
-    @property
-    def grouping(self) -> Grouping:
-        return self.scheme.vertex.grouping
-
-    @property
-    def partials_type(self) -> str:
-        return self.scheme.vertex.partials_type
-
-    @property
-    def rewrites(self) -> tuple[Rewrite, ...]:
-        return self.scheme.form.rewrites
 
     @cached_property
     def rewritten(self) -> Rewritten:
@@ -145,9 +116,8 @@ class Plan(Drawable):
     @property
     def buffers(self) -> dict[str, int]:
         """Its temporary buffers at its fullest moment, largest first."""
-        if self.is_empty:
-            return {}
-        fullest = _above_zero(max(self._estimate.memory.buffers.values(), key=memory.total))
+        periods = {} if self.is_empty else self._estimate.memory.buffers
+        fullest = _above_zero(max(periods.values(), key=memory.total, default={}))
         return dict(sorted(fullest.items(), key=lambda item: -item[1]))
 
     @property
@@ -194,20 +164,17 @@ class Plan(Drawable):
         """The planConstraints that reproduce this plan, given the same other options."""
         if self.is_empty:
             return {}
-        made: dict[type, Any] = {type(rewrite): rewrite for rewrite in self.rewrites}
-        splits = self.partition
+        made: dict[str, Any] = {rewrite.name: rewrite for rewrite in self.rewrites}
+        transform: dict[str, Any] = {"swapOperands": "swapOperands" in made}
+        for key in ("expandDims", "outChanFlattenDims"):
+            transform[key] = list(made[key].dims) if key in made else []
+        key, splits = "combineConvGroupsFactor", self.partition
+        transform[key] = [made[key].factor if key in made else 1]
         return {
             "method": {"type": self.method, **dict(self.scheme.vertex.settings)},
             **dict(zip(GROUPING_KEYS, self.grouping)),
             "0": {
-                "transform": {
-                    "swapOperands": SwapOperands in made,
-                    **{
-                        kind.name: list(made[kind].dims) if kind in made else []
-                        for kind in (ExpandDims, OutChanFlattenDims)
-                    },
-                    CombineGroups.name: [made.get(CombineGroups, CombineGroups(1)).factor],
-                },
+                "transform": transform,
                 "partition": {
                     "convGroupSplit": splits.groups,
                     "batchSplit": splits.batch,
@@ -299,8 +266,7 @@ class Plan(Drawable):
             lines.append(f"Accepted, but with no effect here: {', '.join(ignored)}.")
         return "\n".join(lines)
 
-    def __str__(self) -> str:
-        return self.report()
+    __str__ = report
 
     def __repr__(self) -> str:
         return f"<Plan: {self.headline()}>"

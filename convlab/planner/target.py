@@ -69,12 +69,8 @@ class Target:
         return self.float_units if input_type == "float" else self.quarter_units
 
     def __repr__(self) -> str:
-        base = TARGETS.get(self.name, Target())
-        changed = [
-            f"{field.name}={getattr(self, field.name)!r}"
-            for field in fields(self)
-            if getattr(self, field.name) != getattr(base, field.name)
-        ]
+        usual = vars(TARGETS.get(self.name, Target()))
+        changed = [f"{key}={value!r}" for key, value in vars(self).items() if value != usual[key]]
         if self.name in TARGETS:
             return f"Target.named({', '.join([repr(self.name), *changed])})"
         return f"Target({', '.join(changed)})"

@@ -57,17 +57,9 @@ class Estimate:
         """Each block of input is stored by the tiles that read it. Halos live next door."""
         partition, work, grain = self.partition, self.work, self.scheme.input_grain
         stored = stored_grains(self.scheme, partition, work, INPUT) * grain
-        homes = [
-            outputs
-            if span.inputs == span.outputs
-            else np.floor(outputs * span.inputs / span.outputs)
-            for span, outputs in zip(self.scheme.spans, work.outputs)
-        ]
-        read = map(np.minimum, homes, work.inputs)
-        in_block, sharers = (
-            product(work.groups, work.batch, work.in_groups, *read),
-            partition.sharers(INPUT),
-        )
+        read = map(np.minimum, self.scheme.homes(work, np.floor), work.inputs)
+        in_block = product(work.groups, work.batch, work.in_groups, *read)
+        sharers = partition.sharers(INPUT)
         # With a kernel split the sharers read different rows, so none is sure to have its own.
         local = np.floor(in_block / sharers) * grain * (sharers == partition.out_channels)
         return Share(stored, local, stored * (sharers > 1), partition.in_serial)

@@ -26,18 +26,13 @@ class HMAC(Method):
     shares_positions = True
 
     def vertices(self, request: Request, problem: Problem) -> Iterator[Vertex]:
-        target = request.target
+        kind, partials_type, target = request.wide_input_type, request.partials_type, request.target
+        starting = target.worker_cycles + target.row_cycles  # it looks up its rows
         for in_channels in _dot_product_lengths(request, problem):
-            for out_channels in (1, 2) if request.partials_type == "half" else (1,):
-                multiplying = in_channels * out_channels / self.peak(request)
-                yield Vertex(
-                    self.name,
-                    Grouping(1, in_channels, out_channels),
-                    request.wide_input_type,
-                    request.partials_type,
-                    position_cycles=DOT_PRODUCT_CYCLES + multiplying,
-                    pass_cycles=target.worker_cycles + target.row_cycles,  # it looks up its rows
-                )
+            for out_channels in (1, 2) if partials_type == "half" else (1,):
+                grouping = Grouping(1, in_channels, out_channels)
+                each = DOT_PRODUCT_CYCLES + in_channels * out_channels / self.peak(request)
+                yield Vertex(self.name, grouping, kind, partials_type, each, starting)
 
     def peak(self, request: Request) -> float:
         return ELEMENTS_PER_CYCLE[request.wide_input_type]
@@ -62,9 +57,8 @@ class VMAC(Method):
     name = "VMAC"
 
     def objection(self, request: Request, problem: Problem) -> str | None:
-        return (
-            "needs half or quarter input, not float" if request.wide_input_type == "float" else None
-        )
+        is_float = request.params.input_type == "float"
+        return "needs half or quarter input, not float" if is_float else None
 
     def vertices(self, request: Request, problem: Problem) -> Iterator[Vertex]:
         width = problem.axes[-1].kernel.size

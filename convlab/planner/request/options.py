@@ -3,41 +3,18 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainSerializer,
-    WrapValidator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from convlab._support import ConvLabError, is_list, one_of
-from convlab._support.validation import Count, Flag, Positive, Proportion, Schema, amount, validate
+from convlab._support import ConvLabError, is_list, one_of, validation
+from convlab._support.validation import Count, Flag, Positive, Proportion, Schema, validate
 
 PartialsType = Literal["half", "float"]
 LEAST = "least"  # as availableMemoryProportion: the lowest peak, however slow. So is 0.
 NO_LIMIT = 1e30  # a proportion that no plan reaches
-MemoryProportion = Annotated[
-    Proportion,
-    WrapValidator(lambda value, as_number: (str(value) != LEAST and as_number(value)) or LEAST),
-    PlainSerializer(lambda value: value),
-]
-Pass = Literal[
-    "NONE",
-    "NONE_MATMUL",
-    "INFERENCE_FWD",
-    "TRAINING_FWD",
-    "TRAINING_BWD",
-    "TRAINING_WU",
-    "FC_INFERENCE_FWD",
-    "FC_TRAINING_FWD",
-    "FC_TRAINING_BWD",
-    "FC_TRAINING_WU",
-]
+MatmulPass = Literal["NONE", "INFERENCE_FWD", "TRAINING_FWD", "TRAINING_BWD", "TRAINING_WU"]
+FcPass = Literal["FC_INFERENCE_FWD", "FC_TRAINING_FWD", "FC_TRAINING_BWD", "FC_TRAINING_WU"]
 TRAINING_PASSES = {
     "forward": "TRAINING_FWD",
     "input_gradient": "TRAINING_BWD",
@@ -45,35 +22,23 @@ TRAINING_PASSES = {
 }
 
 
-def _or_empty(value: Any, empty: Any) -> Any:
+def _proportion(value: Any) -> float | str:
+    return (str(value) != LEAST and validation.read_as(Proportion, "", value)) or LEAST
+
+
+def _may_be(empty: Any) -> BeforeValidator:
     """PopLibs writes both an empty list and an empty dict as empty text."""
-    return empty if isinstance(value, str) and not value else value
+    return BeforeValidator(lambda value: empty if isinstance(value, str) and not value else value)
 
 
-def _as_list(value: Any) -> Any:
-    return value if is_list(value) else [value]
-
-
-Dims = Annotated[
-    tuple[Count, ...],
-    BeforeValidator(lambda value: _or_empty(value, [])),
-    AfterValidator(lambda dims: tuple(dict.fromkeys(dims))),  # a dim named twice counts once
-]
-Allowed = Annotated[
-    tuple[Positive, ...], BeforeValidator(lambda value: _as_list(_or_empty(value, [])))
-]
-ByDim = Annotated[
-    dict[Count, Positive],
-    BeforeValidator(lambda value: dict(enumerate(value)) if is_list(value) else value),
-    BeforeValidator(lambda value: _or_empty(value, {})),
-]
-
-
-class _Branch(Schema):
-    @model_validator(mode="before")
-    @classmethod
-    def _may_be_empty(cls, data: Any) -> Any:
-        return _or_empty(data, {})
+_NO_REPEATS = AfterValidator(lambda dims: tuple(dict.fromkeys(dims)))
+_ONE_OR_MORE = BeforeValidator(lambda value: value if is_list(value) else [value])
+_BY_POSITION = BeforeValidator(lambda value: dict(enumerate(value)) if is_list(value) else value)
+Keys = TypeVar("Keys")
+Branch = Annotated[Keys, _may_be({})]
+Dims = Annotated[tuple[Count, ...], _may_be([]), _NO_REPEATS]
+Allowed = Annotated[tuple[Positive, ...], _ONE_OR_MORE, _may_be([])]
+ByDim = Branch[Annotated[dict[Count, Positive], _BY_POSITION]]
 
 
 class MethodConstraint(Schema):
@@ -87,30 +52,30 @@ class MethodConstraint(Schema):
     use_limited_version: Flag | None = None
 
 
-class TransformConstraint(_Branch):
+class TransformConstraint(Schema):
     swap_operands: Flag | None = None
     expand_dims: Dims | None = None
     out_chan_flatten_dims: Dims | None = None
     combine_conv_groups_factor: Allowed | None = None
 
 
-class ChannelSplit(_Branch):
+class ChannelSplit(Schema):
     serial: Positive | None = None
     parallel: Positive | None = None
 
 
-class PartitionConstraint(_Branch):
+class PartitionConstraint(Schema):
     batch_split: Positive | None = None
     conv_group_split: Positive | None = None
     field_split: ByDim = {}
     kernel_split: ByDim = {}
-    in_chan_split: ChannelSplit = ChannelSplit()
-    out_chan_split: ChannelSplit = ChannelSplit()
+    in_chan_split: Branch[ChannelSplit] = ChannelSplit()
+    out_chan_split: Branch[ChannelSplit] = ChannelSplit()
 
 
-class Level(_Branch):
-    transform: TransformConstraint = TransformConstraint()
-    partition: PartitionConstraint = PartitionConstraint()
+class Level(Schema):
+    transform: Branch[TransformConstraint] = TransformConstraint()
+    partition: Branch[PartitionConstraint] = PartitionConstraint()
 
 
 class Constraints(Schema):
@@ -118,8 +83,8 @@ class Constraints(Schema):
     conv_groups_per_group: Positive | None = None
     in_chans_per_group: Positive | None = None
     partial_chans_per_group: Positive | None = None
-    chip: Level = Field(default=Level(), alias="0")
-    tile: Level = Field(default=Level(), alias="1")
+    chip: Branch[Level] = Field(default=Level(), alias="0")
+    tile: Branch[Level] = Field(default=Level(), alias="1")
 
     @model_validator(mode="before")
     @classmethod
@@ -148,7 +113,7 @@ def from_json(value: Any) -> Any:
 
 class _SharedOptions(Schema):
     partials_type: PartialsType = "float"
-    available_memory_proportion: MemoryProportion = 0.6
+    available_memory_proportion: Annotated[Any, BeforeValidator(_proportion)] = 0.6
     plan_constraints: Annotated[Constraints, BeforeValidator(from_json)] = Constraints()
     use_128_bit_conv_unit_load: Flag = Field(False, alias="use128BitConvUnitLoad")
     enable_multi_stage_reduce: Flag = True
@@ -156,18 +121,11 @@ class _SharedOptions(Schema):
     enable_fast_reduce: Flag = False
     remap_output_tensor: Flag = True
 
-    def to_dict(self) -> dict[str, Any]:
-        """The options that differ from their defaults, under PopLibs' keys."""
-        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-
-    def __hash__(self) -> int:
-        return hash(json.dumps(self.to_dict(), sort_keys=True))
-
 
 class Options(_SharedOptions):
     inter_tile_partials_type: PartialsType = Field("float", alias="partialsType.interTile")
     inter_ipu_partials_type: PartialsType = Field("float", alias="partialsType.interIPU")
-    pass_: Pass = Field("NONE", alias="pass")
+    pass_: Literal[MatmulPass, "NONE_MATMUL", FcPass] = Field("NONE", alias="pass")
     disable_transformations: Flag = False
     enable_tile_level_expand_dims: Flag = False
     slic_vmac_16: Flag = Field(False, alias="experimental.slicVmac16")
@@ -177,7 +135,12 @@ class Options(_SharedOptions):
     enable_conv_dithering: Flag = False
     insert_transforms_cycle_count_progs: Flag = False
 
-    __hash__ = _SharedOptions.__hash__
+    def __hash__(self) -> int:
+        return hash(json.dumps(self.to_dict(), sort_keys=True))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The options that differ from their defaults, under PopLibs' keys."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
     def as_given(self) -> dict[str, Any]:
         """The keys that were given, even those that equal their defaults."""
@@ -192,9 +155,7 @@ class Options(_SharedOptions):
 class MatmulOptions(_SharedOptions):
     gather_output: Flag = False
     input_rhs_is_pre_arranged: Flag = Field(False, alias="inputRHSIsPreArranged")
-    fully_connected_pass: Literal[
-        "NONE", "INFERENCE_FWD", "TRAINING_FWD", "TRAINING_BWD", "TRAINING_WU"
-    ] = "NONE"
+    fully_connected_pass: MatmulPass = "NONE"
 
     def for_convolution(self) -> dict[str, Any]:
         given = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
@@ -268,7 +229,7 @@ def from_version_1(options: Mapping[str, Any]) -> dict[str, Any]:
     """In files of version 1, a memory proportion of 0 meant no limit but the tile."""
     key = "availableMemoryProportion"
     with suppress(ConvLabError):  # whoever uses the options reports what is wrong with them
-        if amount(key, options.get(key), may_be_zero=True) == 0:
+        if validation.amount(key, options.get(key), may_be_zero=True) == 0:
             return {**options, key: 1}
     return dict(options)
 

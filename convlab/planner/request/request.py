@@ -34,6 +34,7 @@ class Request:
 
     def __post_init__(self) -> None:
         params, options, operation = self.params, self.options, self.operation
+        self.problem = Rewritten(params, operation, ()).problem  # as a forward convolution
         self.names = NAMES[operation]
         self.elements = first, second, result = tuple(map(prod, shapes(params, operation)))
         self.input_bytes = size = BYTES[params.input_type]
@@ -51,8 +52,8 @@ class Request:
             self.wide_input_type = self.partials_type = "half"
         # The convolution units that could do the work, by what they are fed. Quarter can always be
         # cast to half, so that having quarter units never slows a chip.
-        self.input_types = (input_type, self.wide_input_type)
-        counts = {kind: self.target.units(kind, self.partials_type) for kind in self.input_types}
+        kinds = (input_type, self.wide_input_type)
+        counts = {kind: self.target.units(kind, self.partials_type) for kind in kinds}
         self.units = {kind: count for kind, count in counts.items() if count}
 
         is_training = options.pass_.endswith(TRAINING_PASSES[operation])
@@ -89,11 +90,6 @@ class Request:
                 f"a tensor has {largest:,} elements, over the planner's limit of {MOST_ELEMENTS:,}"
             )
         return self
-
-    @cached_property
-    def problem(self) -> Problem:
-        """The operation as a forward convolution, before any rewrite."""
-        return Rewritten(self.params, self.operation, ()).problem
 
     @cached_property
     def automatic_rewrites(self) -> tuple[Rewrite, ...]:

@@ -41,7 +41,7 @@ class Rewrite:
     name: ClassVar[str] = ""  # as PopLibs spells it
 
     def check(self, problem: Problem) -> None:
-        """Refuse a problem that this rewrite cannot be applied to."""
+        """Reject a problem that this rewrite cannot be applied to."""
 
     def problem(self, problem: Problem) -> Problem:
         return problem
@@ -58,6 +58,10 @@ class Rewrite:
     def output(self, problem: Problem, values: Array, fill: Any) -> Array:
         """Map the rewritten convolution's output back."""
         return values
+
+    def __str__(self) -> str:
+        settings = (list(each) if is_list(each) else each for each in vars(self).values())
+        return " ".join(map(str, [self.name, *settings]))
 
 
 @dataclass(frozen=True)
@@ -83,9 +87,6 @@ class _OnDims(Rewrite):
     def objection(axis: Axis) -> str | None:
         return None
 
-    def __str__(self) -> str:
-        return f"{self.name} {list(self.dims)}"
-
 
 @dataclass(frozen=True)
 class ExtraFieldDims(Rewrite):
@@ -107,9 +108,6 @@ class ExtraFieldDims(Rewrite):
 
     def output(self, problem: Problem, values: Array, fill: Any) -> Array:
         return values.squeeze(tuple(range(FIELD, FIELD + self.count)))
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.count}"
 
 
 class DilatePostConv(_OnDims):
@@ -152,9 +150,6 @@ class SwapOperands(Rewrite):
 
     def output(self, problem: Problem, values: Array, fill: Any) -> Array:
         return values.swapaxes(0, 2)
-
-    def __str__(self) -> str:
-        return self.name
 
 
 class ExpandDims(_OnDims):
@@ -291,9 +286,6 @@ class CombineGroups(Rewrite):
     def output(self, problem: Problem, values: Array, fill: Any) -> Array:
         values = values.reshape(len(values), -1, problem.out_channels, *values.shape[FIELD:])
         return values[:, : problem.groups]
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.factor}"
 
 
 EXPANSIONS = (ExpandDims, OutChanFlattenDims)

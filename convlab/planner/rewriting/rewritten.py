@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -105,8 +104,11 @@ class Rewritten(Drawable):
         """The problem before each link of the chain, and after the last."""
         params = operations.as_forward(self.original, self.operation)
         axes = tuple(axis.canonical() for axis in params.axes)
-        start = Problem(params.batch, params.groups, params.in_channels, params.out_channels, axes)
-        return list(accumulate(self._chain, _apply, initial=start))
+        made = [Problem(params.batch, params.groups, params.in_channels, params.out_channels, axes)]
+        for rewrite in self._chain:
+            rewrite.check(made[-1])
+            made.append(rewrite.problem(made[-1]))
+        return made
 
     def __repr__(self) -> str:
         return f"{', '.join(map(str, self.rewrites)) or 'no rewrite'} gives {self.params!r}"
@@ -120,13 +122,8 @@ def rewrite(params: ConvParams, *rewrites: Rewrite, operation: str = "forward") 
     if Rewritten(operations.check_params(params), operation, ()).problem.is_empty:
         raise ConvLabError("this convolution multiplies nothing, so there is nothing to rewrite")
     rewritten = Rewritten(params, operation, rewrites)
-    _ = rewritten.problem  # a rewrite that does not apply is refused now, not on first use
+    _ = rewritten.problem  # a rewrite that does not apply is rejected now, not on first use
     return rewritten
-
-
-def _apply(problem: Problem, rewrite: Rewrite) -> Problem:
-    rewrite.check(problem)
-    return rewrite.problem(problem)
 
 
 def _live(values: Array, lines: list[Line]) -> Array:

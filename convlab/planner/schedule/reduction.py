@@ -31,9 +31,8 @@ class Stage(NamedTuple):
 
     def piece(self, block: Amount, depth: Amount) -> Amount:
         """Elements that each of those tiles is given."""
-        return np.minimum(
-            ceil_divide(block, self.helpers(depth) * PIECE_GRAIN) * PIECE_GRAIN, block
-        )
+        vectors = ceil_divide(block, self.helpers(depth) * PIECE_GRAIN)
+        return np.minimum(vectors * PIECE_GRAIN, block)
 
     def room(self, piece: Amount) -> Amount:
         """Elements that a tile sets aside: for its piece of each copy, and for their sum."""

@@ -5,19 +5,14 @@ from functools import cached_property, reduce
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from convlab.conv import BYTES
 from convlab.planner.arithmetic import Amount, ceil_divide, product, round_up_to
 from convlab.planner.request.request import Request
+from convlab.planner.rewriting import rewrites
 from convlab.planner.rewriting.problem import Problem, Span
-from convlab.planner.rewriting.rewrites import (
-    EXPANSIONS,
-    FREE,
-    CombineGroups,
-    Effort,
-    Efforts,
-    Rewrite,
-    SwapOperands,
-)
+from convlab.planner.rewriting.rewrites import FREE, Effort, Efforts, Rewrite
 from convlab.planner.rewriting.rewritten import INPUT, WEIGHTS
 from convlab.planner.schedule import reduction
 from convlab.planner.schedule.steps import Step, rearranging
@@ -74,7 +69,7 @@ class Form(NamedTuple):
     def then(self, rewrite: Rewrite, is_free: bool = False) -> "Form":
         efforts = FREE if is_free else rewrite.efforts(self.problem)
         inputs, weights, output = map(max, self.efforts, efforts)
-        if isinstance(rewrite, SwapOperands):
+        if isinstance(rewrite, rewrites.SwapOperands):
             inputs, weights = weights, inputs
         problem = rewrite.problem(self.problem)
         return Form((*self.rewrites, rewrite), problem, (inputs, weights, output))
@@ -85,7 +80,7 @@ class Form(NamedTuple):
     def outcome(self) -> tuple:
         """All that its cycles and bytes depend on, with any method that can run it."""
         *counts, axes = self.problem
-        return *counts, *map(Span.of, axes), self.efforts, self.has(*EXPANSIONS)
+        return *counts, *map(Span.of, axes), self.efforts, self.has(*rewrites.EXPANSIONS)
 
 
 class Work(NamedTuple):
@@ -100,12 +95,36 @@ class Work(NamedTuple):
     inputs: tuple[Amount, ...]  # halo included
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Scheme:
+    """Part of a plan, so it is never changed once it is made."""
+
     request: Request
     form: Form
     vertex: Vertex
     tile_expand_dims: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        request, problem, vertex = self.request, self.form.problem, self.vertex
+        # The parts that the user's first and second operand play after the rewrites.
+        self.roles = (WEIGHTS, INPUT) if self.form.has(rewrites.SwapOperands) else (INPUT, WEIGHTS)
+        self.taps_per_pass = (vertex.outer_taps, *(1,) * (len(problem.axes) - 2), vertex.inner_taps)
+        groups, in_channels, out_channels = vertex.grouping
+        self.input_grain = groups * in_channels  # elements of an operand that always share a tile
+
+        # For the rewritten input, weights and output: the efforts of the rewrites, and of padding.
+        inputs, weights, output = self.form.efforts
+        if problem.groups % groups or problem.in_channels % in_channels:
+            inputs, weights = max(inputs, Effort.COPY), max(weights, Effort.COPY)
+        if problem.out_channels % out_channels:
+            weights = max(weights, Effort.COPY)
+        self.efforts = inputs, weights, output
+
+        self.casts_operands = vertex.input_type != request.params.input_type
+        self.casts_result = vertex.partials_type != request.params.output_type
+        self.partials_bytes = BYTES[vertex.partials_type]
+        # Partial sums cross between tiles in the narrower of two types.
+        self.travel_type = min(vertex.partials_type, request.inter_tile_type, key=BYTES.__getitem__)
 
     @cached_property
     def spans(self) -> tuple[Span, ...]:
@@ -127,73 +146,27 @@ class Scheme:
         )
 
     @cached_property
-    def roles(self) -> tuple[int, int]:
-        """The parts that the user's first and second operand play after the rewrites."""
-        return (WEIGHTS, INPUT) if self.form.has(SwapOperands) else (INPUT, WEIGHTS)
-
-    def rearranging_steps(self, which: int) -> tuple[Step, Step]:
-        return rearranging(
-            self.request.names[which], which == 1 and self.request.transposes_weights
-        )
-
-    @cached_property
-    def efforts(self) -> Efforts:
-        """For the rewritten input, weights and output: those of the rewrites, and of padding."""
-        problem, grouping = self.form.problem, self.vertex.grouping
-        pads_input = problem.groups % grouping.groups or problem.in_channels % grouping.in_channels
-        pads_weights = pads_input or problem.out_channels % grouping.out_channels
-        inputs, weights, output = self.form.efforts
-        return (
-            max(inputs, Effort.COPY if pads_input else Effort.NONE),
-            max(weights, Effort.COPY if pads_weights else Effort.NONE),
-            output,
-        )
-
-    @cached_property
-    def taps_per_pass(self) -> tuple[int, ...]:
-        middle = (1,) * (len(self.spans) - 2)
-        return (self.vertex.outer_taps, *middle, self.vertex.inner_taps)
-
-    @cached_property
     def periods(self) -> tuple[int, ...]:
         """One output in this many costs a pass any time. Multi-tap passes cannot skip zeros."""
         pairs = zip(self.spans, self.taps_per_pass)
         return tuple(span.period if taps == 1 else 1 for span, taps in pairs)
 
-    @cached_property
-    def partials_bytes(self) -> int:
-        return BYTES[self.vertex.partials_type]
-
-    @cached_property
-    def travel_type(self) -> str:
-        """Partial sums cross between tiles in the narrower of two types."""
-        return min(self.vertex.partials_type, self.request.inter_tile_type, key=BYTES.__getitem__)
-
-    @cached_property
-    def input_grain(self) -> int:
-        """Elements of an operand that always share a tile."""
-        return self.vertex.grouping.groups * self.vertex.grouping.in_channels
-
-    @cached_property
-    def casts_operands(self) -> bool:
-        return self.vertex.input_type != self.request.params.input_type
-
-    @property
-    def casts_result(self) -> bool:
-        return self.vertex.partials_type != self.request.params.output_type
+    def rearranging_steps(self, which: int) -> tuple[Step, Step]:
+        is_transpose = which == 1 and self.request.transposes_weights
+        return rearranging(self.request.names[which], is_transpose)
 
     def most_real(self, role: int) -> int:
         """Merged groups scatter their zeros, so every grain gets room for this many elements."""
         channels, grouping = self.form.problem.in_channels, self.vertex.grouping
         for rewrite in self.form.rewrites:
-            if isinstance(rewrite, CombineGroups) and role == WEIGHTS:
+            if isinstance(rewrite, rewrites.CombineGroups) and role == WEIGHTS:
                 channels //= rewrite.factor
         return grouping.groups * min(grouping.in_channels, channels)
 
-    def homes(self, work: Work) -> list[Amount]:
-        """Along each dim, the most inputs that are stored with these outputs, halos aside."""
+    def homes(self, work: Work, rounded: np.ufunc = np.ceil) -> list[Amount]:
+        """Along each dim, the inputs stored with these outputs, halos aside: the most, or least."""
         return [
-            count if span.inputs == span.outputs else ceil_divide(count * span.inputs, span.outputs)
+            count if span.inputs == span.outputs else rounded(count * span.inputs / span.outputs)
             for span, count in zip(self.spans, work.outputs)
         ]
 

@@ -26,6 +26,7 @@ STORE = Step("store slice", "compute", "serial")
 ACCUMULATE = Step("accumulate", "reduce", "serial")
 CAST_RESULT = Step("cast result", "compute", "cast")
 WRITE_ZEROS = Step("write zeros", "compute", "rearrange")
+UPDATE = Step("update weights", "compute", "update")
 
 
 @cache
@@ -43,16 +44,8 @@ def reducing(stage: int) -> tuple[Step, Step]:
     )
 
 
-UPDATE = Step("update weights", "compute", "update")
-IN_LOOP = (
-    SLICE,
-    SEND,
-    CAST_OPERANDS,
-    CONVOLVE,
-    *(step for stage in range(MOST_STAGES) for step in reducing(stage)),
-    ACCUMULATE,
-    STORE,
-)
+_REDUCTION = [step for stage in range(MOST_STAGES) for step in reducing(stage)]
+IN_LOOP = (SLICE, SEND, CAST_OPERANDS, CONVOLVE, *_REDUCTION, ACCUMULATE, STORE)
 
 
 def by_phase(costs: Iterable[tuple[Step, int]]) -> dict[str, int]:

@@ -116,9 +116,8 @@ class MemoryFloor(NamedTuple):
             if effort:
                 copied = copied + share
                 arriving += [share] * (effort == Effort.MOVE)
-            resident = resident + (
-                np.ceil(request.elements[which] / tiles) * size if effort else share
-            )
+            own = np.ceil(request.elements[which] / tiles) * size if effort else share
+            resident = resident + own
         kept, sums = copied + reduce(np.maximum, arriving), product(groups, outs, field)
         finished = product(sums, sizes.outputs, 1 + (last_outs - 1) / splits.out_serial)
         finished = result = np.ceil(finished / tiles)
@@ -230,9 +229,8 @@ class Floor(NamedTuple):
 
     def overhead(self, tiles: Amount) -> Amount:
         """For one tile of several."""
-        return (self.copy_cycles + self.move_cycles) / tiles + (
-            self.start_cycles + self.sync_cycles
-        )
+        in_full = self.start_cycles + self.sync_cycles
+        return (self.copy_cycles + self.move_cycles) / tiles + in_full
 
 
 def of_form(request: Request, form: Form, methods: list[Method]) -> list[Floor]:
@@ -295,11 +293,8 @@ def cycles_of_partition(
 def _floor(memory: MemoryFloor, groups: int, travel_bytes: int, grain: float, casts: bool) -> Floor:
     """All but the compute. `travel_bytes` is the size of a partial sum between tiles."""
     request, efforts, sizes = memory[:3]
-    target, rate, size = (
-        request.target,
-        request.target.exchange_bytes_per_cycle,
-        request.input_bytes,
-    )
+    target, size = request.target, request.input_bytes
+    rate = target.exchange_bytes_per_cycle
     travelling = sizes.outputs * travel_bytes
     copies = [count for effort, count in zip(efforts, sizes[:2]) if effort != Effort.NONE]
     moves = [count * size for effort, count in zip(efforts, sizes[:2]) if effort == Effort.MOVE]

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from itertools import combinations
 
-from convlab._support import ConvLabError, one_of
+from convlab._support import one_of
 from convlab.planner.methods import METHODS
 from convlab.planner.methods.base import Method
+from convlab.planner.request.options import Dims
 from convlab.planner.request.request import Request
 from convlab.planner.rewriting import rewrites
 from convlab.planner.rewriting.problem import is_padded, is_pointwise
+from convlab.planner.rewriting.rewrites import ExpandDims, OutChanFlattenDims
 from convlab.planner.schedule.scheme import Form, Scheme, Vertex
 
 GROUPING_KEYS = ("convGroupsPerGroup", "inChansPerGroup", "partialChansPerGroup")
@@ -46,20 +48,13 @@ class Obstacles:
     def reasons(self) -> str:
         return "; ".join(list(dict.fromkeys(self._reasons.values()))[:5])
 
-    def error(self) -> ConvLabError:
-        return ConvLabError(
-            f"planConstraints cannot be met: {self.reasons()}. Change or drop the constraint"
-        )
-
 
 def forms(request: Request, obstacles: Obstacles) -> Iterator[Form]:
     """Every allowed chain of rewrites, in PopLibs' order, the least rewritten first."""
     asked = request.options.plan_constraints.chip.transform
     for swapped in _swapped(request, Form.of(request)):
-        for expanded in _on_dims(request, swapped, rewrites.ExpandDims, asked.expand_dims):
-            for dense in _on_dims(
-                request, expanded, rewrites.OutChanFlattenDims, asked.out_chan_flatten_dims
-            ):
+        for wide in _on_dims(request, swapped, ExpandDims, asked.expand_dims):
+            for dense in _on_dims(request, wide, OutChanFlattenDims, asked.out_chan_flatten_dims):
                 yield from _combined(request, _flattened(dense), obstacles)
 
 
@@ -102,10 +97,7 @@ def _swapped(request: Request, form: Form) -> Iterator[Form]:
 
 
 def _on_dims(
-    request: Request,
-    form: Form,
-    kind: type[rewrites.ExpandDims | rewrites.OutChanFlattenDims],
-    asked: tuple[int, ...] | None,
+    request: Request, form: Form, kind: type[ExpandDims | OutChanFlattenDims], asked: Dims | None
 ) -> Iterator[Form]:
     if asked is not None:
         kind(asked).check(form.problem)
@@ -113,10 +105,8 @@ def _on_dims(
     elif request.options.disable_transformations:
         choices = [()]
     else:
-        dims = range(len(form.problem.axes))
-        choices = _subsets(
-            [dim for dim in dims if kind((dim,)).efforts(form.problem) != rewrites.FREE]
-        )
+        efforts = (kind((dim,)).efforts(form.problem) for dim in range(len(form.problem.axes)))
+        choices = _subsets([dim for dim, each in enumerate(efforts) if each != rewrites.FREE])
     for dims_chosen in choices:
         yield form.then(kind(dims_chosen)) if dims_chosen else form
 
@@ -149,7 +139,7 @@ def _tile_expansions(request: Request, form: Form, method: Method) -> Iterable[t
     asked = request.options.plan_constraints.tile.transform.expand_dims
     problem = form.problem
     if asked:
-        rewrites.ExpandDims(asked).check(problem)
+        ExpandDims(asked).check(problem)
     if not (
         (asked or (asked is None and request.options.enable_tile_level_expand_dims))
         and method.expands_on_tile
@@ -164,16 +154,9 @@ def _tile_expansions(request: Request, form: Form, method: Method) -> Iterable[t
 
 
 def _vertex_constraints(request: Request) -> dict[str, int]:
-    asked = request.options.plan_constraints
-    grouping = (
-        asked.conv_groups_per_group,
-        asked.in_chans_per_group,
-        asked.partial_chans_per_group,
-    )
-    settings = asked.method.model_dump(by_alias=True, exclude={"type"}) if asked.method else {}
-    return {
-        key: value for key, value in [*settings.items(), *zip(GROUPING_KEYS, grouping)] if value
-    }
+    asked = request.options.plan_constraints.model_dump(by_alias=True, exclude={"chip", "tile"})
+    settings = (asked.pop("method") or {}) | asked
+    return {key: value for key, value in settings.items() if value and key != "type"}
 
 
 def _describe(vertex: Vertex) -> dict[str, int]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convlab._support import ConvLabError
 from convlab.conv import Array
 from convlab.planner.arithmetic import SLACK, Amount
 from convlab.planner.cost.estimate import Estimate
@@ -98,7 +99,8 @@ class Search:
                 floor, order = bounds.of_scheme(scheme), (*candidate.order, number)
                 heapq.heappush(queue, self._candidate(order, floor, scheme))
         if self.best is None:
-            raise self.obstacles.error()
+            cause = f"planConstraints cannot be met: {self.obstacles.reasons()}"
+            raise ConvLabError(f"{cause}. Change or drop the constraint")
         return self.best
 
     def _starting_points(self) -> Iterator[Candidate]:
@@ -272,9 +274,8 @@ class Visit:
         if keys[0].any():
             search.has_overflowed = True
             kept = np.maximum(*(total(held.buffers[each]) for each in ("before", "after")))
-            self._spill(
-                space, keys[0] > 0, cycles, kept, self.floor.memory.on_a_tile(search.tiles)[1]
-            )
+            _, resident = self.floor.memory.on_a_tile(search.tiles)
+            self._spill(space, keys[0] > 0, cycles, kept, resident)
         leaders = np.arange(len(cycles))
         for key in keys:
             leaders = leaders[key[leaders] == key[leaders].min()]

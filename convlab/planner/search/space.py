@@ -129,16 +129,13 @@ class Space:
                     obstacles.note(*_why_no_split(dim, self.tiles, method))
                 return True
         least = [int(choices.parallel[0]) for choices in self.choices]
-        if prod(least) > self.tiles:
-            splits = " × ".join(
-                f"{d.key} {split}" for d, split in zip(self.dims, least) if split > 1
-            )
-            rule = next(
-                (f" ({method} allows only {dim.rule})" for dim in self.dims if dim.rule), ""
-            )
-            reason = f"{splits} needs {prod(least)} tiles, but there are {self.tiles}{rule}"
-            obstacles.note(Hurdle.TILES, "tiles", reason)
-        return prod(least) > self.tiles
+        if prod(least) <= self.tiles:
+            return False
+        splits = (f"{dim.key} {split}" for dim, split in zip(self.dims, least) if split > 1)
+        reason = f"{' × '.join(splits)} needs {prod(least)} tiles, but there are {self.tiles}"
+        rules = (f" ({method} allows only {dim.rule})" for dim in self.dims if dim.rule)
+        obstacles.note(Hurdle.TILES, "tiles", reason + next(rules, ""))
+        return True
 
     def rows(self, sieve: Sieve) -> Iterator[Rows]:
         """Build partitions a dimension at a time, dropping the hopeless ones on the way."""
@@ -211,9 +208,8 @@ class Space:
 def _choices(dim: Dimension, tiles: int, is_serial: bool) -> Choices:
     """Ordered by parallel split. For channels, it is serial × parallel that must be useful."""
     most_steps = (dim.serial or MOST_SERIAL_STEPS) if is_serial else 1
-    totals = (
-        np.array([float(dim.size)]) if dim.rule else useful_splits(dim.size, tiles * most_steps)
-    )
+    most = tiles * most_steps
+    totals = np.array([float(dim.size)]) if dim.rule else useful_splits(dim.size, most)
     parallels = useful_splits(dim.size, tiles)
     if dim.parallel:
         parallels = parallels[parallels == dim.parallel]
