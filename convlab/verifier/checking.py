@@ -1,33 +1,26 @@
-"""Check a kernel, or one captured result, and reach a verdict."""
+"""Run a kernel on the probes and on the user's layers, and reach a verdict."""
 
 import os
 import pkgutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
-from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from convlab._support import ConvLabError, counted, flag, one_of, some
+from convlab._support import ConvLabError, counted, flag, some
 from convlab.conv import ConvParams, Quantization, check_params, shapes
 from convlab.conv.operations import require_room
 from convlab.networks.network import Network
-from convlab.verifier.captures import captured_case, limits_of
-from convlab.verifier.cases import CaseMaker, Fusion, Precision
-from convlab.verifier.cases.case import SPECIAL_STYLES, WORKING_COPIES
-from convlab.verifier.cases.data import ASSUMPTIONS, STYLES
-from convlab.verifier.cases.layers import Supports, listed
-from convlab.verifier.diagnosis import investigate
-from convlab.verifier.diagnosis.circumstances import ignored_strides
-from convlab.verifier.kernels.trials import TOO_LOOSE, Adapter, Bench, Kernel, judge
+from convlab.verifier.cases.data import STYLES, CaseMaker
+from convlab.verifier.cases.layers import WORKING_COPIES, Supports
+from convlab.verifier.cases.promises import Adapter, Precision
+from convlab.verifier.kernels.trials import Bench, Kernel
 from convlab.verifier.probes.stages import Probe, Probes, is_thin
 from convlab.verifier.products.measuring import measure
 from convlab.verifier.products.table import Products
-from convlab.verifier.verdict import Verdict, covered, largest
+from convlab.verifier.verdict import Verdict
 
 ENOUGH_FAILURES = 30  # to diagnose from; more would only take longer
 ENOUGH_CASES = 60  # so that there are right answers to compare them with
@@ -69,18 +62,18 @@ def verify(
     gets `out=`, a buffer of junk to fill and return. `assumes` lists what the kernel may take for
     granted: "finite_operands", "constant_weights" or "copied_result".
     """
-    fused = activation, padding_mode, quantization, reference
-    make = case_maker(operation, seed, precision, bias, *fused, strided, out, assumes)
+    computes = Precision.of(precision), bias, activation, padding_mode, quantization, reference
+    make = CaseMaker(operation, *computes, strided, out, assumes, seed)
     bench = _bench(kernel, make, supports)
-    yours = Listed.of(layers, make, probes := flag("probes", probes))
-    total = USUAL_PROBES * probes + sum(len(probes_of(p, make)) for p in yours.layers.values())
+    yours = Listed(layers, make, probes := flag("probes", probes))
+    total = USUAL_PROBES * probes + sum(map(len, yours.probes.values()))
     # The bar is text, which needs no widgets, and is wiped when done.
     with tqdm(None, "verifying", total, leave=False, delay=1, disable=not progress) as bar:
         if probes:
             _run_probes(bench, bar)
-        missed = dict(_run_layers(bench, yours.layers, bar))
-        unchecked = unchecked_layers(missed, len(yours.layers)) + yours.left_out
-        return conclude(bench, unchecked, is_complete=not missed and not yours.is_empty_network)
+        reasons = {label: _run_layer(bench, each, bar) for label, each in yours.probes.items()}
+        missed = unchecked_layers(reasons)
+        return Verdict.of(bench, missed + yours.left_out, not missed and not yours.is_empty_network)
 
 
 def assert_verified(
@@ -108,7 +101,7 @@ def products(
     `padding_mode`, `quantization`, `reference`, `strided`, `out` and `assumes`. It raises an error
     unless the products reproduce the kernel on fresh data.
     """
-    bench = _bench(kernel, case_maker(operation, seed, **options), supports)
+    bench = _bench(kernel, CaseMaker(operation, seed=seed, **options), supports)
     operands = min(map(prod, shapes(params, operation)[:2]))
     if params.macs > MOST_PRODUCTS or operands > MOST_ELEMENTS:
         raise ConvLabError(
@@ -120,69 +113,6 @@ def products(
     if found.strays:
         raise ConvLabError(f"the kernel is not bilinear. {found.sentence}")
     return found
-
-
-def diagnose(
-    params: ConvParams,
-    a: ArrayLike,
-    b: ArrayLike,
-    output: ArrayLike,
-    operation: str = "forward",
-    *,
-    bias: ArrayLike | None = None,
-    precision: Precision | str = "float",
-    activation: Any = None,
-    padding_mode: str = "zeros",
-    quantization: Quantization | None = None,
-    q: Any = None,
-    reference: Kernel | None = None,
-    out: ArrayLike | None = None,
-) -> Verdict:
-    """Judge one captured `output` of operands `a` and `b`, and name the mistake if it is wrong.
-
-    `q` holds a quantised layer's scales and zero points, as a dict or as attributes. `out` is what
-    the output buffer held before the call. Give operands as the views that the kernel had.
-    """
-    fused = activation, padding_mode, quantization, reference
-    make = case_maker(operation, 0, precision, bias is not None, *fused)
-    operands = [a, b] + [bias] * make.bias
-    trial = judge(captured_case(params, make, operands, q, out), output)
-    if trial.doubt == TOO_LOOSE:
-        raise ConvLabError(
-            f"with {make.precision}, {TOO_LOOSE}; declare "
-            'Precision(..., accumulator="float") if that holds, or use verify, which chooses data '
-            "that adds up exactly"
-        )
-    bench = Bench(None, make, Supports())
-    bench.record(trial)
-    unchecked, bench.has_seen_a_sum = limits_of(trial)
-    verdict = conclude(bench, unchecked)
-    if found := ignored_strides(trial, operands):
-        return replace(verdict, explanations=(found, *verdict.explanations), notes=())
-    return verdict
-
-
-def case_maker(
-    operation: str,
-    seed: int,
-    precision: Precision | str = "float",
-    bias: bool = False,
-    activation: Any = None,
-    padding_mode: str = "zeros",
-    quantization: Quantization | None = None,
-    reference: Kernel | None = None,
-    strided: bool = False,
-    out: bool = False,
-    assumes: str | Sequence[str] = (),
-) -> CaseMaker:
-    """Read the options that describe a kernel."""
-    fusion = Fusion.of(padding_mode, activation, quantization, reference)
-    assumes = listed("assumption", assumes, partial(one_of, known=ASSUMPTIONS))
-    make = CaseMaker(operation, Precision.of(precision), bias, seed, fusion, strided, out, assumes)
-    if isinstance(reference, Adapter):  # which has to be told what it is doing
-        calm = replace(make, strided=False, out=False)
-        return replace(make, fusion=replace(fusion, reference=reference.bound(calm)))
-    return make
 
 
 def _bench(kernel: Kernel, make: CaseMaker, supports: Supports | None) -> Bench:
@@ -209,77 +139,24 @@ def _run_probes(bench: Bench, bar: tqdm) -> None:
             return
 
 
-def _run_layers(
-    bench: Bench, layers: Mapping[str, ConvParams], bar: tqdm
-) -> Iterator[tuple[str, str]]:
-    """Run each layer until one fails. Yield the label of each that was not checked, and why."""
-    for label, params in layers.items():
-        if bench.failures:
-            yield label, "not run after a failure"
-            continue
-        doubts = []
-        for probe in probes_of(params, bench.make):
-            trial = bench.run(*probe)
-            bar.update()
-            if trial is None:
-                yield label, bench.last_skip
-            if trial is None or trial.failed:
-                break
-            doubts += [] if trial.case.has_special_values else [trial.doubt]
-        else:
-            if all(doubts):
-                yield label, doubts[0]
+def _run_layer(bench: Bench, probes: Iterable[Probe], bar: tqdm) -> str:
+    """Run one of the user's layers until it fails. Say why it was not checked, if it was not."""
+    if bench.failures:
+        return "not run after a failure"
+    doubts = []
+    for probe in probes:
+        trial = bench.run(*probe)
+        bar.update()
+        if trial is None or trial.failed:
+            return "" if trial else bench.last_skip
+        doubts += [] if trial.case.has_special_values else [trial.doubt]
+    return doubts[0] if all(doubts) else ""
 
 
-def conclude(bench: Bench, unchecked: Sequence[str], is_complete: bool = True) -> Verdict:
-    """Count what has been run, and then shrink and diagnose a failure if there is one."""
-    probed, make = list(bench.failures), bench.make
-    cases = bench.passes + [trial.params for trial in probed]
-    skipped = dict(bench.skips + bench.doubts)
-    if cases and not probed and not bench.has_seen_a_sum:
-        unchecked = [*unchecked, "any sum: every right answer was zeros, or hid its input"]
-    is_ok = is_complete and bool(bench.passes) and bench.has_seen_a_sum and not probed
-    verdict = Verdict(
-        ok=is_ok,
-        operation=make.operation,
-        precision=make.precision,
-        seed=make.seed,
-        make=make,
-        passed=len(cases) - len(probed),
-        failed=len(probed),
-        covered=covered(cases),
-        largest_by_rank=largest(cases, make.operation),
-        skipped=skipped,
-        left_out=tuple(unchecked),
-        first=probed[0] if probed else None,
-        untried=_untried(bench),
-    )
-    return replace(verdict, **investigate(bench)) if probed else verdict
-
-
-def _untried(bench: Bench) -> tuple[str, ...]:
-    """The ways to call a kernel that no case had. One captured case has already said as much."""
-    make, styles, is_repeated = bench.make, bench.styles, "again" in bench.styles
-    tried = {
-        "sizes above the largest covered": False,
-        "views (strided=True)": make.strided,
-        "an output buffer (out=True)": make.out,
-        "NaN and infinity": make.fusion.quantization or styles.issuperset(SPECIAL_STYLES),
-        "weights that change in place": is_repeated and "constant_weights" not in make.assumes,
-        "keeping a result past the next call": is_repeated and "copied_result" not in make.assumes,
-    }
-    return tuple(text for text, is_tried in tried.items() if not is_tried and styles != {"given"})
-
-
-class Listed(NamedTuple):
+class Listed:
     """The user's layers, by their labels. Unlike the probes, all of them have to be checked."""
 
-    layers: dict[str, ConvParams]
-    left_out: list[str]
-    is_empty_network: bool
-
-    @classmethod
-    def of(cls, given: Any, make: CaseMaker, has_probes: bool) -> "Listed":
+    def __init__(self, given: Any, make: CaseMaker, has_probes: bool) -> None:
         is_many = isinstance(given, Iterable) and not isinstance(given, str | dict)
         labels: dict[ConvParams, str] = {}
         for index, layer in enumerate(given if is_many else [given]):
@@ -289,16 +166,14 @@ class Listed(NamedTuple):
             labels.setdefault(params, f"layers[{index}]{name}")
         if not labels and not has_probes:
             raise ConvLabError("with probes=False there is nothing to check; give some layers")
-        left_out = []
+        self.probes = {label: probes_of(params, make) for params, label in labels.items()}
         # The default is an empty tuple. Anything else that is empty was meant to hold layers.
-        is_empty = not labels and given != ()
-        if is_empty:
-            left_out.append("any layer of yours, because layers= holds none")
+        self.is_empty_network = not labels and given != ()
+        self.left_out = ["any layer of yours, because layers= holds none"] * self.is_empty_network
         if isinstance(given, Network) and given.left_out:
-            left_out.append(f"the network's other operators ({some(given.left_out)})")
-        if thin := [label for params, label in labels.items() if make.sweeps(params) > MOST_SWEEPS]:
-            left_out.append(f"some channels of {some(thin)}, whose sums are too long for the types")
-        return cls({label: params for params, label in labels.items()}, left_out, is_empty)
+            self.left_out.append(f"the network's other operators ({some(given.left_out)})")
+        if thin := some(labels[params] for params in labels if make.sweeps(params) > MOST_SWEEPS):
+            self.left_out.append(f"some channels of {thin}, whose sums are too long for the types")
 
 
 def probes_of(params: ConvParams, make: CaseMaker) -> list[Probe]:
@@ -310,10 +185,11 @@ def probes_of(params: ConvParams, make: CaseMaker) -> list[Probe]:
     return [Probe(params, style) for style in styles] + more
 
 
-def unchecked_layers(reasons: Mapping[str, str], count: int) -> list[str]:
-    """A phrase for the verdict, from the reason why each layer was not checked."""
-    listed = some(f"{label} [{reason}]" for label, reason in reasons.items())
-    return [f"{len(reasons)} of your {counted(count, 'layer')}: {listed}"] if reasons else []
+def unchecked_layers(reasons: Mapping[str, str]) -> list[str]:
+    """A phrase for the verdict. Each layer has a reason why it was not checked, or an empty one."""
+    missed = [f"{label} [{reason}]" for label, reason in reasons.items() if reason]
+    phrase = f"{len(missed)} of your {counted(len(reasons), 'layer')}: {some(missed)}"
+    return [phrase] if missed else []
 
 
 def load_kernel(name: str) -> Kernel:

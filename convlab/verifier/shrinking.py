@@ -5,8 +5,9 @@ from functools import partial
 from math import prod
 from typing import Any
 
-from convlab.conv import AxisSettings, ConvParams
+from convlab.conv import ConvParams
 from convlab.verifier.cases import COUNTS, NEUTRAL, is_empty, layers, terms, uses, work
+from convlab.verifier.cases.layers import PADDING_WORDS, TRIVIAL, has_padding, with_entry
 from convlab.verifier.kernels.trials import Bench, Trial
 
 MOST_RUNS = 800
@@ -63,9 +64,7 @@ def _symptom(trial: Trial) -> str:
 
 def _candidates(params: ConvParams, move: Move) -> Iterator[ConvParams]:
     transposed = uses(params, "input_dilation")
-    words = [
-        word for word in layers.PADDING_WORDS[:3] if layers.has_padding(params, word, transposed)
-    ]
+    words = [word for word in PADDING_WORDS[:3] if has_padding(params, word, transposed)]
     for changes in move(params):
         settings = layers.keywords(params) | changes
         options = [layers.build(settings)]
@@ -91,17 +90,14 @@ def _below(number: int, least: int) -> list[int]:
 
 def _drop_axis(params: ConvParams) -> Iterator[Changes]:
     for axis in range(params.rank if params.rank > 1 else 0):
-        lists = {name: getattr(params, name) for name in AxisSettings.KEYWORDS}
+        lists = {name: getattr(params, name) for name in TRIVIAL}
         yield {name: values[:axis] + values[axis + 1 :] for name, values in lists.items()}
 
 
 def _plain_axis(params: ConvParams) -> Iterator[Changes]:
     """Make a whole axis trivial, where the kernel will not do without it."""
     for axis in range(params.rank):
-        trivial = NEUTRAL | {"field": 1, "kernel": 1}
-        yield {
-            name: layers.with_entry(getattr(params, name), axis, v) for name, v in trivial.items()
-        }
+        yield {n: with_entry(getattr(params, n), axis, off) for n, off in TRIVIAL.items()}
 
 
 def _switch_off(params: ConvParams) -> Iterator[Changes]:
@@ -124,12 +120,10 @@ def _merge_groups(params: ConvParams) -> Iterator[Changes]:
 
 def _one_long_sum(params: ConvParams) -> Iterator[Changes]:
     """Trade taps for channels, for faults that depend on nothing but the length of the sum."""
-    if prod(params.kernel) > 1:
-        single = {name: (value,) * params.rank for name, value in NEUTRAL.items()}
-        single |= {"field": (1,) * params.rank, "kernel": (1,) * params.rank}
-        for taps in (params.kernel, layers.spans(params)):
-            if params.in_channels * prod(taps) > BY_HAND:
-                yield single | {"in_channels": params.in_channels * prod(taps)}
+    single = {name: (value,) * params.rank for name, value in TRIVIAL.items()}
+    for taps in (params.kernel, layers.spans(params)):
+        if prod(params.kernel) > 1 and params.in_channels * prod(taps) > BY_HAND:
+            yield single | {"in_channels": params.in_channels * prod(taps)}
 
 
 def _reduce_count(params: ConvParams, names: tuple[str, ...]) -> Iterator[Changes]:
@@ -142,7 +136,7 @@ def _reduce_setting(params: ConvParams, name: str) -> Iterator[Changes]:
     if params.rank > 1 and len(set(values)) == 1:  # square layers may have to stay square
         yield from ({name: (smaller,) * params.rank} for smaller in _simpler(values[0]))
     for axis, value in enumerate(values):
-        yield from ({name: layers.with_entry(values, axis, smaller)} for smaller in _simpler(value))
+        yield from ({name: with_entry(values, axis, smaller)} for smaller in _simpler(value))
 
 
 def _simpler(value: Any) -> list[Any]:

@@ -10,10 +10,11 @@ import numpy as np
 
 from convlab._support import Drawable, counted, some
 from convlab.conv import ConvParams
-from convlab.verifier.cases import COUNTS, Case, CaseMaker, Precision, terms
+from convlab.verifier.cases import COUNTS, CaseMaker, Precision, terms
+from convlab.verifier.cases.case import SPECIAL_STYLES
 from convlab.verifier.cases.layers import FEATURES
-from convlab.verifier.diagnosis.evidence import Explanation
-from convlab.verifier.kernels.trials import Trial
+from convlab.verifier.diagnosis import Explanation, investigate
+from convlab.verifier.kernels.trials import Bench, Trial
 from convlab.verifier.products.table import Products
 
 
@@ -45,6 +46,32 @@ class Verdict(Drawable):
     summary: str = ""  # the mistake in a sentence, as far as it could be measured
     measured: Products | None = None  # as `products`, but perhaps with terms that lack a factor
 
+    @classmethod
+    def of(cls, bench: Bench, unchecked: Sequence[str], is_complete: bool = True) -> "Verdict":
+        """Count what has been run, and then shrink and diagnose a failure if there is one."""
+        failures, make = list(bench.failures), bench.make
+        cases = bench.passes + [trial.params for trial in failures]
+        if cases and not failures and not bench.has_seen_a_sum:
+            unchecked = [*unchecked, "any sum: every right answer was zeros, or hid its input"]
+        ranks = Counter(params.rank for params in cases)
+        covered = {f"{rank}-D": ranks[rank] for rank in sorted({1, 2, 3, *ranks})}
+        return cls(
+            ok=is_complete and bool(bench.passes) and bench.has_seen_a_sum and not failures,
+            operation=make.operation,
+            precision=make.precision,
+            seed=make.seed,
+            passed=len(bench.passes),
+            failed=len(failures),
+            covered=covered | {name: sum(map(has, cases)) for name, has in FEATURES.items()},
+            skipped=dict(bench.skips + bench.doubts),
+            largest_by_rank=_largest(cases, make.operation),
+            make=make,
+            left_out=tuple(unchecked),
+            untried=_untried(bench),
+            first=failures[0] if failures else None,
+            **(investigate(bench) if failures else {}),  # last, as it runs further cases
+        )
+
     @property
     def products(self) -> Products | None:
         """What the kernel computes on a telling case, if a sum of products reproduces it."""
@@ -68,20 +95,36 @@ class Verdict(Drawable):
     @property
     def pytest_case(self) -> str:
         """A test of the smallest failing case, to paste beside a function called `kernel`."""
-        return pytest_case(self.smallest.case, self.make, self.diagnoses) if self.smallest else ""
+        if not self.smallest:
+            return ""
+        case, make, clamp = self.smallest.case, self.make, self.make.clamp
+        options = {
+            "precision": make.precision != Precision() and f"cl.{make.precision!r}",
+            "bias": make.bias,
+            "activation": repr(clamp.written) if clamp else make.activation and "activation",
+            "padding_mode": make.padding_mode != "zeros" and repr(make.padding_mode),
+            "quantization": make.quantization and f"cl.{make.quantization!r}",
+            "reference": make.reference and "reference",
+            "strided": make.strided or self.diagnoses[:1] == ["strides-ignored"],
+            "out": case.out is not None or make.out,
+            "assumes": list(make.assumes),
+        }
+        call = f'kernel, "{case.operation}", seed={case.seed}, layers=[params], probes=False'
+        call += "".join(f", {option}={value}" for option, value in options.items() if value)
+        functions = [option for option, value in options.items() if value == option]
+        lines = [f"# Have your function in scope under the name {each}." for each in functions]
+        lines += [f"params = cl.{case.params!r}", f"cl.assert_verified({call})"]
+        name = "_".join([case.operation, *self.diagnoses[:1]]).replace("-", "_")
+        return f"import convlab as cl\n\n\ndef test_{name}():\n    " + "\n    ".join(lines) + "\n"
 
     @property
     def headline(self) -> str:
-        cases, make = counted(self.passed + self.failed, "case"), self.make
-        promises: list[object] = [make.fusion.quantization or make.precision, make.fusion]
-        promises += ["views"] * make.strided + ["out="] * make.out
-        promises += [f"assumes {name}" for name in make.assumes]
-        promise = "; ".join(filter(None, map(str, promises)))
+        cases = counted(self.passed + self.failed, "case")
         if self.ok:
-            return f"PASSED: {self.operation} is right on {cases} ({promise})"
+            return f"PASSED: {self.operation} is right on {cases} ({self.make})"
         if not self.failed:
             return f"NOT VERIFIED: {self.operation} was not checked where it had to be"
-        return f"FAILED: {self.operation} is wrong on {self.failed:,} of {cases} ({promise})"
+        return f"FAILED: {self.operation} is wrong on {self.failed:,} of {cases} ({self.make})"
 
     @property
     def unchecked(self) -> list[str]:
@@ -107,12 +150,9 @@ class Verdict(Drawable):
         case, lines = self.smallest.case, [self.summary]
         lines.append(f"Smallest failing case: {self.smallest!r}")
         lines += [f"The line that raised: {self.smallest.line}"] * bool(self.smallest.line)
-        if case.fusion.quantization:
-            q = {
-                name: some(map("{:.9g}".format, np.ravel(n)))
-                for name, n in case.q._asdict().items()
-            }
-            lines.append("With q: " + "; ".join(map(" ".join, q.items())))
+        if case.promise.quantization:
+            numbers = (some(map("{:.9g}".format, np.ravel(each))) for each in case.q)
+            lines.append("With q: " + "; ".join(map(" ".join, zip(case.q._fields, numbers))))
         if case.views:
             views = (f"{name} is {view}" for name, view in zip(case.named_operands, case.views))
             lines.append(f"In memory: {', '.join(views)}.")
@@ -163,14 +203,21 @@ class Verdict(Drawable):
         return f"{self!r}\n\n{self.pytest_case}".rstrip()
 
 
-def covered(cases: Sequence[ConvParams]) -> dict[str, int]:
-    """How many of the cases have each rank and each feature."""
-    ranks = Counter(params.rank for params in cases)
-    counts = {f"{rank}-D": ranks[rank] for rank in sorted({1, 2, 3, *ranks})}
-    return counts | {name: sum(map(has, cases)) for name, has in FEATURES.items()}
+def _untried(bench: Bench) -> tuple[str, ...]:
+    """The ways to call a kernel that no case had. One captured case has already said as much."""
+    make, styles, is_repeated = bench.make, bench.styles, "again" in bench.styles
+    tried = {
+        "sizes above the largest covered": False,
+        "views (strided=True)": make.strided,
+        "an output buffer (out=True)": make.out,
+        "NaN and infinity": make.quantization or styles.issuperset(SPECIAL_STYLES),
+        "weights that change in place": is_repeated and "constant_weights" not in make.assumes,
+        "keeping a result past the next call": is_repeated and "copied_result" not in make.assumes,
+    }
+    return tuple(text for text, is_tried in tried.items() if not is_tried and styles != {"given"})
 
 
-def largest(cases: Sequence[ConvParams], operation: str) -> dict[int, dict[str, int]]:
+def _largest(cases: Sequence[ConvParams], operation: str) -> dict[int, dict[str, int]]:
     found: dict[int, dict[str, int]] = {}
     for params in sorted(cases, key=lambda params: params.rank):
         sizes = {name: getattr(params, name) for name in COUNTS}
@@ -179,25 +226,3 @@ def largest(cases: Sequence[ConvParams], operation: str) -> dict[int, dict[str, 
         known = found.get(params.rank, sizes)
         found[params.rank] = {name: max(size, known[name]) for name, size in sizes.items()}
     return found
-
-
-def pytest_case(case: Case, make: CaseMaker, diagnoses: Sequence[str]) -> str:
-    fusion, clamp = make.fusion, make.fusion.clamp
-    name = "_".join([case.operation, *diagnoses[:1]]).replace("-", "_")
-    options = {
-        "precision": make.precision != Precision() and f"cl.{make.precision!r}",
-        "bias": make.bias,
-        "activation": repr(clamp.written) if clamp else fusion.activation and "activation",
-        "padding_mode": fusion.padding_mode != "zeros" and repr(fusion.padding_mode),
-        "quantization": fusion.quantization and f"cl.{fusion.quantization!r}",
-        "reference": fusion.reference and "reference",
-        "strided": make.strided or diagnoses[:1] == ["strides-ignored"],
-        "out": case.out is not None or make.out,
-        "assumes": list(make.assumes),
-    }
-    arguments = [f'kernel, "{case.operation}", seed={case.seed}, layers=[params], probes=False']
-    arguments += [f"{option}={value}" for option, value in options.items() if value]
-    functions = [option for option, value in options.items() if value == option]
-    lines = [f"# Have your function in scope under the name {each}." for each in functions]
-    lines += [f"params = cl.{case.params!r}", f"cl.assert_verified({', '.join(arguments)})"]
-    return f"import convlab as cl\n\n\ndef test_{name}():\n    " + "\n    ".join(lines) + "\n"

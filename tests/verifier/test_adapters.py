@@ -76,6 +76,18 @@ def test_an_operand_changed_behind_an_adapter_is_noticed():
     assert verdict.smallest.message == "the kernel changed its operand w"
 
 
+def test_one_tensor_for_every_result_is_noticed_though_numpy_gets_copies():
+    torch, buffers = pytest.importorskip("torch"), {}
+
+    def conv1d(x, w):
+        y = torch.nn.functional.conv1d(x, w)
+        return buffers.setdefault(y.shape, y).copy_(y)
+
+    options = {"layers": cl.convolution(5, 2), "probes": False, "precision": "bfloat16"}
+    assert cl.verify(cl.torch_kernel(conv1d), **options).diagnoses == ["stale-output"]
+    assert cl.verify(cl.torch_kernel(conv1d), assumes="copied_result", **options).ok
+
+
 @pytest.mark.parametrize(("operation", "transposed"), list(product(OPERATIONS, [False, True])))
 def test_pytorch(operation, transposed):
     torch = pytest.importorskip("torch")

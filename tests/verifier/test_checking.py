@@ -110,7 +110,7 @@ def test_a_kernel_is_given_only_what_it_declares():
 
 
 def test_probes_break_symmetry_and_cross_boundaries():
-    probes, seen = Probes(CaseMaker("forward", cl.Precision(), False, 5), cl.Supports()), []
+    probes, seen = Probes(CaseMaker(seed=5), cl.Supports()), []
     for probe in probes:
         probes.accept()
         seen.append(probe.params)

@@ -43,6 +43,11 @@ def test_a_kernel_that_is_wrong_only_above_256_channels_is_caught():
     assert (verdict.params.in_channels, verdict.diagnoses) == (257, ["split-reduction"])
 
 
+def test_a_last_slice_of_one_channel_is_no_overwritten_sum():
+    verdict = cl.verify(kernels.kernel_of(kernels.slices_overwrite))
+    assert "split-reduction" in verdict.diagnoses and "sum-overwritten" not in verdict.diagnoses
+
+
 def test_a_fruitless_search_for_an_overread_leaves_work_for_the_paddings_value():
     (kernel,) = (row[1] for row in written_out.WRONG if row[1].__name__ == "im2col_zero_point")
     verdict = cl.verify(kernels.kernel_of(kernel, "weight_gradient"), "weight_gradient")

@@ -64,6 +64,16 @@ def test_a_layer_that_was_not_exported_or_was_skipped_is_no_pass(tmp_path):
     assert not verdict.ok and "layers[1]" in verdict.unchecked[0]
 
 
+def test_an_exported_layer_that_cannot_be_judged_is_no_pass(tmp_path):
+    def reference(params, x, w):
+        return forward(params, x, w) * (np.nan if params.groups > 1 else 1)
+
+    options = {"layers": [GROUPED, LAYER], "probes": False, "reference": reference}
+    answer(cl.export_cases(tmp_path, **options))
+    for verdict in (cl.verify(forward, **options), cl.judge_cases(tmp_path)):
+        assert not verdict.ok and "layers[0] [the right answer is NaN" in verdict.unchecked[0]
+
+
 @pytest.mark.parametrize("layer", [LAYER.replace(batch=0), LAYER.replace(in_channels=0)])
 def test_layers_without_sums_are_no_pass(layer, tmp_path):
     assert not cl.verify(forward, layers=layer, probes=False).ok
@@ -97,7 +107,7 @@ def test_cases_that_zeros_would_pass_are_not_counted():
 @pytest.mark.parametrize("channel", [511, 200])
 def test_any_one_of_512_channels_is_missed_by_no_inexact_half_kernel(channel):
     layer = cl.convolution((6, 6), 3, in_channels=512, out_channels=2, padding=1)
-    make = CaseMaker("forward", cl.Precision("half", inexact=True), False, seed=3)
+    make = CaseMaker("forward", cl.Precision("half", inexact=True), seed=3)
 
     def kernel(params, x, w):
         if params != make.precision.typed(layer):

@@ -21,7 +21,7 @@ PATHS = {
 
 
 def test_the_probes_reach_the_usual_fast_paths():
-    probes, layers = Probes(CaseMaker("forward", cl.Precision(), False, 0), cl.Supports()), []
+    probes, layers = Probes(CaseMaker(seed=0), cl.Supports()), []
     for probe in probes:
         probes.accept()
         layers.append(probe.params)

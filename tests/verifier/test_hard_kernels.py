@@ -19,7 +19,7 @@ def verify(kernel, **options):
 
 
 def test_large_sizes_meet_every_feature_and_large_settings_are_run():
-    probes, layers = Probes(CaseMaker("forward", cl.Precision(), False, 1), cl.Supports()), []
+    probes, layers = Probes(CaseMaker(seed=1), cl.Supports()), []
     for probe in probes:
         probes.accept()
         layers.append(probe.params)
@@ -93,8 +93,9 @@ def test_a_weight_gradient_that_convolves_where_it_should_correlate_is_named():
     assert verify(kernel, operation="weight_gradient").diagnoses == ["kernel-flip"]
 
 
-def test_nan_in_the_padding_is_followed_through_the_holes_of_a_dilated_kernel():
-    params = cl.convolution(9, 2, dilation=3, padding=2, out_channels=2)
+@pytest.mark.parametrize("field", [9, (9, 9, 9)])
+def test_nan_in_the_padding_is_followed_through_the_holes_of_a_dilated_kernel(field):
+    params = cl.convolution(field, 2, dilation=3, padding=2, out_channels=2)
     x, w = cl.random_operands(params)
     y = forward(params, x, w)
     y[..., :2] = y[..., -2:] = np.nan

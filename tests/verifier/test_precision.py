@@ -40,7 +40,7 @@ def test_a_right_sum_passes_in_any_order_for_any_seed(precision):
         length = (1, 2, 9, 27, 100, 255, 257, 600, 2050, 4104)[seed % 10]
         params = cl.matmul(6, length, 1)
         for style in STYLES:
-            case = CaseMaker("forward", precision, True, seed)(params, style)
+            case = CaseMaker("forward", precision, bias=True, seed=seed)(params, style)
             x, w, bias = (a.astype(storage(precision.dtype)) for a in case.operands)
             terms = np.vstack([(x[..., 0] * w[0, 0, :, 0]).T, np.tile(bias, 6)])
             for name, add in ORDERS.items():
@@ -58,7 +58,7 @@ def test_a_right_float32_kernel_passes(seed, operation):
 @pytest.mark.parametrize("precision", [*PRECISIONS, cl.Precision("half", inexact=True)], ids=str)
 def test_one_dropped_tap_is_caught_in_a_long_sum(precision):
     params = cl.convolution((7, 7), 3, in_channels=512, out_channels=2, padding=1)
-    case = CaseMaker("forward", precision, False, 0)(params)
+    case = CaseMaker("forward", precision)(params)
     without = kernels.last_tap_dropped("forward", params, *case.operands)
     assert judge(case, without.astype(storage(precision.output))).failed
     assert not judge(case, case.expected.astype(storage(precision.output))).failed

@@ -1,5 +1,7 @@
 """Faults that need rare data, a rare size or an earlier call, and answers that show nothing."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 
@@ -103,6 +105,16 @@ def test_a_bias_kept_from_an_earlier_call_is_named():
         return forward(params, x, w) + biases.setdefault(params, bias)[:, None, None]
 
     assert cl.verify(kernel, supports=PLAIN, bias=True).diagnoses == ["stale-output"]
+
+
+@pytest.mark.parametrize("wrong_call", range(4))
+def test_no_call_goes_unjudged(wrong_call):
+    calls = count()
+
+    def kernel(params, x, w):
+        return forward(params, x, w) + (next(calls) == wrong_call)
+
+    assert cl.verify(kernel, **ONE_LAYER).failed
 
 
 def rows_in_16_bits(params, x, w):

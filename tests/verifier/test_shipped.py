@@ -12,7 +12,6 @@ import convlab as cl
 from convlab.conv.operations import OPERATIONS
 from convlab.conv.padding_modes import convolve
 from convlab.verifier.cases.data import CaseMaker
-from convlab.verifier.cases.promises import Fusion
 from convlab.verifier.checking import probes_of
 from convlab.verifier.kernels.trials import Bench
 from convlab.verifier.probes.stages import Probes
@@ -172,7 +171,7 @@ def test_state_that_is_kept_between_calls_is_found_by_default(make):
 
 
 def test_thin_probes_pass_65536_and_padding_is_never_too_long_to_fill():
-    make = CaseMaker("forward", cl.Precision(), False, 0, Fusion("reflect"))
+    make = CaseMaker(padding_mode="reflect")
     probes, layers = Probes(make, cl.Supports(rank=2, only=["batch", "input_padding"])), []
     for probe in probes:
         probes.accept()

@@ -93,7 +93,7 @@ def test_a_race_is_nondeterministic(chance):
 
 
 def test_each_rank_meets_each_large_size_and_is_reported_apart():
-    probes, layers = Probes(CaseMaker("forward", cl.Precision(), False, 3), cl.Supports()), []
+    probes, layers = Probes(CaseMaker(seed=3), cl.Supports()), []
     for probe in probes:
         probes.accept()
         layers.append(probe.params)

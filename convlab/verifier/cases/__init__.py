@@ -3,4 +3,4 @@
 from convlab.verifier.cases.case import Case, NoAnswer
 from convlab.verifier.cases.data import CaseMaker
 from convlab.verifier.cases.layers import COUNTS, NEUTRAL, Size, is_empty, terms, uses, work
-from convlab.verifier.cases.promises import Fusion, Precision, is_whole, peak, rms
+from convlab.verifier.cases.promises import Precision, Promise, is_whole, peak, rms

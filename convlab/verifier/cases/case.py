@@ -15,15 +15,7 @@ from convlab.conv import FORMATS, TENSORS, Array, ConvParams, Scales, by_channel
 from convlab.conv.padding_modes import convolve
 from convlab.verifier.cases.layers import REFERENCE_MACS_PER_STEP, spend, steps, terms
 from convlab.verifier.cases.memory import placed
-from convlab.verifier.cases.promises import (
-    Fusion,
-    Precision,
-    holds,
-    is_whole,
-    peak,
-    storage,
-    whole_limit,
-)
+from convlab.verifier.cases.promises import Promise, holds, is_whole, peak, storage, whole_limit
 
 OPERAND_NAMES = {
     "forward": ("x", "w", "bias"),
@@ -32,7 +24,6 @@ OPERAND_NAMES = {
 }
 RESULT_NAMES = {"forward": "y", "input_gradient": "dx", "weight_gradient": "dw"}
 SPECIAL_STYLES = ("nan_first", "nan_second")  # a NaN and an infinity in that operand
-WORKING_COPIES = 6  # operands and result, the kernel's own copies, and the tolerance
 FLOAT = FORMATS["float"]
 # A float64 FFT leaves traces about this far below its largest result, even where the answer is 0.
 FLOAT64_DUST = 2.0**-40
@@ -55,16 +46,18 @@ class Case:
     """
 
     params: ConvParams
-    operation: str
+    promise: Promise
     operands: tuple[Array, ...]
-    precision: Precision
     style: str = "given"
     seed: int = 0
-    fusion: Fusion = Fusion()
     q: Scales = Scales()
     views: tuple[str, ...] = ()  # how each operand lies in memory, if they need not be dense
     out: Array | None = None  # what the output buffer holds before the call, if there is one
     before: "Case | None" = None  # a call just before this one, in the very same arrays
+
+    @property
+    def operation(self) -> str:
+        return self.promise.operation
 
     @cached_property
     def sums(self) -> Array:
@@ -78,7 +71,7 @@ class Case:
 
     @cached_property
     def expected(self) -> Array:
-        return self._ask_reference() if self.fusion.reference else self.finished(self.sums)
+        return self._ask_reference() if self.promise.reference else self.finished(self.sums)
 
     @cached_property
     def tolerance(self) -> Array | float:
@@ -86,22 +79,22 @@ class Case:
         if self.has_special_values:  # the elements that they do not reach are as without them
             finite = (np.nan_to_num(each, posinf=0) for each in self.operands)
             return self.with_operands(*finite).tolerance
-        if self.fusion.quantization:
+        if self.promise.quantization:
             return _near_ties(self)
-        if self.fusion.reference:
+        if self.promise.reference:
             return _beside_reference(self)
         error = _of_sums(self)
-        return _after_activation(self, error) if self.fusion.activation else error
+        return _after_activation(self, error) if self.promise.activation else error
 
-    def convolved(self, params: ConvParams, first: Array, second: Array) -> Array:
+    def convolved(self, params: ConvParams, a: Array, b: Array, *, operation: str = "") -> Array:
         spend(steps(params, REFERENCE_MACS_PER_STEP))
-        return convolve(params, self.operation, first, second, self.fusion.padding_mode)
+        return convolve(params, operation or self.operation, a, b, self.promise.padding_mode)
 
     def with_bias(self, sums: Array) -> Array:
         return sums + by_channel(self.operands[2], sums.ndim) if self.has_bias else sums
 
     def finished(self, sums: Array) -> Array:
-        return self.fusion.finish(sums, self.q)
+        return self.promise.finish(sums, self.q)
 
     @property
     def has_bias(self) -> bool:
@@ -121,23 +114,19 @@ class Case:
     @cached_property
     def is_answerable(self) -> Array:
         """Where the answer fits the result's type. The user's function may overflow or give NaN."""
-        if not self.fusion.has_function:
+        if not self.promise.has_function:
             return np.array(True)
-        return np.abs(self.expected) <= FORMATS[self.precision.output].largest
+        return np.abs(self.expected) <= FORMATS[self.promise.precision.output].largest
 
     @property
     def has_usual_shape(self) -> bool:
         """The user's reference may give another, as when it pools."""
         return self.expected.shape == shapes(self.params, self.operation)[2]
 
-    @property
-    def types(self) -> tuple[str, ...]:
-        return self.fusion.types(self.precision)
-
     @cached_property
     def stored(self) -> tuple[Array, ...]:
         """The numbers that the kernel is given, zero points and all."""
-        if not self.fusion.quantization:
+        if not self.promise.quantization:
             return self.operands
         pairs = zip(self.operands, zero_points(self.params, self.q))
         return tuple(values + zero_point for values, zero_point in pairs)
@@ -148,18 +137,23 @@ class Case:
 
     def arguments(self) -> tuple[list[Array], dict[str, Any]]:
         """Fresh copies of what a kernel is called with, after the parameters."""
-        typed = [values.astype(storage(name)) for values, name in zip(self.stored, self.types)]
+        types = list(map(storage, self.promise.types))
+        typed = [values.astype(dtype) for values, dtype in zip(self.stored, types)]
         keywords: dict[str, Any] = {}
-        if self.fusion.quantization:
+        if self.promise.quantization:
             keywords["q"] = deepcopy(self.q)
         if self.out is not None:
-            keywords["out"] = self.out.astype(storage(self.types[3]), order="C")
+            keywords["out"] = self.out.astype(types[3], order="C")
         tensors = (*TENSORS[self.operation][:2], "bias")
         return list(map(placed, typed, self.views or ["dense"] * 3, tensors)), keywords
 
     def with_operands(self, *operands: Array) -> "Case":
         """The same layer and views with other numbers, in a call of its own."""
         return replace(self, operands=operands, style="given", before=None)
+
+    def under(self, **options: Any) -> "Case":
+        """The same numbers, for a kernel that promises something else."""
+        return replace(self, promise=replace(self.promise, **options))
 
     def cleared(self) -> "Case":
         return self if self.out is None else replace(self, out=np.zeros(self.out.shape))
@@ -172,7 +166,7 @@ class Case:
         return self.with_operand(index, self.operands[index] * factors)
 
     def _ask_reference(self) -> Array:
-        reference = self.fusion.reference
+        reference = self.promise.reference
         assert reference
         spend(steps(self.params))
         calm = replace(self.cleared(), views=())
@@ -214,9 +208,11 @@ def detached(values: Any) -> Any:
 
 
 def _of_sums(case: Case) -> Array | float:
-    precision, (first, second, *rest) = case.precision, case.operands
+    precision, (first, second, *rest) = case.promise.precision, case.operands
     # Multiples of a power of two add up just as integers do.
-    unit = _unit(second, *rest) if case.fusion.activation else 1.0
+    unit, finest = 1.0, FINEST_UNIT if case.promise.activation else 1.0
+    while unit > finest and not is_whole(*(each / unit for each in (second, *rest))):
+        unit /= 2
     largest_product, bias = peak(first) * peak(second), max(map(peak, rest), default=0.0)
     largest_sum = largest_product * terms(case.params, case.operation) + bias
     whole = not precision.inexact and is_whole(first, *(each / unit for each in (second, *rest)))
@@ -227,9 +223,8 @@ def _of_sums(case: Case) -> Array | float:
     error: Any = FLOAT64_DUST * largest_sum
     if not whole or largest_sum > exact_sum:
         magnitudes = case.magnitudes
-        count = case.with_operands(*(1.0 * (each != 0) for each in case.operands)).sums
         exact = whole & (magnitudes <= exact_sum)
-        error += np.where(exact, 0, _summing_error(precision, magnitudes, count, case.sums))
+        error += np.where(exact, 0, _summing_error(case, magnitudes))
         error += precision.transform_error * max(peak(magnitudes), largest_product)
     elif largest_sum <= exact_result:
         return error
@@ -239,19 +234,14 @@ def _of_sums(case: Case) -> Array | float:
     return error + np.where(fits, 0, 2 * FORMATS[precision.output].roundoff * size)
 
 
-def _unit(*arrays: Array) -> float:
-    unit = 1.0
-    while unit > FINEST_UNIT and not is_whole(*(each / unit for each in arrays)):
-        unit /= 2
-    return unit
-
-
-def _summing_error(precision: Precision, magnitudes: Array, count: Array, total: Array) -> Array:
-    """A bound that holds for every order of summing `count` products."""
+def _summing_error(case: Case, magnitudes: Array) -> Array:
+    """A bound that holds for every order of summing the products that are not zero."""
+    count = case.with_operands(*(1.0 * (each != 0) for each in case.operands)).sums
+    precision = case.promise.precision
     operand, accumulator = FORMATS[precision.dtype], FORMATS[precision.accumulator]
     # No partial sum is larger than all the terms of one sign together. Each addition loses at
     # most one unit in the last place of that: two roundoffs, as some hardware rounds towards zero.
-    one_sign = (magnitudes + np.abs(total)) / 2
+    one_sign = (magnitudes + np.abs(case.sums)) / 2
     additions = np.expm1(np.minimum(2 * accumulator.roundoff * count, 50)) * one_sign
     products = 5 * operand.roundoff * magnitudes  # both operands cut short, the product rounded
     underflow = count * 2.0 ** max(operand.lowest_exponent, accumulator.lowest_exponent)
@@ -262,9 +252,9 @@ def _after_activation(case: Case, error: Array | float) -> Array:
     """What the error in the sums becomes, and the activation's own rounding."""
     ends = (case.finished(case.sums + each) for each in (error, -error))
     moved = np.fmax(*(np.abs(end - case.expected) for end in ends))
-    roundoff, size = _coarsest(case.precision), np.abs(case.expected)
-    if clamp := case.fusion.clamp:  # which is exact, unless a bound is a number such as 0.1
-        is_exact = all(holds(name, np.array(clamp)) for name in case.types)
+    roundoff, size = case.promise.precision.result_roundoff, np.abs(case.expected)
+    if clamp := case.promise.clamp:  # which is exact, unless a bound is a number such as 0.1
+        is_exact = all(holds(name, np.array(clamp)) for name in case.promise.types)
         return moved + (0 if is_exact else 2 * roundoff * size)
     # Near zero, functions such as GELU subtract numbers that are near 1.
     size = np.maximum(size, np.minimum(np.abs(case.sums), 1))
@@ -277,20 +267,16 @@ def _beside_reference(case: Case) -> Array:
     positive = case.with_operands(*map(np.abs, case.operands))
     scale = max(peak(each[np.isfinite(each)]) for each in (positive.expected, case.expected))
     gain = max(scale / (peak(positive.sums) or 1), 1)
-    steps = 2 * _coarsest(case.precision) + FUNCTION_ROUNDOFFS * FLOAT.roundoff
+    steps = 2 * case.promise.precision.result_roundoff + FUNCTION_ROUNDOFFS * FLOAT.roundoff
     return 2 * gain * peak(_of_sums(case)) + steps * (np.abs(case.expected) + scale)
-
-
-def _coarsest(precision: Precision) -> float:
-    return max(FORMATS[name].roundoff for name in (precision.accumulator, precision.output))
 
 
 def _near_ties(case: Case) -> Array | float:
     """Nothing, except one step where working in float could tip a rounding the other way."""
-    q, fusion = case.q, case.fusion
-    if not fusion.requantizes or not case.has_usual_shape:
+    q, promise = case.q, case.promise
+    if not promise.requantizes or not case.has_usual_shape:
         return 0.0
-    is_curved = bool(fusion.activation and not fusion.clamp)
+    is_curved = bool(promise.activation and not promise.clamp)
     factors = (q.x_scale * np.asarray(q.w_scale, float), q.multiplier, np.array(1 / q.y_scale))
     has_round_scales = all(holds("float", each) for each in factors) and not is_curved
     products = case.sums * by_channel(q.multiplier, case.sums.ndim)
@@ -299,7 +285,7 @@ def _near_ties(case: Case) -> Array | float:
         return 0.0
     slack = FLOAT.roundoff * (FUNCTION_ROUNDOFFS if is_curved else MULTIPLIER_ROUNDOFFS)
     low, high = (
-        fusion.finish(case.sums, q._replace(y_scale=q.y_scale * (1 + each)))
+        promise.finish(case.sums, q._replace(y_scale=q.y_scale * (1 + each)))
         for each in (slack, -slack)
     )
     return np.where(is_exact, 0, np.abs(high - low))

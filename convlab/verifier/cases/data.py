@@ -7,20 +7,13 @@ from math import ceil, isqrt, log2, prod
 import numpy as np
 from numpy.random import Generator
 
-from convlab._support import ConvLabError, flag, one_of, whole_number
-from convlab.conv import FORMATS, OPERATIONS, RANGES, Array, ConvParams, Scales, Shape, shapes
+from convlab._support import whole_number
+from convlab.conv import FORMATS, RANGES, Array, ConvParams, Scales, Shape, shapes
 from convlab.conv.operations import require_room
-from convlab.verifier.cases.case import (
-    FINEST_UNIT,
-    SPECIAL_STYLES,
-    WORKING_COPIES,
-    Case,
-    keywords_of,
-    zero_points,
-)
-from convlab.verifier.cases.layers import terms
-from convlab.verifier.cases.memory import CHANNELS_LAST, VIEWS, junk
-from convlab.verifier.cases.promises import Fusion, Precision, rms, whole_limit
+from convlab.verifier.cases.case import FINEST_UNIT, SPECIAL_STYLES, Case, keywords_of, zero_points
+from convlab.verifier.cases.layers import WORKING_COPIES, terms
+from convlab.verifier.cases.memory import VIEWS, junk
+from convlab.verifier.cases.promises import Promise, rms, whole_limit
 
 # Kinds of data. All but "real" are integers, kept small enough to add up without rounding.
 #   digits       single digits of either sign, never zero: every product counts
@@ -30,48 +23,28 @@ from convlab.verifier.cases.promises import Fusion, Precision, rms, whole_limit
 #   signs        1 and -1, whose sums stay small; used to tell rounding from other faults
 #   again        digits, in arrays that held others in the call before: shows what a kernel keeps
 STYLES = ("digits", "positive", "wide_first", "wide_second", "real")
-ASSUMPTIONS = ("finite_operands", "constant_weights", "copied_result")  # that a kernel may make
 CURVED = 3  # activations such as GELU and the sigmoid do their bending within this of zero
 
 
-@dataclass(frozen=True)
-class CaseMaker:
+@dataclass(eq=False)
+class CaseMaker(Promise):
     """Makes cases. The same parameters, style and `seed + draw` always give the same case."""
 
-    operation: str
-    precision: Precision
-    bias: bool
-    seed: int
-    fusion: Fusion = Fusion()
-    strided: bool = False
-    out: bool = False
-    assumes: tuple[str, ...] = ()
+    seed: int = 0
 
     def __post_init__(self) -> None:
-        one_of("operation", self.operation, OPERATIONS)
-        object.__setattr__(self, "seed", whole_number("seed", self.seed))
-        for name in ("bias", "strided", "out"):
-            object.__setattr__(self, name, flag(name, getattr(self, name)))
-        fusion = self.fusion
-        extras = {"a bias": self.bias, "an activation": fusion.activation}
-        for what, is_asked in (extras | {"quantization": fusion.quantization}).items():
-            if is_asked and self.operation != "forward":
-                raise ConvLabError(
-                    f"only the forward pass takes {what}; leave it out for {self.operation}"
-                )
-        if fusion.quantization and self.precision != Precision():
-            raise ConvLabError("quantization declares the number types; leave precision out")
-
-    @property
-    def varies_by_seed(self) -> bool:
-        """Zero points and views depend on the seed alone, so that shrinking a case keeps them."""
-        return self.strided or bool(self.fusion.quantization)
-
-    @property
-    def special_styles(self) -> tuple[str, ...]:
-        """No integer is NaN, and nothing is known of what the user's function makes of one."""
-        is_unknown = self.fusion.quantization or self.fusion.has_function
-        return () if is_unknown or "finite_operands" in self.assumes else SPECIAL_STYLES
+        super().__post_init__()
+        self.seed = whole_number("seed", self.seed)
+        # Zero points and views depend on the seed alone, so that shrinking a case keeps them.
+        self.varies_by_seed = self.strided or bool(self.quantization)
+        # No integer is NaN, and nothing is known of what the user's function makes of one.
+        is_finite = self.quantization or self.has_function or "finite_operands" in self.assumes
+        self.special_styles = () if is_finite else SPECIAL_STYLES
+        self._summed_axis = 0 if self.operation == "weight_gradient" else 1
+        # Sums of magnitudes up to this leave an error of 1 outside the tolerance.
+        types = self.precision
+        room = min(whole_limit(types.accumulator), int(FORMATS[types.output].largest) // 2)
+        self._largest_sum = min(room, int(0.5 / types.transform_error)) if types.inexact else room
 
     def __call__(self, params: ConvParams, style: str = "digits", draw: int = 0) -> Case:
         require_room(params, "verifying this layer", WORKING_COPIES)
@@ -84,22 +57,21 @@ class CaseMaker:
         *needed, result_shape = shapes(params, self.operation)
         needed += [params.bias_shape] * self.bias
         generator = np.random.default_rng([seed, 0, *needed[0], *needed[1]])
-        typed = self.precision.typed(params)
-        case = Case(typed, self.operation, (), self.precision, style, seed, self.fusion)
-        if self.strided:
-            case = replace(case, views=_views(seed, style)[: len(needed)])
-        if self.fusion.quantization:
-            case = quantized(case, generator, self.bias)
+        views = _views(seed, style)[: len(needed)] if self.strided else ()
+        case = Case(self.precision.typed(params), self, (), style, seed, views=views)
+        if self.quantization:
+            case = quantized(case, generator, needed)
         elif style == "real":
-            case = replace(case, operands=tuple(self._real(generator, shape) for shape in needed))
+            normal = (generator.standard_normal(shape) for shape in needed)
+            sparse = (np.where(np.abs(values) < 0.2, 0, values) for values in normal)
+            case = replace(case, operands=tuple(map(FORMATS[self.precision.dtype].round, sparse)))
         else:
             case = self._suited(replace(case, operands=self._whole(generator, needed, case)))
         if self.out:  # NaN shows a buffer that is "cleared" by multiplying it by zero
-            reference = self.fusion.reference
-            is_its_own = reference and "out" not in keywords_of(reference)
+            is_its_own = self.reference and "out" not in keywords_of(self.reference)
             stale = junk(case.expected.shape if is_its_own else result_shape, float)
-            is_float = not self.fusion.quantization
-            case = replace(case, out=stale * np.nan if style == "real" and is_float else stale)
+            is_nan = style == "real" and not self.quantization
+            case = replace(case, out=stale * np.nan if is_nan else stale)
         return case
 
     def sweeps(self, params: ConvParams) -> int:
@@ -108,10 +80,6 @@ class CaseMaker:
         shape = shapes(params, self.operation)[0]
         each = prod(shape) // max(shape[self._summed_axis], 1)
         return ceil(slots / max(each, 1))
-
-    def _real(self, generator: Generator, shape: Shape) -> Array:
-        values = generator.standard_normal(shape)
-        return FORMATS[self.precision.dtype].round(np.where(np.abs(values) < 0.2, 0, values))
 
     def _whole(self, generator: Generator, needed: list[Shape], case: Case) -> tuple[Array, ...]:
         style, count = case.style, terms(case.params, self.operation) + 1
@@ -149,31 +117,20 @@ class CaseMaker:
 
     def _suited(self, case: Case) -> Case:
         """With smaller weights, if a bounded activation would flatten nearly every sum."""
-        clamp, function = self.fusion.clamp, self.fusion.activation
-        reach = clamp.reach if clamp else CURVED * bool(function and case.style != "positive")
+        is_curved = bool(self.activation and case.style != "positive")
+        reach = self.clamp.reach if self.clamp else CURVED * is_curved
         if not reach or rms(case.sums) <= reach:
             return case
         unit = max(2 ** np.floor(np.log2(reach / rms(case.sums))), FINEST_UNIT)
         return replace(case, operands=(case.operands[0], *(a * unit for a in case.operands[1:])))
 
-    @property
-    def _summed_axis(self) -> int:
-        return 0 if self.operation == "weight_gradient" else 1
-
-    @property
-    def _largest_sum(self) -> int:
-        """Sums of magnitudes up to this leave an error of 1 outside the tolerance."""
-        precision = self.precision
-        room = min(whole_limit(precision.accumulator), int(FORMATS[precision.output].largest) // 2)
-        return min(room, int(0.5 / precision.transform_error)) if precision.inexact else room
-
 
 def _views(seed: int, style: str) -> tuple[str, ...]:
     """Any eight seeds in a row pair the two usual layouts in all four ways."""
     random = np.random.default_rng([seed, *style.encode()])
-    views = random.choice([*VIEWS, CHANNELS_LAST], 3).tolist()
+    views = random.choice(VIEWS, 3).tolist()
     if seed % 2 and style == "digits":
-        views[:2] = (CHANNELS_LAST if seed & bit else "dense" for bit in (2, 4))
+        views[:2] = ("channels_last" if seed & bit else "dense" for bit in (2, 4))
     return tuple(views)
 
 
@@ -209,9 +166,9 @@ EXTREME_BIAS = 2**28  # more bits than float32 holds, and still no overflow besi
 ROUND_FACTORS = (1, 1, 1, 0.5, 0.5, 0.75, 0.625, 0.875)
 
 
-def quantized(case: Case, generator: Generator, has_bias: bool) -> Case:
+def quantized(case: Case, generator: Generator, needed: list[Shape]) -> Case:
     """Fill in a case's operands and `q`."""
-    params, scheme = case.params, case.fusion.quantization
+    params, scheme = case.params, case.promise.quantization
     assert scheme
     steady = np.random.default_rng([case.seed, *case.style.encode()])  # the same for any shape
     x_range, (low, high) = RANGES[scheme.input], RANGES[scheme.weights]
@@ -231,7 +188,6 @@ def quantized(case: Case, generator: Generator, has_bias: bool) -> Case:
     if _is_extreme(case, "wide_second"):
         reach = (*reach[:2], EXTREME_BIAS)
     ranges = x_range, (low + scheme.symmetric, high), RANGES["int32"]
-    needed = [params.input_shape, params.weights_shape] + [params.bias_shape] * has_bias
     lows = (np.maximum(ends[0] - zero, -most) for ends, zero, most in zip(ranges, zeros, reach))
     highs = (np.minimum(ends[1] - zero, most) for ends, zero, most in zip(ranges, zeros, reach))
     operands = tuple(map(partial(_centred, generator), needed, lows, highs))
@@ -264,8 +220,7 @@ def _centred(generator: Generator, shape: Shape, low: Array, high: Array) -> Arr
 
 
 def _with_scales(case: Case, generator: Generator, filters: Shape) -> Scales:
-    fusion = case.fusion
-    reach = (fusion.clamp.reach if fusion.clamp else 0) or 6
+    reach = (case.promise.clamp.reach if case.promise.clamp else 0) or 6
     y_scale = 2.0 ** ceil(log2(reach / SPREAD))  # so that an activation's bounds are in range
     x_scale = 2.0 ** -int(generator.integers(1, 7))
     most = 2 if generator.random() < 0.1 else 0.5  # real layers seldom have a multiplier above 1

@@ -8,27 +8,19 @@ from math import inf, prod
 from typing import Any, NamedTuple
 
 from convlab._support import ConvLabError, is_list, one_of
-from convlab.conv import FIELD_NAMES, ConvParams, Pair, convolution, transposed_convolution
+from convlab.conv import FIELD_NAMES, ConvParams, Pair
+from convlab.conv.frameworks import convolution, padding_settings, transposed_convolution
 from convlab.conv.params import positive
 from convlab.conv.transforms import axis_settings
 
 COUNTS = ("batch", "groups", "in_channels", "out_channels")
+TRIVIAL = ConvParams(1, 1).settings[0].keywords()  # an axis of one element, and no more
 # Each setting that an axis can do without, and the value that turns it off.
-NEUTRAL: dict[str, Any] = {
-    "input_truncation": (0, 0),
-    "input_dilation": 1,
-    "input_padding": (0, 0),
-    "input_flip": False,
-    "kernel_truncation": (0, 0),
-    "kernel_dilation": 1,
-    "kernel_padding": (0, 0),
-    "kernel_flip": False,
-    "output_truncation": (0, 0),
-    "stride": 1,
-    "output_padding": (0, 0),
-}
+NEUTRAL = {name: off for name, off in TRIVIAL.items() if name not in ("field", "kernel")}
 REMEMBERED = 4096  # layers, of a few kilobytes each
+WORKING_COPIES = 6  # operands and result, the kernel's own copies, and the tolerance
 PADDING_WORDS = ("same", "same_lower", "causal", "valid")
+_params = lru_cache(REMEMBERED)(ConvParams)
 
 
 def keywords(params: ConvParams) -> dict[str, Any]:
@@ -76,13 +68,8 @@ def build(settings: Mapping[str, Any]) -> ConvParams | None:
 
 def _remembered(settings: Mapping[str, Any]) -> ConvParams:
     """Shrinking and diagnosis come back to the same layers, whose geometry is slow to work out."""
-    values = (tuple(value) if isinstance(value, list) else value for value in settings.values())
-    return _params(tuple(zip(settings, values)))
-
-
-@lru_cache(maxsize=REMEMBERED)
-def _params(settings: tuple[tuple[str, Any], ...]) -> ConvParams:
-    return ConvParams(**dict(settings))
+    lists = {name: tuple(value) for name, value in settings.items() if isinstance(value, list)}
+    return _params(**{**settings, **lists})
 
 
 def altered(params: ConvParams, **changes: Any) -> ConvParams | None:
@@ -108,35 +95,23 @@ def net_padding(params: ConvParams) -> list[Pair]:
     return [(pad[0] - cut[0], pad[1] - cut[1]) for pad, cut in sides]
 
 
-def padding_settings(net: Sequence[Sequence[int]]) -> dict[str, Any]:
-    """The way back from `net_padding`."""
-    return {
-        "input_padding": tuple(tuple(max(side, 0) for side in pair) for pair in net),
-        "output_truncation": tuple(tuple(max(-side, 0) for side in pair) for pair in net),
-    }
-
-
-def word_padding(settings: Mapping[str, Any], word: str, transposed: bool) -> list[Pair]:
-    """The net padding that a word such as "same" stands for in a layer of these sizes."""
-    make: Any = transposed_convolution if transposed else convolution
-    stride = settings["input_dilation" if transposed else "stride"]
-    sizes = settings["field"], settings["kernel"]
-    layer = make(*sizes, stride=stride, dilation=settings["kernel_dilation"], padding=word)
-    return net_padding(layer)
+def repadded(settings: Mapping[str, Any], word: str, transposed: bool) -> ConvParams | None:
+    """With the padding that a word such as "same" stands for, if the kernel then fits."""
+    net = _word_padding(settings, word, transposed)
+    return None if net is None else build({**settings, **padding_settings(net)})
 
 
 def has_padding(params: ConvParams, word: str, transposed: bool) -> bool:
-    try:
-        return net_padding(params) == word_padding(keywords(params), word, transposed)
-    except ConvLabError:  # with that padding the kernel would not fit
-        return False
+    return net_padding(params) == _word_padding(keywords(params), word, transposed)
 
 
-def repadded(settings: Mapping[str, Any], word: str, transposed: bool) -> ConvParams | None:
-    try:
-        return build({**settings, **padding_settings(word_padding(settings, word, transposed))})
-    except ConvLabError:
-        return None
+def _word_padding(settings: Mapping[str, Any], word: str, transposed: bool) -> list[Pair] | None:
+    make: Any = transposed_convolution if transposed else convolution
+    field, kernel, dilation = (settings[name] for name in ("field", "kernel", "kernel_dilation"))
+    stride = settings["input_dilation" if transposed else "stride"]
+    with suppress(ConvLabError):
+        return net_padding(make(field, kernel, stride=stride, dilation=dilation, padding=word))
+    return None
 
 
 class Size(NamedTuple):
@@ -243,6 +218,7 @@ class Supports:
     ) -> None:
         feature = partial(one_of, known=FEATURES)
         self._ranks = listed("rank", rank, positive)
+        self.ranks = self._ranks or (1, 2, 2, 3)  # to draw probes from; most kernels are 2-D
         self._sizes = {"kernel": listed("kernel", kernel, positive)}
         self._sizes["stride"] = listed("stride", stride, positive)
         self._words = listed("padding", padding, partial(one_of, known=PADDING_WORDS))
@@ -262,11 +238,6 @@ class Supports:
         if not isinstance(supports, Supports | None):
             raise ConvLabError(f"supports must be a convlab.Supports(...), not {supports!r:.60}")
         return supports or cls()
-
-    @property
-    def ranks(self) -> tuple[int, ...]:
-        """The ranks to draw probes from. Most kernels are 2-D, so that comes twice."""
-        return self._ranks or (1, 2, 2, 3)
 
     def objection(self, params: ConvParams) -> str:
         """Why the kernel should not be given `params`, or nothing if it should."""

@@ -1,21 +1,24 @@
 """What a kernel promises: its number types, and what it does besides convolving."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from convlab._support import ConvLabError, flag, one_of, require
-from convlab.conv import FORMATS, Array, ConvParams, Quantization, Scales, type_name
+from convlab.conv import FORMATS, OPERATIONS, Array, ConvParams, Quantization, Scales, type_name
 from convlab.conv.activations import Activation, Clamp, activation_of
 from convlab.conv.padding_modes import PADDING_MODES
+from convlab.verifier.cases.layers import listed
 
 FLOAT_TYPES = ("float", "half", "bfloat16", "tf32")
+ASSUMPTIONS = ("finite_operands", "constant_weights", "copied_result")  # that a kernel may make
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Precision:
     """A kernel's number types: "float", "half", "bfloat16" or "tf32".
 
@@ -23,24 +26,17 @@ class Precision:
     `inexact` is for Winograd and FFT kernels, which round even when the data is integers.
     """
 
-    dtype: str
-    accumulator: str
-    output: str
-    inexact: bool
+    dtype: str = "float"
+    _: KW_ONLY
+    accumulator: str = ""
+    output: str = ""
+    inexact: bool = False
 
-    def __init__(
-        self,
-        dtype: str = "float",
-        *,
-        accumulator: str | None = None,
-        output: str | None = None,
-        inexact: bool = False,
-    ) -> None:
-        dtype = _float_type("dtype", dtype)
-        usual = "float" if dtype == "tf32" else dtype
-        vars(self).update(dtype=dtype, inexact=flag("inexact", inexact))
-        for name, given in (("accumulator", accumulator), ("output", output)):
-            vars(self)[name] = _float_type(name, given or usual)
+    def __post_init__(self) -> None:
+        usual = "float" if type_name(self.dtype) == "tf32" else self.dtype
+        for name in ("dtype", "accumulator", "output"):
+            vars(self)[name] = one_of(name, type_name(getattr(self, name) or usual), FLOAT_TYPES)
+        vars(self)["inexact"] = flag("inexact", self.inexact)
 
     @classmethod
     def of(cls, precision: "Precision | str") -> "Precision":
@@ -52,6 +48,10 @@ class Precision:
         roundoff = max(FORMATS[name].roundoff for name in (self.dtype, self.accumulator))
         # The cap keeps one term of a 3 x 3 sum visible in the 16-bit types.
         return min(1024 * roundoff, 1 / 32) if self.inexact else 0.0
+
+    @property
+    def result_roundoff(self) -> float:
+        return max(FORMATS[name].roundoff for name in (self.accumulator, self.output))
 
     def typed(self, params: ConvParams) -> ConvParams:
         """`params` naming these types, as nearly as PopLibs' type names can."""
@@ -93,50 +93,55 @@ def rms(values: Any) -> float:
     return float(np.sqrt(np.mean(np.square(values)))) if np.size(values) else 0.0
 
 
-def _float_type(what: str, name: object) -> str:
-    return one_of(what, type_name(name), FLOAT_TYPES)
+@dataclass(eq=False)
+class Promise:
+    """The options of `verify` that describe a kernel, and what follows from them."""
 
-
-@dataclass(frozen=True)
-class Fusion:
-    """The steps around the convolution. A `reference` is the user's own word on all of them."""
-
-    padding_mode: str = "zeros"
+    operation: str = "forward"
+    precision: Precision = Precision()
+    bias: bool = False
     activation: Activation | None = None
+    padding_mode: str = "zeros"
     quantization: Quantization | None = None
-    reference: Callable[..., Any] | None = None
+    reference: Callable[..., Any] | None = None  # the user's own word on all the steps above
+    strided: bool = False
+    out: bool = False
+    assumes: Sequence[str] = ()
 
-    @classmethod
-    def of(cls, padding_mode: str, activation: Any, quantization: Any, reference: Any) -> "Fusion":
-        activation = activation_of(activation)
-        if quantization is not None:
-            require(Quantization, quantization, "convlab.Quantization(...)")
-            quantization.require_fusable(None if reference else activation)
-        if reference is not None and not callable(reference):
+    def __post_init__(self) -> None:
+        one_of("operation", self.operation, OPERATIONS)
+        one_of("padding mode", self.padding_mode, PADDING_MODES)
+        for name in ("bias", "strided", "out"):
+            setattr(self, name, flag(name, getattr(self, name)))
+        self.precision = Precision.of(self.precision)
+        self.activation = activation_of(self.activation)
+        self.assumes = listed("assumption", self.assumes, partial(one_of, known=ASSUMPTIONS))
+        extras = {"a bias": self.bias, "an activation": self.activation}
+        for what, is_asked in (extras | {"quantization": self.quantization}).items():
+            if is_asked and self.operation != "forward":
+                raise ConvLabError(
+                    f"only the forward pass takes {what}; leave it out for {self.operation}"
+                )
+        if (reference := self.reference) is not None and not callable(reference):
             raise ConvLabError(
                 f"reference must be a function, called as the kernel is, not {reference!r:.60}"
             )
-        mode = one_of("padding mode", padding_mode, PADDING_MODES)
-        return cls(mode, activation, quantization, reference)
-
-    @property
-    def clamp(self) -> Clamp | None:
-        return self.activation if isinstance(self.activation, Clamp) else None
-
-    @property
-    def has_function(self) -> bool:
-        """Whether the answer goes through the user's code, of which nothing is known."""
-        return bool(self.reference or (self.activation and not self.clamp))
-
-    @property
-    def requantizes(self) -> bool:
-        return bool(self.quantization and not self.quantization.is_raw)
-
-    def types(self, precision: Precision) -> tuple[str, ...]:
-        """Of the two operands, the bias and the result."""
-        if scheme := self.quantization:
-            return scheme.input, scheme.weights, "int32", scheme.output
-        return *[precision.dtype] * 3, precision.output
+        if reference and isinstance(reference, Adapter):  # it gets dense operands, and no buffer
+            dense = replace(self, reference=reference.__call__, strided=False, out=False)
+            self.reference = reference.bound(dense)
+        # Of the two operands, the bias and the result.
+        self.types = *[self.precision.dtype] * 3, self.precision.output
+        if (scheme := self.quantization) is not None:
+            require(Quantization, scheme, "convlab.Quantization(...)")
+            scheme.require_fusable(None if reference else self.activation)
+            if self.precision != Precision():
+                raise ConvLabError("quantization declares the number types; leave precision out")
+            self.types = scheme.input, scheme.weights, "int32", scheme.output
+        self.requantizes = bool(scheme and not scheme.is_raw)
+        self.clamp = self.activation if isinstance(self.activation, Clamp) else None
+        # Whether the answer goes through the user's code, of which nothing is known.
+        self.has_function = bool(reference or (self.activation and not self.clamp))
+        self.is_fused = bool(self.activation or scheme or reference) or self.padding_mode != "zeros"
 
     def finish(self, sums: Array, q: Scales) -> Array:
         """The result, from sums that have the bias in them."""
@@ -163,4 +168,23 @@ class Fusion:
         if self.activation:
             written = self.clamp.written if self.clamp else "by your function"
             words.append(f"activation {written}")
-        return ", ".join(words + ["against your reference"] * bool(self.reference))
+        fused = ", ".join(words + ["against your reference"] * bool(self.reference))
+        parts = [str(self.quantization or self.precision), fused]
+        parts += ["views"] * self.strided + ["out="] * self.out
+        return "; ".join(filter(None, parts + [f"assumes {name}" for name in self.assumes]))
+
+
+@dataclass(eq=False)
+class Adapter:
+    """A kernel that has to be told which operation it is doing, in which types, and with what."""
+
+    promise = Promise()
+
+    def bound(self, promise: Promise) -> Self:
+        told = replace(self)
+        told.promise = promise
+        return told
+
+    def __call__(self, params: ConvParams, *operands: Array, **keywords: Any) -> Any:
+        """The keywords are a kernel's `q` and `out`, and the `views` that the operands are."""
+        raise NotImplementedError

@@ -99,7 +99,7 @@ def _first(evidence: Evidence, stages: Iterable[tuple[Rule, ...]]) -> list[Expla
 
 def _in_padding_mode(evidence: Evidence, found: list[Explanation]) -> list[Explanation]:
     """Where the padding is meant to be filled, any mistake in it is a mistake in the filling."""
-    if evidence.bench.make.fusion.padding_mode == "zeros":
+    if evidence.bench.make.padding_mode == "zeros":
         return found
     about = [each for each in found if each.name.startswith(("pad", "border"))]
     if not found and evidence.all_use("input_padding") and evidence.bench.is_live:

@@ -14,15 +14,8 @@ from convlab.verifier.cases.case import detached
 from convlab.verifier.cases.layers import FEATURES
 from convlab.verifier.cases.memory import in_buffer, read_as_dense, to_channels_last
 from convlab.verifier.diagnosis.evidence import Evidence, Explanation
-from convlab.verifier.kernels.trials import (
-    OVERWRITTEN,
-    UNFILLED,
-    UNREPEATABLE,
-    Trial,
-    alike,
-    differs,
-    judge,
-)
+from convlab.verifier.kernels import trials
+from convlab.verifier.kernels.trials import UNREPEATABLE, Trial, alike, differs, judge
 
 SMALL_ERROR = 0.02  # of the largest value: bfloat16 operands, the coarsest in use, stay under this
 TELLING_SHARE = 0.1  # of the right answers must lack a trait, for it to set the failures apart
@@ -31,19 +24,17 @@ LEAST_REPEATS = 3  # failures: fewer could all fall on a repeated shape by chanc
 
 def awkward_arrays(evidence: Evidence) -> Iterator[Explanation]:
     """The same numbers come out right once they are finite, dense, or in a cleared buffer."""
-    bench, failures = evidence.bench, evidence.failures
+    make, failures = evidence.make, evidence.failures
     if all(trial.case.has_special_values for trial in failures):
         yield Explanation("special-values", "it is wrong only if an operand holds NaN or infinity")
-    elif bench.make.strided and evidence.is_cured(
-        lambda case: replace(case, views=(), before=None)
-    ):
+    elif make.strided and evidence.is_cured(lambda case: replace(case, views=(), before=None)):
         yield Explanation("strides-ignored", "it is right on dense copies of the same operands")
-    elif bench.make.strided and not bench.is_live:
+    elif make.strided and not evidence.bench.is_live:
         found = [ignored_strides(each, each.case.arguments()[0]) for each in evidence.sample]
         yield from filter(None, found[:1] if all(found) else [])
-    if all(trial.message.startswith(UNFILLED) for trial in failures):
+    if all(trial.message.startswith(trials.UNFILLED) for trial in failures):
         yield Explanation("stale-output", "out is left holding its old values")
-    elif bench.make.out and evidence.is_cured(Case.cleared):
+    elif make.out and evidence.is_cured(Case.cleared):
         yield Explanation("stale-output", "it is right when out holds zeros beforehand")
 
 
@@ -67,7 +58,7 @@ def earlier_calls(evidence: Evidence) -> Iterator[Explanation]:
     results = [trial for trial in evidence.sample if trial.kind == "values"]
     if not bench.is_live:
         return
-    if all(trial.message.startswith(OVERWRITTEN) for trial in failures):
+    if all(trial.message.startswith(trials.OVERWRITTEN) for trial in failures):
         yield Explanation("stale-output", "it returns the same buffer from every call")
         return
     history = [bench.history(trial) for trial in results[:: len(results) // 2 + 1]]
@@ -75,9 +66,8 @@ def earlier_calls(evidence: Evidence) -> Iterator[Explanation]:
     met = {(params.input_shape, params.weights_shape) for params in bench.passes}
     are_met = all((t.params.input_shape, t.params.weights_shape) in met for t in failures)
     plain = sum(trial.case.style == "digits" for trial in failures)  # harder data always repeats
-    if UNREPEATABLE in history or (
-        any(history) and not are_met and evidence.is_cured(lambda case: case)
-    ):
+    is_suspect = any(history) and not are_met
+    if UNREPEATABLE in history or (is_suspect and evidence.is_cured(lambda case: case)):
         yield Explanation("nondeterministic", UNREPEATABLE)
     elif all(trial.case.before for trial in failures):
         yield Explanation("stale-output", "it misses new values in an array that it has had before")
@@ -118,7 +108,8 @@ def _likenesses(trial: Trial) -> list[str]:
     if got is None or got.size != right.size or not case.has_usual_shape:
         return []
     last = to_channels_last(TENSORS[case.operation][2], right)
-    exact, near = peak(case.tolerance), 1 if case.fusion.quantization else SMALL_ERROR * peak(right)
+    exact = peak(case.tolerance)
+    near = 1 if case.promise.quantization else SMALL_ERROR * peak(right)
     guesses = {
         "the values are right and in the right order, so it needs only a reshape": (right, exact),
         "the values are right, but with the channels last": (last, exact),

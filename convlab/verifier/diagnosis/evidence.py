@@ -1,14 +1,13 @@
 """The mistakes that have names, and the evidence that a name is read from."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv import Array, ConvParams, Shape
-from convlab.verifier.cases import Case, CaseMaker, Size, uses, work
+from convlab.conv import TENSORS, Array, ConvParams, Shape
+from convlab.verifier.cases import Case, Size, uses, work
 from convlab.verifier.kernels.trials import Bench, Trial, fails, passes
 from convlab.verifier.products.table import Products
 
@@ -16,17 +15,17 @@ MOST_WORK = 5_000_000  # for one experiment
 SAMPLE = 8  # failures: one or two could come right by luck of the data, but hardly all of these
 
 
-@dataclass
 class Evidence:
     """`failures` has the smallest first. `products` are there only if they reproduce it."""
 
-    bench: Bench
-    failures: list[Trial]
-    products: Products | None = None
+    def __init__(self, bench: Bench, failures: list[Trial]) -> None:
+        self.bench, self.make, self.failures = bench, bench.make, failures
+        self.products: Products | None = None
+        self.summed_loops = _summed_loops(self.make.operation)
 
     @property
-    def make(self) -> CaseMaker:
-        return self.bench.make
+    def result_loops(self) -> list["Blocked"]:
+        return _loops_over(TENSORS[self.make.operation][2], self.failures[0].params.rank)
 
     @property
     def has_values(self) -> bool:
@@ -88,7 +87,7 @@ def split_shape(params: ConvParams, tensor: str) -> Shape:
     return batch, params.groups, channels // params.groups, *field
 
 
-def loops_over(tensor: str, rank: int) -> list[Blocked]:
+def _loops_over(tensor: str, rank: int) -> list[Blocked]:
     ins, outs, groups, batch = map(Size, ("in_channels", "out_channels", "groups", "batch"))
     along = {"input": "field", "output": "output_field", "weights": "kernel"}[tensor]
     what = "taps" if tensor == "weights" else f"{tensor} positions"
@@ -109,7 +108,7 @@ def loops_over(tensor: str, rank: int) -> list[Blocked]:
     return [Blocked(label, tensor, *rest) for label, rest in loops.items()]
 
 
-def summed_loops(operation: str) -> list[Blocked]:
+def _summed_loops(operation: str) -> list[Blocked]:
     """Loops over the terms of the sums, the main one first. All are over the second operand."""
     if operation == "weight_gradient":
         return [

@@ -9,17 +9,12 @@ from itertools import combinations, product
 import numpy as np
 
 from convlab._support import some
-from convlab.conv import TENSORS, Array, ConvParams, reference
+from convlab.conv import Array, ConvParams, reference
 from convlab.conv.padding_modes import filled
 from convlab.verifier.cases import NEUTRAL, Size, peak, uses
 from convlab.verifier.cases.layers import spans
-from convlab.verifier.diagnosis.evidence import (
-    Blocked,
-    Evidence,
-    Explanation,
-    loops_over,
-    summed_loops,
-)
+from convlab.verifier.diagnosis.evidence import Blocked, Evidence, Explanation
+from convlab.verifier.diagnosis.sums import split_reduction
 from convlab.verifier.kernels.trials import UNWRITTEN, Trial, differs, fails, passes
 from convlab.verifier.products.measuring import measure
 from convlab.verifier.products.table import ONE, whole
@@ -42,7 +37,8 @@ def wiring(evidence: Evidence) -> Iterator[Explanation]:
     lasts = {term[0]: term for term in sorted(whole(found.due), key=lambda term: term[2])}
     spread = {"forward": "input_dilation", "input_gradient": "stride"}.get(found.operation, "")
     if found.miscounted and not added:
-        if set(kept) == set(lasts.values()) and len(kept) < len(found.miscounted):
+        is_last = set(kept) == set(lasts.values()) and len(kept) < len(found.miscounted)
+        if is_last and not any(split_reduction(evidence)):  # a last slice may be one term long
             yield Explanation("sum-overwritten", "each sum keeps only its last product", True)
         elif spread and evidence.all_use(spread) and max(lasts) > max(kept, default=[-1])[0]:
             yield Explanation("output-padding-as-zeros", "the last results get no products", True)
@@ -64,7 +60,7 @@ def wrong_border(evidence: Evidence) -> Iterator[Explanation]:
     for trial in evidence.failures:
         rest, inside = filled(trial.params, np.ones(trial.params.input_shape), "zeros")
         if not np.isfinite(trial.error).all():  # NaN gets through the holes of a dilated kernel
-            plain = {name: off for name, off in NEUTRAL.items() if name.startswith("kernel")}
+            plain = {name: [off] * rest.rank for name, off in NEUTRAL.items() if "kernel" in name}
             rest = rest.replace(kernel=spans(rest), **plain)
         border = reference.forward(rest, 1 - inside, np.ones(rest.weights_shape)) > 0
         if (trial.wrong & ~border).any():
@@ -93,11 +89,11 @@ def _overreads(trial: Trial) -> bool:
 
 def tile_remainder(evidence: Evidence) -> Iterator[Explanation]:
     """Right whenever a size is a multiple of some block, and otherwise wrong only in the rest."""
-    bench, start, operation = evidence.bench, evidence.failures[0], evidence.make.operation
-    loops = results = loops_over(TENSORS[operation][2], start.params.rank)
+    bench, start = evidence.bench, evidence.failures[0]
+    loops = results = evidence.result_loops
     # A sum's remainder has no place in the result, so a fault of rare values could pass for one.
     if bench.is_live and (evidence.products or not evidence.has_values):
-        loops = results + summed_loops(operation)
+        loops = results + evidence.summed_loops
     trials = [evidence.resized({loop.size: n}) for loop in loops for n in STRETCHES]
     wide = [loop for loop in results if loop.size.name not in ("batch", "groups")]
     trials.append(evidence.resized({loop.size: 37 for loop in wide}))
@@ -161,11 +157,10 @@ def _is_periodic(evidence: Evidence, cuts: Sequence[tuple[Blocked, int]]) -> boo
 
 def size_limit(evidence: Evidence, least: int = BEYOND_BLOCKS) -> Iterator[Explanation]:
     """Right up to some length of a loop, and wrong at every length beyond it."""
-    bench, failures, operation = evidence.bench, evidence.failures, evidence.make.operation
+    bench, failures = evidence.bench, evidence.failures
     # Beyond any block, a size is evidence enough. Otherwise the errors must start at the limit.
     is_vast = bench.is_live and least == BEYOND_BLOCKS
-    loops = loops_over(TENSORS[operation][2], failures[0].params.rank)
-    for loop in loops + summed_loops(operation) * is_vast:
+    for loop in evidence.result_loops + evidence.summed_loops * is_vast:
         limit = min(loop.length(trial.params) for trial in failures) - 1
         limit = limit if is_vast or limit < least else _start_of_errors(evidence, loop)
         longest = max(map(loop.length, bench.passes), default=limit)

@@ -1,85 +1,25 @@
 """Look for a known wrong convolution that gives what the kernel gave."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from itertools import filterfalse, islice
-from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
-from convlab.conv import RANGES, Array, ConvParams, Shape
-from convlab.conv.operations import as_forward, forward_operands, forward_result
-from convlab.verifier.cases import NEUTRAL, Case, Fusion, NoAnswer, peak, uses, work
-from convlab.verifier.cases.layers import spend
+from convlab.conv import RANGES, ConvParams
+from convlab.verifier.cases import NEUTRAL, CaseMaker, uses, work
 from convlab.verifier.diagnosis.evidence import Evidence, Explanation
 from convlab.verifier.diagnosis.variants import Variant, arithmetic
 from convlab.verifier.diagnosis.variants.settings import SETTING_VARIANTS
 from convlab.verifier.diagnosis.variants.tensors import TENSOR_VARIANTS
-from convlab.verifier.kernels.trials import Bench, Trial, differs
+from convlab.verifier.kernels.trials import Bench, Trial
 from convlab.verifier.probes.families import relatives
 
 MOST_PASSES, HEAVY = 120, 10**6  # right answers to hold against a variant, and the most work in one
-STEPS_PER_READING = 1500  # building a variant's parameters, on average
 MANY = 8  # failures: fewer can all fit a variant by chance, above all if they are zeros or errors
 # These throw so much away that on small layers they fit by chance, so they give way to any other.
 BLUNT = ("setting-ignored", "setting-shared", "loop-index", "sum-overwritten")
 MOST_NAMESAKES = 4  # variants of one name that fit; dozens may, and each is slow to confirm
-
-
-class Suspect(NamedTuple):
-    """A variant, at work either in the layer itself or in its gradient's own convolution."""
-
-    variant: Variant
-    in_gradient: bool = False
-
-    def results(self, case: Case, shape: Shape) -> Iterator[Array | None]:
-        """What each reading of the variant gives, unless it would be of another size."""
-        if self.variant.recompute:
-            yield self.variant.recompute(case)
-        spend(STEPS_PER_READING)
-        inner, layer = case, (case.params, case.operation)
-        if self.in_gradient:
-            operands = forward_operands(*layer, *case.operands)
-            inner = replace(case, params=as_forward(*layer), operation="forward", operands=operands)
-        for rewiring in self.variant.rewire(inner.params):
-            own = rewiring.result_shape(inner.params, inner.operation)
-            if own and (prod(own) == prod(shape) or not case.has_usual_shape):
-                result = rewiring.compute(inner)
-                result = forward_result(*layer, result) if self.in_gradient else result
-                # A weight gradient may come back in the wrong layout's shape.
-                is_relaid = case.operation == "weight_gradient" and rewiring.weights is not None
-                yield result.reshape(shape) if is_relaid and case.has_usual_shape else result
-
-    def gives(self, case: Case, got: Array) -> bool:
-        # A wrong sum rounds at other places. But one step of an integer is too much to allow.
-        is_exact = case.fusion.quantization and np.shape(case.tolerance) in ((), got.shape)
-        allowed = case.tolerance if is_exact else peak(case.tolerance)
-        with suppress(NotImplementedError, NoAnswer):
-            wrongs = (y for y in self.results(case, got.shape) if y is not None)
-            alike = (y for y in wrongs if y.shape == got.shape)
-            return any(np.isnan([got, y])[:, differs(got, y, allowed)].all() for y in alike)
-        return False
-
-    def explains(self, trial: Trial) -> bool:
-        if trial.got is None:
-            return self.breaks(trial.params, trial.case.operation)
-        return self.gives(trial.case, trial.got)
-
-    def breaks(self, params: ConvParams, operation: str) -> bool:
-        """Wrong settings can give an output that does not fit dy, so a kernel may only raise."""
-        first = None if self.in_gradient else next(iter(self.variant.rewire(params)), None)
-        return first is not None and first.result_shape(params, operation) is None
-
-    def affects(self, bench: Bench, params: ConvParams) -> bool:
-        """Whether a kernel with this mistake would have to fail here, whatever the data."""
-        inner = as_forward(params, bench.make.operation) if self.in_gradient else params
-        if next(iter(self.variant.rewire(inner)), None) is None:
-            return False
-        case = bench.make(params)
-        return not self.gives(case, case.expected)
 
 
 def reproduce(evidence: Evidence) -> list[Explanation]:
@@ -102,18 +42,18 @@ def reproduce_nearby(evidence: Evidence) -> list[Explanation]:
     reach = [sum(map(each.explains, evidence.failures)) for each in first]
     first = [each for each, count in zip(first, reach) if count == max(reach)]
     rest = [trial for trial in evidence.failures if not first[0].explains(trial)]
-    rest = [trial for trial in rest if not first[0].affects(bench, trial.params)]
+    rest = [trial for trial in rest if not first[0].affects(bench.make, trial.params)]
     second = _explaining(bench, rest, bench.passes) if len(rest) > 2 else []
     return _explanations(first + second, kin, bench, "; that explains some failures, but not all")
 
 
 def _is_telling(trial: Trial) -> bool:
     """Whether a result holds more than zeros and saturated values, which many mistakes give."""
-    ends = RANGES.get(trial.case.types[3], ())
+    ends = RANGES.get(trial.case.promise.types[3], ())
     return trial.got is not None and not np.isin(trial.got, (0, *ends)).all()
 
 
-def _explaining(bench: Bench, failures: Sequence[Trial], passes: list[ConvParams]) -> list[Suspect]:
+def _explaining(bench: Bench, failures: Sequence[Trial], passes: list[ConvParams]) -> list[Variant]:
     """The variants that give the first failure and nearly all others: a slice may broadcast."""
     # A wrong kernel often raises on top of its mistake, so its results are what counts.
     results = [trial for trial in failures if trial.got is not None]
@@ -121,46 +61,45 @@ def _explaining(bench: Bench, failures: Sequence[Trial], passes: list[ConvParams
     if not any(map(_is_telling, results)) and len(failures) < MANY:
         return []
     if not results:  # the line that raised says more, unless dy is what does not fit
-        suspects = _suspects(bench) if passes and operation != "forward" else []
+        suspects = _suspects(bench.make) if passes and operation != "forward" else []
         found = [each for each in suspects if all(map(each.explains, failures))]
         return [each for each in found if not any(each.breaks(p, operation) for p in passes)]
     fresh = [bench.try_out(t.params, t.case.style, 1) for t in results[:: len(results) // 3 + 1]]
     results += [trial for trial in fresh if trial and trial.kind in ("values", "shape")]
     found = []
-    for suspect in _suspects(bench):
-        namesakes = sum(each.variant.name == suspect.variant.name for each in found)
+    for suspect in _suspects(bench.make):
+        namesakes = sum(each.name == suspect.name for each in found)
         if namesakes < MOST_NAMESAKES and suspect.explains(results[0]):
             misses = filterfalse(suspect.explains, results)
             found += [] if any(islice(misses, len(results) // MANY, None)) else [suspect]
     # Of several names, keep those that the right answers speak against least. Those can come by
     # luck of the data, so even at best one contradiction is let go.
     passes = [params for params in passes[:MOST_PASSES] if work(params) < HEAVY]
-    for allowed in (1, 4, 16) if len({each.variant.name for each in found}) > 1 else ():
-        against = [filter(partial(each.affects, bench), passes) for each in found]
+    for allowed in (1, 4, 16) if len({each.name for each in found}) > 1 else ():
+        against = [filter(partial(each.affects, bench.make), passes) for each in found]
         if kept := [s for s, each in zip(found, against) if not any(islice(each, allowed, None))]:
             return kept
     return found
 
 
-def _suspects(bench: Bench) -> list[Suspect]:
-    fusion, rewirings = bench.make.fusion, SETTING_VARIANTS + TENSOR_VARIANTS
-    variants = rewirings + arithmetic.INTEGER_VARIANTS * bool(fusion.quantization)
-    variants += arithmetic.ACTIVATION_VARIANTS * bool(fusion.activation) + arithmetic.OTHER_VARIANTS
+def _suspects(make: CaseMaker) -> list[Variant]:
+    rewirings = SETTING_VARIANTS + TENSOR_VARIANTS
     # Input gradients are commonly written as a forward convolution, which can have its own faults.
     # In a weight gradient's, dy stands for the weights, and only a flip keeps its meaning.
     flips = tuple(variant for variant in rewirings if variant.name == "kernel-flip")
-    inner = {"input_gradient": rewirings, "weight_gradient": flips}.get(bench.make.operation, ())
-    return [*map(Suspect, variants), *(Suspect(each, True) for each in inner if fusion == Fusion())]
+    inner = {"input_gradient": rewirings, "weight_gradient": flips}.get(make.operation, ())
+    inside = [each._replace(in_gradient=True) for each in inner if not make.is_fused]
+    return [*rewirings, *arithmetic.variants(make), *inside]
 
 
 def _explanations(
-    suspects: Sequence[Suspect], failures: Sequence[Trial], bench: Bench, caveat: str = ""
+    suspects: Sequence[Variant], failures: Sequence[Trial], bench: Bench, caveat: str = ""
 ) -> list[Explanation]:
     # Among captured results, every further case is fresh data.
     is_sure = sum(trial.got is not None for trial in failures) >= (1 if bench.is_live else 3)
     found: dict[str, Explanation] = {}
-    sharp = [each for each in suspects if each.variant.name not in BLUNT]
-    for (name, description, *_), in_gradient in sharp or suspects:
+    sharp = [each for each in suspects if each.name not in BLUNT]
+    for name, description, *_, in_gradient in sharp or suspects:
         place = "in the convolution that gives the gradient, " * in_gradient
         found.setdefault(name, Explanation(name, place + description + caveat, is_sure))
     return list(found.values())

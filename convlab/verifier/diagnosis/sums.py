@@ -10,7 +10,7 @@ from convlab.conv import FORMATS, RANGES, ConvParams, Scales, by_channel
 from convlab.verifier.cases import Case, Precision, is_whole, peak, terms
 from convlab.verifier.cases.layers import spans
 from convlab.verifier.cases.promises import holds, whole_limit
-from convlab.verifier.diagnosis.evidence import Blocked, Evidence, Explanation, summed_loops
+from convlab.verifier.diagnosis.evidence import Blocked, Evidence, Explanation
 from convlab.verifier.kernels.trials import Trial, differs, fails, judge, passes
 from convlab.verifier.products.measuring import calm
 
@@ -23,7 +23,7 @@ NEAR_TIE = 0.1  # of a step: as far as a multiplier with only 12 bits can move a
 def split_reduction(evidence: Evidence) -> Iterator[Explanation]:
     """The products are right while a sum is short, and go wrong once it is longer than a slice."""
     found, smallest, start = evidence.products, evidence.failures[0], evidence.failures[0].params
-    for loop in summed_loops(evidence.make.operation) if found else ():
+    for loop in evidence.summed_loops if found else ():
         first = min(loop.length(trial.params) for trial in evidence.failures) - 1
         is_seam = loop.size.name == "output_field" and max(spans(start), default=1) > 1
         is_needed = loop.size.of(start) > 2 and loop.length(start) <= 1.15 * (first + 1)
@@ -38,7 +38,7 @@ def split_reduction(evidence: Evidence) -> Iterator[Explanation]:
 def lost_run(evidence: Evidence) -> Iterator[Explanation]:
     """Without products: the result is that of a sum with one run of terms lost or doubled."""
     trial, is_sought = evidence.failures[-1], evidence.has_values and not evidence.products
-    for loop in summed_loops(evidence.make.operation) if is_sought else ():
+    for loop in evidence.summed_loops if is_sought else ():
         if loop.size.of(trial.params) > 1 and (run := _miscounted(trial, loop)):
             (first, stop), length = run, loop.length(trial.params)
             text = f"of {length} {loop.label}, {first} to {stop - 1} are lost or added twice"
@@ -55,12 +55,12 @@ def _miscounted(trial: Trial, loop: Blocked) -> tuple[int, int] | None:
         return None
     # Look along one random direction, where no clamp hides the error. A term's share in that is
     # the second operand times a gradient, so one convolution gives all the shares.
-    (first, second, *_), bounds = case.operands, [*(case.fusion.clamp or ())]
+    (first, second, *_), bounds = case.operands, [*(case.promise.clamp or ())]
     is_hidden = np.isin(trial.result, bounds) | np.isin(trial.expected, bounds)
     direction = np.random.default_rng(0).standard_normal(is_hidden.shape) * ~is_hidden
-    operands = (direction, first) if case.operation == "input_gradient" else (first, direction)
+    pair = (direction, first) if case.operation == "input_gradient" else (first, direction)
     operation = "forward" if case.operation == "weight_gradient" else "weight_gradient"
-    shares = second * replace(case, operation=operation).convolved(params, *operands)
+    shares = second * case.convolved(params, *pair, operation=operation)
     totals = np.cumsum([0, *np.bincount(places.ravel(), shares.ravel())])
     runs = np.where(np.tri(len(totals), dtype=bool), np.inf, totals - totals[:, None])
     for times in (0, 2):
@@ -76,13 +76,13 @@ def _miscounted(trial: Trial, loop: Blocked) -> tuple[int, int] | None:
 def narrow_accumulator(evidence: Evidence) -> Iterator[Explanation]:
     """Wrong only when sums grow large, and then by no more than a narrower type explains."""
     bench, failures = evidence.bench, evidence.failures
-    if bench.make.fusion.requantizes or evidence.products or not evidence.has_values:
+    if bench.make.requantizes or evidence.products or not evidence.has_values:
         return
     # Sums of 1 and -1 stay small, so a fault that shows on them is no rounding.
     if any(fails(bench.try_out(failures[0].params, "signs", draw)) for draw in range(8)):
         return
     # If only operands with many bits go wrong, they are what is rounded, and not the sums.
-    is_integer = bool(bench.make.fusion.quantization)
+    is_integer = bool(bench.make.quantization)
     telling = [t for t in failures if is_integer or not t.case.style.startswith(("wide", "real"))]
     for name in ("float",) if is_integer else ("half", "tf32", "bfloat16") if telling else ():
         if all(_is_rounding(trial, name, is_tested=bench.is_live) for trial in telling):
@@ -95,8 +95,8 @@ def narrow_accumulator(evidence: Evidence) -> Iterator[Explanation]:
 
 
 def _is_rounding(trial: Trial, name: str, is_tested: bool) -> bool:
-    case, precision = trial.case, Precision(name, accumulator=name, output=name)
-    narrow = replace(case, precision=precision, fusion=replace(case.fusion, quantization=None))
+    case = trial.case
+    narrow = case.under(precision=Precision(name, accumulator=name, output=name), quantization=None)
     overflows = (case.magnitudes > FORMATS[name].largest) & ~np.isfinite(trial.result)
     got = np.where(overflows, trial.expected, trial.result)
     # The bound on a long sum lets almost anything through, so captured data must also look rounded.
@@ -131,18 +131,18 @@ def integer_result(evidence: Evidence) -> Iterator[Explanation]:
 
 def wrong_step(evidence: Evidence) -> Iterator[Explanation]:
     """Which fused step is wrong, told by making the steps harmless one at a time."""
-    fusion, found, failures = evidence.make.fusion, evidence.products, evidence.failures
+    make, found, failures = evidence.make, evidence.products, evidence.failures
     if not evidence.has_values or (found and (found.wrong or found.strays)):
         return
     is_varied = any(len(np.unique(trial.result)) > 2 for trial in failures)
-    if fusion.activation and all(_is_wrongly_activated(trial, is_varied) for trial in failures):
+    if make.activation and all(_is_wrongly_activated(trial, is_varied) for trial in failures):
         yield Explanation("activation", "it is left out, or acts at other bounds")
-    elif fusion.clamp and not fusion.quantization and evidence.is_cured(_unclamped):
+    elif make.clamp and not make.quantization and evidence.is_cured(_unclamped):
         yield Explanation("activation", "it is right whenever no partial sum needs clamping")
-    elif evidence.make.bias and evidence.is_cured(lambda case: case.scaled(2, 0)):
+    elif make.bias and evidence.is_cured(lambda case: case.scaled(2, 0)):
         otherwise = Explanation("bias-index", "it is right if the bias is zero", bool(found))
         yield next(split_reduction(evidence), otherwise)
-    elif fusion.quantization and evidence.is_cured(partial(_small, 0, 16)):
+    elif make.quantization and evidence.is_cured(partial(_small, 0, 16)):
         yield from _wrong_integers(evidence)
 
 
@@ -153,11 +153,9 @@ def _wrong_integers(evidence: Evidence) -> Iterator[Explanation]:
         Explanation("zero-point", "small sums go wrong once there are zero points"): (3, 16),
         Explanation("requantization", "small sums are right only if scaling is exact"): (0, 3),
     }
-    if found := [
-        each for each, how in tests.items() if not evidence.is_cured(partial(_small, *how))
-    ]:
+    if found := [e for e, how in tests.items() if not evidence.is_cured(partial(_small, *how))]:
         yield from found
-    elif evidence.make.fusion.requantizes and all(map(_is_only_scaling, evidence.failures)):
+    elif evidence.make.requantizes and all(map(_is_only_scaling, evidence.failures)):
         yield Explanation("requantization", "it is wrong only at ties, or where it saturates")
     elif 2 <= terms(start, "forward") <= 4 and passes(evidence.bench.try_out(lone, "real")):
         pairs = Explanation("pair-saturation", "large products are right alone, but not in pairs")
@@ -166,7 +164,7 @@ def _wrong_integers(evidence: Evidence) -> Iterator[Explanation]:
 
 def _is_wrongly_activated(trial: Trial, is_varied: bool) -> bool:
     """Whether each wrong value is the bare sum, or that sum clamped at the result's own ends."""
-    bare = replace(trial.case, fusion=replace(trial.case.fusion, activation=None))
+    bare = trial.case.under(activation=None)
     clamped = np.clip(bare.expected, trial.result.min(), trial.result.max())
     is_clamped = is_varied and not differs(trial.result, clamped, bare.tolerance).any()
     return is_clamped or not (trial.wrong & judge(bare, trial.got).wrong).any()
@@ -174,16 +172,16 @@ def _is_wrongly_activated(trial: Trial, is_varied: bool) -> bool:
 
 def _unclamped(case: Case) -> Case:
     """Positive numbers, so small that the clamp changes nothing."""
-    assert case.fusion.clamp
+    assert case.promise.clamp
     first, *rest = map(np.abs, case.operands)
-    room = case.fusion.clamp.high / (peak(case.magnitudes) or 1)
+    room = case.promise.clamp.high / (peak(case.magnitudes) or 1)
     factor = 2 ** np.floor(np.log2(room)) if 0 < room < 1 else 1
     return case.with_operands(first, *(each * factor for each in rest))
 
 
 def _small(zero_point: int, sixteenths: int, case: Case) -> Case:
     """The same layer on small positive numbers, with this zero point and multiplier."""
-    scheme, q, generator = case.fusion.quantization, calm(case).q, np.random.default_rng(case.seed)
+    scheme, q, generator = case.promise.quantization, calm(case).q, np.random.default_rng(case.seed)
     assert scheme
     x, *rest = (generator.integers(1, 3, each.shape).astype(float) for each in case.operands)
     x *= generator.random(x.shape) * terms(case.params, "forward") < MOST_SMALL_TERMS
@@ -200,4 +198,5 @@ def _is_only_scaling(trial: Trial) -> bool:
     case = trial.case
     scaled = case.sums * by_channel(case.q.multiplier, case.sums.ndim)
     is_near_tie = (np.abs(scaled % 1 - 0.5) <= NEAR_TIE) & (np.abs(trial.error) <= 1)
-    return not (trial.wrong & ~is_near_tie & ~np.isin(trial.expected, RANGES[case.types[3]])).any()
+    is_saturated = np.isin(trial.expected, RANGES[case.promise.types[3]])
+    return not (trial.wrong & ~is_near_tie & ~is_saturated).any()

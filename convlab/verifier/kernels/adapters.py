@@ -1,22 +1,26 @@
-"""Let kernels with PyTorch's, JAX's or ONNX's signature be called as `kernel(params, a, b)`."""
+"""Let kernels with PyTorch's, JAX's or ONNX's signature be called as `kernel(params, a, b)`.
+
+The three adapters are classes that are used as functions are, and so are named like `partial`.
+"""
 
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from convlab._support import ConvLabError, one_of
-from convlab.conv import TENSORS, Array, ConvParams, Pair, Scales
-from convlab.verifier.cases import CaseMaker, uses
+from convlab.conv import TENSORS, Array, ConvParams, Pair
+from convlab.conv.frameworks import transposed_padding
+from convlab.verifier.cases import Promise, uses
 from convlab.verifier.cases.case import detached, keywords_of
 from convlab.verifier.cases.layers import PADDING_WORDS, has_padding, listed, net_padding, spans
 from convlab.verifier.cases.memory import from_channels_last, in_buffer, placed, to_channels_last
-from convlab.verifier.kernels.trials import Adapter
+from convlab.verifier.cases.promises import Adapter
 
 NUMBERS = "numbers"
 _NO_FRAMEWORK_HAS = ("input_truncation", "input_flip", "kernel_truncation", "kernel_padding")
@@ -29,23 +33,29 @@ _DEFAULTS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Framework(Adapter):
     function: Callable[..., Any]
-    transposed: bool
-    channels_last: bool
-    padding: tuple[str, ...]
-    device: Any = None
-    last_call: dict[str, tuple] = field(default_factory=dict, init=False, repr=False, compare=False)
-    dilates_input = False
+    _: KW_ONLY
+    transposed: bool = False
+    channels_last: bool = False
+    padding: str | Sequence[str] = NUMBERS
+    words: ClassVar[Sequence[str]]  # that the framework has for padding
+    dilates_input = has_hwio = False
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise ConvLabError(f"the kernel must be a function, not {self.function!r:.60}")
+        forms = NUMBERS, *self.words
+        self.padding = listed("padding", self.padding, partial(one_of, known=forms))
+        self.last_call: dict[str, tuple] = {}
 
     def __call__(self, params: ConvParams, *operands: Array, **keywords: Any) -> Array:
         self.skip_inexpressible(params)
         settings = _taken_by(self.function, self.settings(params))
-        mode = self.make.fusion.padding_mode
-        if mode != "zeros" and "padding_mode" in keywords_of(self.function):
-            settings["padding_mode"] = mode
-        *given, wanted = TENSORS[self.make.operation]
+        if self.promise.padding_mode != "zeros" and "padding_mode" in keywords_of(self.function):
+            settings["padding_mode"] = self.promise.padding_mode
+        *given, wanted = TENSORS[self.promise.operation]
         views, buffer = keywords.pop("views", ["dense"] * 3), keywords.pop("out", None)
         tensors = {
             tensor: self.reused(tensor, values, placed(self.laid_out(tensor, values), view))
@@ -105,10 +115,12 @@ class Framework(Adapter):
             values = to_channels_last(tensor, values)
         if tensor == "weights":
             values = values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+            values = np.moveaxis(values, 0, -1) if self.channels_last and self.has_hwio else values
         return values
 
     def restored(self, params: ConvParams, tensor: str, values: Array) -> Array:
         if tensor == "weights":
+            values = np.moveaxis(values, -1, 0) if self.channels_last and self.has_hwio else values
             values = values.reshape(params.groups, len(values) // params.groups, *values.shape[1:])
         if self.channels_last and values.ndim > 2:
             values = from_channels_last(tensor, values)
@@ -120,11 +132,9 @@ class Framework(Adapter):
     def pads_and_extras(self, params: ConvParams) -> tuple[list[Pair], list[int]]:
         """`padding` and `output_padding` in numbers, as PyTorch and ONNX mean them."""
         pads, extras = net_padding(params), [0] * params.rank
-        if self.transposed:
-            for axis, (span, (lower, upper)) in enumerate(zip(spans(params), pads)):
-                is_even = 0 <= upper - lower < params.input_dilation[axis]
-                extras[axis] = upper - lower if is_even else max(upper - span + 1, 0)
-                pads[axis] = span - 1 - lower, span - 1 - upper + extras[axis]
+        for axis, span in enumerate(spans(params) if self.transposed else ()):
+            stride = params.input_dilation[axis]
+            pads[axis], extras[axis] = transposed_padding(span, pads[axis], stride)
         skip_if(any(min(pair) < 0 for pair in pads), "negative padding")
         skip_if(any(map(int.__ge__, extras, params.input_dilation)), "output_padding this large")
         return pads, extras
@@ -150,19 +160,28 @@ def skip_if(condition: object, what: str) -> None:
         raise NotImplementedError(f"the signature cannot express {what}")
 
 
-@dataclass(frozen=True)
-class _Torch(Framework):
-    autograd: bool = True
+@dataclass(eq=False, kw_only=True)
+class torch_kernel(Framework):
+    """Adapt a function that is called like `torch.nn.functional.conv2d` or `conv_transpose2d`.
 
-    def bound(self, make: CaseMaker) -> Adapter:
-        if make.operation != "forward" and self.autograd and self.device == "numpy":
+    Gradients come from autograd, or with `autograd=False` the function is called like
+    `torch.nn.grad.conv2d_input` or `conv2d_weight`. The device "numpy" passes NumPy arrays.
+    `padding` lists the forms to give padding in, best first: "numbers", "same", "valid", "causal".
+    """
+
+    device: Any = "cpu"
+    autograd: bool = True
+    words = "same", "valid", "causal"
+
+    def bound(self, promise: Promise) -> Self:
+        if promise.operation != "forward" and self.autograd and self.device == "numpy":
             raise ConvLabError(
                 "autograd cannot see through NumPy arrays; choose a device of PyTorch's, or give "
                 "the gradient's own function with autograd=False"
             )
-        if make.operation != "forward" and self.autograd and make.out:
+        if promise.operation != "forward" and self.autograd and promise.out:
             raise ConvLabError("autograd takes no out=; leave it out, or use autograd=False")
-        return super().bound(make)
+        return super().bound(promise)
 
     def settings(self, params: ConvParams) -> dict[str, Any]:
         # PyTorch has no words for a transposed layer's padding, and no "same" with a stride.
@@ -195,17 +214,20 @@ class _Torch(Framework):
         for name, tensor in theirs.items():
             if not np.array_equal(now := detached(tensor), arrays[name].astype(float), True):
                 arrays[name][...] = now
-        return detached(result)
+        # NumPy may have had a copy of the last result, so pass on what this call did to it.
+        kept, copy = self.last_call.get("result", (None, None))
+        if torch.is_tensor(kept) and isinstance(copy, np.ndarray) and kept.shape == copy.shape:
+            copy[...] = detached(kept)
+        self.last_call["result"] = result, (values := detached(result))
+        return values
 
     def tensor(self, view: Array) -> Any:
         """A tensor on the device, which lies in its storage as the view does in its buffer."""
         torch = import_module("torch")
         buffer, strides, offset = in_buffer(view)
         dtype = getattr(torch, view.dtype.name)
-        whole = torch.from_numpy(buffer.astype(np.float64)).to(self.device, dtype)
-        return (
-            whole.as_strided(view.shape, strides, offset) if view.size else whole.view(view.shape)
-        )
+        flat = torch.from_numpy(buffer.astype(np.float64)).to(self.device, dtype)
+        return flat.as_strided(view.shape, strides, offset) if view.size else flat.view(view.shape)
 
     def call(self, tensors: dict[str, Any], wanted: str, settings: dict[str, Any]) -> Any:
         if wanted == "output":
@@ -215,9 +237,16 @@ class _Torch(Framework):
         return self.function(given["input"], given["weights"], tensors["output"], **settings)
 
 
-@dataclass(frozen=True)
-class _Jax(Framework):
-    dilates_input = True
+@dataclass(eq=False, kw_only=True)
+class jax_kernel(Framework):
+    """Adapt a function that is called like `jax.lax.conv_general_dilated` or `conv_transpose`.
+
+    Gradients come from `jax.vjp`. The device "numpy" passes NumPy arrays.
+    """
+
+    device: Any = None
+    words = PADDING_WORDS
+    dilates_input = has_hwio = True
 
     def settings(self, params: ConvParams) -> dict[str, Any]:
         skip_if(params.rank > 3, "more than 3 axes")
@@ -240,25 +269,15 @@ class _Jax(Framework):
         word = self.word(params, known)
         return settings | {"padding": net_padding(params) if word == NUMBERS else word.upper()}
 
-    def laid_out(self, tensor: str, values: Array) -> Array:
-        values = super().laid_out(tensor, values)
-        if tensor == "weights" and self.channels_last:
-            return np.moveaxis(values, 0, -1)
-        return values
-
-    def restored(self, params: ConvParams, tensor: str, values: Array) -> Array:
-        is_moved = tensor == "weights" and self.channels_last
-        return super().restored(params, tensor, np.moveaxis(values, -1, 0) if is_moved else values)
-
-    def bound(self, make: CaseMaker) -> Adapter:
-        if make.operation != "forward" and self.device == "numpy":
+    def bound(self, promise: Promise) -> Self:
+        if promise.operation != "forward" and self.device == "numpy":
             raise ConvLabError("JAX cannot differentiate NumPy code; choose a device of JAX's")
-        if (make.strided or make.out) and self.device != "numpy":
+        if (promise.strided or promise.out) and self.device != "numpy":
             raise ConvLabError(
                 "JAX's arrays are never views and cannot be filled; leave out strided and out, or "
                 'use device="numpy"'
             )
-        return super().bound(make)
+        return super().bound(promise)
 
     def run(self, tensors: dict[str, Array], wanted: str, settings: dict[str, Any]) -> Any:
         def call(values: dict[str, Any]) -> Any:
@@ -276,99 +295,41 @@ class _Jax(Framework):
         return pull_back(theirs["output"])[0]
 
 
-@dataclass(frozen=True)
-class _Onnx(Framework):
-    def bound(self, make: CaseMaker) -> Adapter:
-        if make.operation != "forward":
+class onnx_kernel(Framework):
+    """Adapt `function(X, W[, B], **attributes)`, with the attributes of Conv or ConvTranspose.
+
+    A quantised function gets the inputs of QLinearConv or ConvInteger, unless it names `q`.
+    """
+
+    words = "same", "same_lower", "valid"
+
+    def bound(self, promise: Promise) -> Self:
+        if promise.operation != "forward":
             raise ConvLabError(
-                f"ONNX has no {make.operation}; verify the forward pass, with transposed=True for "
-                "ConvTranspose"
+                f"ONNX has no {promise.operation}; verify the forward pass, with transposed=True "
+                "for ConvTranspose"
             )
-        return super().bound(make)
+        return super().bound(promise)
 
     def settings(self, params: ConvParams) -> dict[str, Any]:
-        words = {"same": "SAME_UPPER", "same_lower": "SAME_LOWER", "valid": "VALID"}
         settings: dict[str, Any] = {
             "kernel_shape": list(params.kernel),
             "strides": list(self.strides(params)),
             "dilations": list(params.kernel_dilation),
             "group": params.groups,
         }
-        word = self.word(params, list(words))
-        if word != NUMBERS:
-            return settings | {"auto_pad": words[word]}
+        if (word := self.word(params, self.words)) != NUMBERS:
+            return settings | {"auto_pad": "SAME_UPPER" if word == "same" else word.upper()}
         pads, extras = self.pads_and_extras(params)
         settings["pads"] = [pair[side] for side in (0, 1) for pair in pads]
         return settings | ({"output_padding": extras} if self.transposed else {})
 
     def run(self, tensors: dict[str, Array], wanted: str, settings: dict[str, Any]) -> Any:
-        if "q" not in settings or "q" in keywords_of(self.function):
-            return self.function(*tensors.values(), **settings)
-        inputs = self.quantized_inputs(settings["q"], *tensors.values())
-        return self.function(*inputs, **{name: v for name, v in settings.items() if name != "q"})
-
-    def quantized_inputs(self, q: Scales, x: Array, w: Array, *bias: Array) -> list[Array]:
-        """In the order of ConvInteger for raw sums, and otherwise of QLinearConv."""
-        scheme = self.make.fusion.quantization
-        assert scheme
+        scheme, (x, w, *bias) = self.promise.quantization, tensors.values()
+        if not scheme or "q" in keywords_of(self.function):
+            return self.function(x, w, *bias, **settings)
         types: Any = np.float32, x.dtype, np.float32, w.dtype, np.float32, scheme.output
-        x_scale, x_zero, w_scale, w_zero, *of_y = (np.asarray(a, t) for a, t in zip(q, types))
-        if scheme.is_raw:
-            return [x, w, x_zero, w_zero, *bias]
-        return [x, x_scale, x_zero, w, w_scale, w_zero, *of_y, *bias]
-
-
-def torch_kernel(
-    function: Callable[..., Any],
-    *,
-    transposed: bool = False,
-    channels_last: bool = False,
-    padding: str | Sequence[str] = NUMBERS,
-    device: Any = "cpu",
-    autograd: bool = True,
-) -> Adapter:
-    """Adapt a function that is called like `torch.nn.functional.conv2d` or `conv_transpose2d`.
-
-    Gradients come from autograd, or with `autograd=False` the function is called like
-    `torch.nn.grad.conv2d_input` or `conv2d_weight`. The device "numpy" passes NumPy arrays.
-    `padding` lists the forms to give padding in, best first: "numbers", "same", "valid", "causal".
-    """
-    words = _forms(function, padding, ("same", "valid", "causal"))
-    return _Torch(function, transposed, channels_last, words, device, autograd)
-
-
-def jax_kernel(
-    function: Callable[..., Any],
-    *,
-    transposed: bool = False,
-    channels_last: bool = False,
-    padding: str | Sequence[str] = NUMBERS,
-    device: Any = None,
-) -> Adapter:
-    """Adapt a function that is called like `jax.lax.conv_general_dilated` or `conv_transpose`.
-
-    Gradients come from `jax.vjp`. The device "numpy" passes NumPy arrays.
-    """
-    words = _forms(function, padding, PADDING_WORDS)
-    return _Jax(function, transposed, channels_last, words, device)
-
-
-def onnx_kernel(
-    function: Callable[..., Any],
-    *,
-    transposed: bool = False,
-    channels_last: bool = False,
-    padding: str | Sequence[str] = NUMBERS,
-) -> Adapter:
-    """Adapt `function(X, W[, B], **attributes)`, with the attributes of Conv or ConvTranspose.
-
-    A quantised function gets the inputs of QLinearConv or ConvInteger, unless it names `q`.
-    """
-    words = _forms(function, padding, ("same", "same_lower", "valid"))
-    return _Onnx(function, transposed, channels_last, words)
-
-
-def _forms(function: object, padding: str | Sequence[str], words: Sequence[str]) -> tuple[str, ...]:
-    if not callable(function):
-        raise ConvLabError(f"the kernel must be a function, not {function!r:.60}")
-    return listed("padding", padding, partial(one_of, known=(NUMBERS, *words)))
+        x_scale, x_zero, w_scale, w_zero, *of_y = map(np.asarray, settings.pop("q"), types)
+        if scheme.is_raw:  # in the order of ConvInteger, and otherwise of QLinearConv
+            return self.function(x, w, x_zero, w_zero, *bias, **settings)
+        return self.function(x, x_scale, x_zero, w, w_scale, w_zero, *of_y, *bias, **settings)

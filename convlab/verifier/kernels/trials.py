@@ -16,9 +16,10 @@ import numpy as np
 
 from convlab.conv import FORMATS, Array, ConvParams, Shape, shapes
 from convlab.conv.padding_modes import can_fill
-from convlab.verifier.cases import Case, CaseMaker, NoAnswer, Precision, peak, rms, terms
+from convlab.verifier.cases import Case, CaseMaker, NoAnswer, peak, rms, terms
 from convlab.verifier.cases.case import detached
 from convlab.verifier.cases.layers import Supports, spend, steps
+from convlab.verifier.cases.promises import Adapter
 
 Kernel = Callable[..., Any]
 LIBRARIES = tuple(map(sysconfig.get_path, ("stdlib", "purelib")))
@@ -36,20 +37,6 @@ OVERWRITTEN = "its result was right, but the next call overwrote it"
 TOO_LOOSE = "the tolerance for rounding could explain any output, even zeros or a shifted answer"
 NOT_FINITE = "the right answer is NaN, or too large for the result's type"
 UNLIKE_ROUNDING = "the errors are within the worst case, but far larger than rounding usually makes"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Adapter:
-    """A kernel that has to be told which operation it is doing, in which types, and with what."""
-
-    make: CaseMaker = CaseMaker("forward", Precision(), bias=False, seed=0)
-
-    def bound(self, make: CaseMaker) -> "Adapter":
-        return replace(self, make=make)
-
-    def __call__(self, params: ConvParams, *operands: Array, **keywords: Any) -> Any:
-        """The keywords are a kernel's `q` and `out`, and the `views` that the operands are."""
-        raise NotImplementedError
 
 
 class KernelFailure(Exception):
@@ -104,25 +91,35 @@ class Trial:
     @cached_property
     def wrong(self) -> Array:
         """For each expected element, whether the kernel failed to give it."""
-        if self.got is None or self.got.shape != self.expected.shape:
-            return np.ones(self.expected.shape, bool)
-        return _wrong(self.case, self.got)
+        case, got = self.case, self.got
+        if got is None or got.shape != case.expected.shape:
+            return np.ones(case.expected.shape, bool)
+        wrong = differs(got, case.expected, case.tolerance) & case.is_answerable
+        if wrong.any() and not case.promise.quantization:
+            # Digits beyond float32's are not asked for, so they cannot count against a kernel.
+            with np.errstate(over="ignore"):
+                wrong &= differs(got.astype(np.float32), case.expected, case.tolerance)
+        if case.has_special_values:
+            # They must reach each sum that has them in a product, and may spread further, as in an
+            # FFT. A clamp may turn them into one of its bounds.
+            bounds = [np.isclose(got, end, rtol=2**-8, atol=0) for end in case.promise.clamp or ()]
+            is_special = np.any([~np.isfinite(got), *bounds], axis=0)
+            return ~is_special & (wrong | ~np.isfinite(case.sums))
+        return wrong
 
     @cached_property
     def doubt(self) -> str:
         """Why a result that is within the tolerance shows nothing, if it does not."""
         case, expected = self.case, self.expected
-        if not self.failed and not case.is_answerable.all():
-            return NOT_FINITE
-        if self.failed or case.fusion.quantization or case.has_special_values or not expected.any():
+        if self.failed or not case.is_answerable.all():
+            return "" if self.failed else NOT_FINITE
+        if case.promise.quantization or case.has_special_values or not expected.any():
             return ""
         if peak(case.tolerance) < TIGHT * peak(expected):
             return ""
-        precision = case.precision
-        stored, summed, result = (
-            USUAL_ROUNDOFFS * FORMATS[name].roundoff
-            for name in (precision.dtype, precision.accumulator, precision.output)
-        )
+        precision = case.promise.precision
+        names = precision.dtype, precision.accumulator, precision.output
+        stored, summed, result = (USUAL_ROUNDOFFS * FORMATS[name].roundoff for name in names)
         for nonsense in (np.zeros(expected.shape), np.roll(expected, 1)):
             is_unlike = differs(nonsense, expected, 2 * result * np.abs(expected)).any()
             if is_unlike and not differs(nonsense, expected, case.tolerance).any():
@@ -139,21 +136,6 @@ class Trial:
 def differs(got: Array, expected: Array, tolerance: Array | float) -> Array:
     with np.errstate(invalid="ignore"):
         return ~(np.abs(got - expected) <= tolerance)
-
-
-def _wrong(case: Case, got: Array) -> Array:
-    wrong = differs(got, case.expected, case.tolerance) & case.is_answerable
-    if wrong.any() and not case.fusion.quantization:
-        # Digits beyond float32's are not asked for, so they cannot count against a kernel.
-        with np.errstate(over="ignore"):
-            wrong &= differs(got.astype(np.float32), case.expected, case.tolerance)
-    if case.has_special_values:
-        # They must reach each sum that has them in a product, and may spread further, as in an
-        # FFT. A clamp may turn them into one of its bounds.
-        bounds = [np.isclose(got, bound, rtol=2**-8, atol=0) for bound in case.fusion.clamp or ()]
-        is_special = np.any([~np.isfinite(got), *bounds], axis=0)
-        return ~is_special & (wrong | ~np.isfinite(case.sums))
-    return wrong
 
 
 def as_array(result: Any, shape: Shape) -> Array:
@@ -173,9 +155,9 @@ def judge(case: Case, result: Any) -> Trial:
         return Trial(case, None, "output", message)
     if got.shape != expected.shape:
         return Trial(case, got, "shape", f"the result has shape {got.shape}, not {expected.shape}")
-    wrong = _wrong(case, got)
-    if not wrong.any():
-        return Trial(case, got)
+    trial = Trial(case, got)
+    if not (wrong := trial.wrong).any():
+        return trial
     first = tuple(int(index) for index in np.unravel_index(wrong.argmax(), wrong.shape))
     message = f"{wrong.sum():,} of {wrong.size:,} values wrong"
     for name, count in (("NaN", np.isnan(got).sum()), ("infinite", np.isinf(got).sum())):
@@ -200,11 +182,11 @@ def call(kernel: Kernel, case: Case, operands: Sequence[Array], keywords: dict[s
     return keywords.get("out") if result is None else result
 
 
-def attempt(kernel: Kernel, case: Case, assumes: Sequence[str] = ()) -> Trial:
+def attempt(kernel: Kernel, case: Case) -> Trial:
     """Call the kernel, and judge all that it did."""
     case.expected  # noqa: B018  (a reference that skips the case spares the kernel from it)
     handed, keywords = case.arguments()
-    kept = earlier = None
+    assumes, kept, earlier = case.promise.assumes, None, None
     try:
         if case.before:
             arrays, others = case.before.arguments()
@@ -223,7 +205,9 @@ def attempt(kernel: Kernel, case: Case, assumes: Sequence[str] = ()) -> Trial:
     for (name, before), after in zip(case.named_operands.items(), handed):
         if not np.array_equal(before, after.astype(np.float64), equal_nan=True):
             return Trial(case, trial.got, "operand", f"the kernel changed its operand {name}")
-    if earlier and not earlier.failed and "copied_result" not in assumes:
+    if earlier and earlier.failed:  # that call is judged nowhere else
+        return earlier
+    if earlier and "copied_result" not in assumes:
         now = judge(replace(earlier.case, style=case.style, seed=case.seed), kept)
         return replace(now, message=f"{OVERWRITTEN}: {now.message}") if now.failed else trial
     return trial
@@ -255,7 +239,7 @@ def alike(one: Trial | None, other: Trial | None) -> bool:
     if not (one and other) or one.kind != "values" or other.kind != "values":
         return (one and one.kind) == (other and other.kind)
     first, second = (np.nan_to_num(each.result).clip(-1e38, 1e38) for each in (one, other))
-    reordered = 0 if one.case.fusion.quantization else REORDERED * peak(first)
+    reordered = 0 if one.case.promise.quantization else REORDERED * peak(first)
     allowed = 2 * peak(np.nan_to_num(one.case.tolerance, posinf=0)) + reordered
     return not differs(first, second, allowed).any()
 
@@ -270,9 +254,8 @@ def passes(trial: Trial | None) -> bool:
 
 def objection(params: ConvParams, make: CaseMaker, supports: Supports) -> str:
     """Why this layer should not be run, or nothing if it should."""
-    mode = make.fusion.padding_mode
-    is_short = not can_fill(params, mode)
-    return supports.objection(params) or f"the input is too short for {mode} padding" * is_short
+    too_short = f"the input is too short for {make.padding_mode} padding"
+    return supports.objection(params) or ("" if can_fill(params, make.padding_mode) else too_short)
 
 
 class Bench:
@@ -283,6 +266,7 @@ class Bench:
 
     def __init__(self, kernel: Kernel | None, make: CaseMaker, supports: Supports) -> None:
         self.kernel, self.make, self.supports = kernel, make, supports
+        self.is_live = kernel is not None
         self.failures: list[Trial] = []
         self.passes: list[ConvParams] = []
         self.skips: Counter[str] = Counter()
@@ -293,10 +277,6 @@ class Bench:
         self.tries = 1  # of each case, until it fails: more for a kernel that is not repeatable
         self.hangs = 0
         self.recall = lru_cache(MOST_RECALLED)(self.try_out)  # for experiments that recur
-
-    @property
-    def is_live(self) -> bool:
-        return self.kernel is not None
 
     def run(self, params: ConvParams | None, style: str = "digits", draw: int = 0) -> Trial | None:
         """Try these parameters and record the outcome."""
@@ -324,7 +304,7 @@ class Bench:
             return None
         try:
             spend(steps((case := case() if callable(case) else case).params))
-            trial = attempt(self.kernel, case, self.make.assumes)
+            trial = attempt(self.kernel, case)
         except NotImplementedError as refusal:
             self.skip(f"{refusal!s:.100}" or "NotImplementedError")
             return None

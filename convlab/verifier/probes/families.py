@@ -127,17 +127,13 @@ FAMILIES: tuple[Family, ...] = (
 
 def varied(layers: Iterable[ConvParams]) -> Iterator[ConvParams]:
     """Few large layers can be run, so each adds the most combinations of features for its work."""
-    numbers: dict[tuple, int] = {}
-    left = {
-        params: sum(1 << numbers.setdefault(each, len(numbers)) for each in _combinations(params))
-        for params in layers
-    }
+    left = {params: set(_combinations(params)) for params in layers}
     cost = {params: max(work(params), FREE_WORK) ** 0.5 for params in left}
     while left:
-        best = max(left, key=lambda params: left[params].bit_count() / cost[params])
+        best = max(left, key=lambda params: len(left[params]) / cost[params])
         yield best
         covered = left[best]
-        left = {params: new for params, bits in left.items() if (new := bits & ~covered)}
+        left = {params: new for params, has in left.items() if (new := has - covered)}
 
 
 def _combinations(params: ConvParams) -> Iterator[tuple]:
@@ -199,21 +195,12 @@ CHANNELS: tuple[dict[str, int], ...] = (
 def fast_path_layers(ranks: Collection[int]) -> Iterator[ConvParams]:
     """Every shape in two axes, or else in the fewest, and the usual 3-tap layer in the others."""
     main = 2 if 2 in ranks else min(ranks)
-    yield from _usual_layers(main)
+    kinds: Any = (convolution, FORWARD, 3), (transposed_convolution, TRANSPOSED, 2)
+    for make, shapes, shortest in kinds:
+        field = [shortest + axis % 2 for axis in range(1, main + 1)]
+        usual = (make(field, **shape, **channels) for shape in shapes for channels in CHANNELS)
+        yield from (layer for layer in usual if work(layer) <= MOST_WORK)
     for shape in RARE if main == 2 else ():
         yield convolution(**FEW_CHANNELS | shape)
     for rank, stride in product(sorted(set(ranks) - {main}), (1, 2)):
         yield convolution([3] * rank, 3, padding=1, stride=stride, in_channels=8, out_channels=16)
-
-
-def _usual_layers(rank: int) -> Iterator[ConvParams]:
-    kinds: tuple[tuple[Any, tuple, int], ...] = (
-        (convolution, FORWARD, 3),
-        (transposed_convolution, TRANSPOSED, 2),
-    )
-    for make, shapes, shortest in kinds:
-        for shape, channels in product(shapes, CHANNELS):
-            field = [shortest + axis % 2 for axis in range(1, rank + 1)]
-            layer = make(field, **shape, **channels)
-            if work(layer) <= MOST_WORK:
-                yield layer

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from convlab.conv import ConvParams, shapes
 from convlab.conv.padding_modes import can_fill
-from convlab.verifier.cases import COUNTS, NEUTRAL, Fusion, Size, terms, uses, work
+from convlab.verifier.cases import COUNTS, NEUTRAL, Size, terms, uses, work
 from convlab.verifier.cases.data import STYLES, CaseMaker
 from convlab.verifier.cases.layers import Supports, altered, keywords, with_entry, with_room
 from convlab.verifier.probes.families import FAMILIES, Family, crossed, fast_path_layers, varied
@@ -100,7 +100,8 @@ class Probes:
             yield from self._large_layers()
             yield from self._hard_data()
             yield from self._empty_layers()
-            yield from self._fast_paths()
+            for params in fast_path_layers(self.by_rank):
+                yield from self._offer(params)
             yield from self._large_with_features()
             yield from self._large_settings()
             yield from self._twins()
@@ -111,7 +112,7 @@ class Probes:
         self.accepted = False
         probe = params and Probe(self.supports.nearest(params), style)
         is_new = probe and probe not in self.seen
-        if probe and is_new and can_fill(probe.params, self.make.fusion.padding_mode):
+        if probe and is_new and can_fill(probe.params, self.make.padding_mode):
             self.seen.add(probe)
             yield probe._replace(draw=len(self.seen) * self.make.varies_by_seed)
 
@@ -162,10 +163,6 @@ class Probes:
                 self.large.append(self.supports.nearest(grown))
                 return
 
-    def _fast_paths(self) -> Iterator[Probe]:
-        for params in fast_path_layers(self.by_rank):
-            yield from self._offer(params)
-
     def _large_with_features(self) -> Iterator[Probe]:
         originals = {self.supports.nearest(_lightened(p, 2)): p for p, _ in self.small}
         for parent in islice(varied(originals), VARIED_LAYERS):
@@ -208,7 +205,7 @@ class Probes:
             self.accepted = False
             for parent in map(self.supports.nearest, parents):
                 # A lone sum may be hidden by an activation or by rounding.
-                if size.name == "in_channels" and self.make.fusion != Fusion():
+                if size.name == "in_channels" and self.make.is_fused:
                     parent = parent.replace(out_channels=max(parent.out_channels, 8))
                 thin = size.set(parent, THIN_LENGTH)
                 thin = thin and self.supports.nearest(thin)

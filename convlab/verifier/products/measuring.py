@@ -58,8 +58,8 @@ def _agree(case: Case, predicted: Array, got: Array | None) -> bool:
     if got is None or got.shape != predicted.shape:
         return False
     # Wrong sums round at other places than the right ones, which the tolerance is for.
-    rounding = max(trials.REORDERED, 4 * FORMATS[case.precision.output].roundoff) * peak(predicted)
-    allowed = peak(case.tolerance) + (0 if case.fusion.quantization else rounding)
+    share = max(trials.REORDERED, 4 * FORMATS[case.promise.precision.output].roundoff)
+    allowed = peak(case.tolerance) + (0 if case.promise.quantization else share * peak(predicted))
     return not differs(got, predicted, allowed).any()
 
 
@@ -94,7 +94,7 @@ def _on_small_values(bench: Bench, case: Case) -> Products:
 
 def calm(case: Case) -> Case:
     """With scales and zero points that let small sums of either sign through unchanged."""
-    if not (scheme := case.fusion.quantization):
+    if not (scheme := case.promise.quantization):
         return case
     w_zero, y_zero = ((sum(RANGES[name]) + 1) // 2 for name in (scheme.weights, scheme.output))
     w_scale, w_zero = 0 * case.q.w_scale + SMALL, 0 * case.q.w_zero_point + w_zero
@@ -103,12 +103,12 @@ def calm(case: Case) -> Case:
 
 def _terms(case: Case, run: Callable[[Case], Array]) -> dict[Term, float]:
     """How often `run` adds each term. One operand is one-hot, and the other is coded."""
-    fusion, sizes = case.fusion, [each.size for each in case.operands]
-    is_rough = fusion.has_function or (case.precision.inexact and case.precision.dtype != "float")
-    decoded = partial(_linear, noise=ROUGH if is_rough else FINE)
+    promise, sizes = case.promise, [each.size for each in case.operands]
+    is_coarse = promise.precision.inexact and promise.precision.dtype != "float"
+    decoded = partial(_linear, noise=ROUGH if is_coarse or promise.has_function else FINE)
     # relu(s) - relu(-s) = s, so both signs together see through a clamp, and nearly so a curve.
-    signs = (1, -1) if fusion.activation or fusion.quantization else (1,)
-    unit = SMALL if fusion.activation and not fusion.quantization else 1
+    signs = (1, -1) if promise.activation or promise.quantization else (1,)
+    unit = SMALL if promise.activation and not promise.quantization else 1
     gain = sum(sign * case.finished(np.full(case.sums.shape, sign * unit)) for sign in signs)
     if not np.all(np.abs(gain) > 0):
         raise Unexplained("the activation hides small sums, so the products cannot be measured")
@@ -170,13 +170,10 @@ def telling(bench: Bench, smallest: Products, style: str) -> Products:
     """
     found, start = smallest, smallest.params
     field = [[Size("kernel", axis), Size("output_field", axis)] for axis in range(start.rank)]
+    # A bound that is off on every axis leaves nothing right until they all are longer.
+    every_axis = sum(field, []) * (start.rank > 1)
     with budget(TELLING_STEPS):
-        # A bound that is off on every axis leaves nothing right until they all are longer.
-        for sizes in (
-            *field[::-1],
-            sum(field, []) * (start.rank > 1),
-            *([Size(name)] for name in COUNTS),
-        ):
+        for sizes in (*field[::-1], every_axis, *([Size(name)] for name in COUNTS)):
             if not sizes or (len(sizes) > 2 and found is not smallest):
                 continue
             is_used = any(size.of(start) > 1 or size.has_settings(start) for size in sizes)
@@ -217,22 +214,18 @@ def size_rule(bench: Bench, smallest: Trial) -> str:
     is_wrong = np.array([got != due for got, due in zip(gots, dues)])
     got, due = ([_rule(names, n, is_wrong) for n in np.transpose(each)] for each in (gots, dues))
     if len(got) != len(due):
-        return f"The result has shape ({', '.join(got)}), where ({', '.join(due)}) is due." * all(
-            got
-        )
+        text = f"The result has shape ({', '.join(got)}), where ({', '.join(due)}) is due."
+        return text if all(got) else ""
     axes = np.flatnonzero(np.not_equal(gots, dues).any(axis=0))
     return " ".join(f"Axis {n} has length {got[n]}, where {due[n]} is due." for n in axes if got[n])
 
 
 def _sizes(params: ConvParams) -> dict[str, int]:
     sizes = {name: getattr(params, name) for name in COUNTS}
-    for axis, settings in enumerate(params.settings):
-        sizes |= {f"field{axis}": settings.input_size, f"stride{axis}": settings.stride}
-        sizes |= dict(zip((f"lower{axis}", f"upper{axis}"), settings.input.padding))
-        sizes |= {
-            f"kernel{axis}": settings.kernel_size,
-            f"dilation{axis}": settings.kernel.dilation,
-        }
+    for axis, each in enumerate(params.settings):
+        sizes |= {f"field{axis}": each.input_size, f"stride{axis}": each.stride}
+        sizes |= dict(zip((f"lower{axis}", f"upper{axis}"), each.input.padding))
+        sizes |= {f"kernel{axis}": each.kernel_size, f"dilation{axis}": each.kernel.dilation}
     return sizes | {f"output{axis}": size for axis, size in enumerate(params.output_field)}
 
 

@@ -65,15 +65,12 @@ class Products(Drawable):
         self.symbols = RESULT_NAMES[operation], *OPERAND_NAMES[operation][:2]
         self.shapes = [getattr(params, f"{tensor}_shape") for tensor in self.tensors]
         self.faulty = sorted(term for term in due | added if due.get(term) != added.get(term))
+        self.ok = not self.faulty
         self.extras = [term for term in whole(self.faulty) if term not in due]
         self.miscounted = [term for term in whole(self.faulty) if term in due]
         # Terms that lack a factor, as when the padding holds a number, are no products.
         self.strays = [term for term in self.faulty if ONE in term and not self.is_bias(term)]
         self._partners = {self._without_input(term): term for term in whole(due)}
-
-    @property
-    def ok(self) -> bool:
-        return not self.faulty
 
     @property
     def wrong(self) -> list[Difference]:
@@ -104,7 +101,10 @@ class Products(Drawable):
         return case.finished(sums.reshape(self.shapes[0]))
 
     def indices(self, term: Term) -> list[Shape]:
-        found = [_index(flat, shape) for flat, shape in zip(term, self.shapes)]
+        found = [
+            tuple(map(int, np.unravel_index(flat, shape))) if 0 <= flat < prod(shape) else ()
+            for flat, shape in zip(term, self.shapes)
+        ]
         return [*found[:2], (term[2] - prod(self.shapes[2]),)] if self.is_bias(term) else found
 
     def _differences(self, terms: Sequence[Term]) -> list[Difference]:
@@ -178,10 +178,6 @@ class Products(Drawable):
 def whole(terms: Iterable[Term]) -> list[Term]:
     """Those that are products of both operands."""
     return [term for term in terms if ONE not in term]
-
-
-def _index(flat: int, shape: Shape) -> Shape:
-    return tuple(map(int, np.unravel_index(flat, shape))) if 0 <= flat < prod(shape) else ()
 
 
 def _times(count: float) -> str:

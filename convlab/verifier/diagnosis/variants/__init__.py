@@ -5,6 +5,7 @@ gives both gradients: they run the wires backwards.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
@@ -12,10 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlab.conv import TENSORS, Array, Axis, ConvParams, Line, Shape, shapes
+from convlab.conv.operations import as_forward, forward_operands, forward_result
 from convlab.conv.padding_modes import can_fill
 from convlab.conv.transforms import axis_settings
-from convlab.verifier.cases import Case
-from convlab.verifier.cases.layers import build, keywords
+from convlab.verifier.cases import Case, CaseMaker, NoAnswer, peak
+from convlab.verifier.cases.layers import build, keywords, spend
+from convlab.verifier.kernels.trials import Trial, differs
+
+STEPS_PER_READING = 1500  # building a variant's parameters, on average
 
 
 class Rewiring(NamedTuple):
@@ -39,10 +44,19 @@ class Rewiring(NamedTuple):
             return output
         return shapes(real, operation)[2] if output == real.output_shape else None
 
+    def in_both_shapes(self, real: ConvParams) -> Iterator["Rewiring"]:
+        """As it is, and then with its result cropped, or filled with zeros, to the right shape."""
+        yield self
+        if self.params and self.result_shape(real, "forward") != (shape := real.output_shape):
+            own = numbered(self.params.output_shape) if self.output is None else self.output
+            kept = own[tuple(map(slice, shape))]
+            missing = [(0, wanted - size) for wanted, size in zip(shape, kept.shape)]
+            yield self._replace(output=np.pad(kept, missing))
+
     def compute(self, case: Case) -> Array:
         """The result for a case's operands, with all that is fused into it."""
         assert self.params is not None
-        if not can_fill(self.params, case.fusion.padding_mode):
+        if not can_fill(self.params, case.promise.padding_mode):
             raise NotImplementedError
         *given, wanted = TENSORS[case.operation]
         inner = [
@@ -51,7 +65,7 @@ class Rewiring(NamedTuple):
             else _gather(values, getattr(self, tensor))
             for tensor, values in zip(given, case.operands)
         ]
-        if case.fusion.reference:
+        if case.promise.reference:
             operands = (*inner, *case.operands[2:])
             result = replace(case, params=self.params, operands=operands).expected
             if getattr(self, wanted) is not None and not case.has_usual_shape:
@@ -61,7 +75,7 @@ class Rewiring(NamedTuple):
         if wanted != "output":
             return _scatter(result, getattr(self, wanted), shapes(case.params, case.operation)[2])
         result = _gather(result, self.output)
-        is_finished = case.fusion.reference or result.shape[1] != case.params.output_shape[1]
+        is_finished = case.promise.reference or result.shape[1] != case.params.output_shape[1]
         return result if is_finished else case.finished(case.with_bias(result))
 
 
@@ -75,6 +89,53 @@ class Variant(NamedTuple):
     description: str
     rewire: Callable[[ConvParams], Iterable[Rewiring]] = lambda _: ()
     recompute: Callable[[Case], Array | None] | None = None
+    in_gradient: bool = False  # at work in the gradient's own convolution, and not in the layer
+
+    def results(self, case: Case, shape: Shape) -> Iterator[Array | None]:
+        """What each reading of the variant gives, unless it would be of another size."""
+        if self.recompute:
+            yield self.recompute(case)
+        spend(STEPS_PER_READING)
+        inner, layer = case, (case.params, case.operation)
+        if self.in_gradient:
+            params, operands = as_forward(*layer), forward_operands(*layer, *case.operands)
+            inner = replace(case.under(operation="forward"), params=params, operands=operands)
+        for rewiring in self.rewire(inner.params):
+            own = rewiring.result_shape(inner.params, inner.operation)
+            if own and (prod(own) == prod(shape) or not case.has_usual_shape):
+                result = rewiring.compute(inner)
+                result = forward_result(*layer, result) if self.in_gradient else result
+                # A weight gradient may come back in the wrong layout's shape.
+                is_relaid = case.operation == "weight_gradient" and rewiring.weights is not None
+                yield result.reshape(shape) if is_relaid and case.has_usual_shape else result
+
+    def gives(self, case: Case, got: Array) -> bool:
+        # A wrong sum rounds at other places. But one step of an integer is too much to allow.
+        is_exact = case.promise.quantization and np.shape(case.tolerance) in ((), got.shape)
+        allowed = case.tolerance if is_exact else peak(case.tolerance)
+        with suppress(NotImplementedError, NoAnswer):
+            wrongs = (y for y in self.results(case, got.shape) if y is not None)
+            alike = (y for y in wrongs if y.shape == got.shape)
+            return any(np.isnan([got, y])[:, differs(got, y, allowed)].all() for y in alike)
+        return False
+
+    def explains(self, trial: Trial) -> bool:
+        if trial.got is None:
+            return self.breaks(trial.params, trial.case.operation)
+        return self.gives(trial.case, trial.got)
+
+    def breaks(self, params: ConvParams, operation: str) -> bool:
+        """Wrong settings can give an output that does not fit dy, so a kernel may only raise."""
+        first = None if self.in_gradient else next(iter(self.rewire(params)), None)
+        return first is not None and first.result_shape(params, operation) is None
+
+    def affects(self, make: CaseMaker, params: ConvParams) -> bool:
+        """Whether a kernel with this mistake would have to fail here, whatever the data."""
+        inner = as_forward(params, make.operation) if self.in_gradient else params
+        if next(iter(self.rewire(inner)), None) is None:
+            return False
+        case = make(params)
+        return not self.gives(case, case.expected)
 
 
 def numbered(shape: Shape) -> Array:
@@ -86,13 +147,10 @@ def with_settings(params: ConvParams, **changes: Any) -> Iterator[Rewiring]:
     """What a kernel may do with wrong settings, which often imply a wrong output size too."""
     if not changes or (settings := keywords(params) | changes) == keywords(params):
         return
-    wrong = build(settings)
-    yield Rewiring(wrong)
+    yield from Rewiring(wrong := build(settings)).in_both_shapes(params)
     if wrong is None or wrong.output_shape != params.output_shape:
-        # It may loop over the right outputs all the same, or copy its result into the right shape.
+        # It may loop over the right outputs all the same.
         yield Rewiring(with_output_field(params, settings, params.output_field))
-        if wrong is not None:
-            yield Rewiring(wrong, output=resized(numbered(wrong.output_shape), params.output_shape))
 
 
 def with_output_field(params: ConvParams, settings: dict[str, Any], field: Shape) -> ConvParams:
@@ -106,12 +164,6 @@ def with_output_field(params: ConvParams, settings: dict[str, Any], field: Shape
         inputs, taps = axis.input.line(axis.input_size), axis.kernel.line(axis.kernel_size)
         axes.append(Axis(inputs, taps, Line(size, live, positions)))
     return params.with_axes(axes)
-
-
-def resized(values: Array, shape: Shape) -> Array:
-    """Cropped, or filled with zeros, at the upper ends."""
-    kept = values[tuple(map(slice, shape))]
-    return np.pad(kept, [(0, wanted - size) for wanted, size in zip(shape, kept.shape)])
 
 
 def _gather(values: Array, wires: Array | None) -> Array:

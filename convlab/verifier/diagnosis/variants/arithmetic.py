@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from convlab.conv import RANGES, Array, by_channel
-from convlab.conv.activations import CLAMPS, Clamp
+from convlab.conv.activations import Clamp
 from convlab.conv.padding_modes import PADDING_MODES, can_fill, filled
 from convlab.conv.quantization import ROUNDINGS
 from convlab.verifier.cases.case import Case, zero_points
+from convlab.verifier.cases.promises import Promise
 from convlab.verifier.diagnosis.variants import Variant
 
 INT16 = (-(2**15), 2**15 - 1)
@@ -75,8 +76,8 @@ def _zero_point(case: Case, tensors: str, belief: str) -> Array:
 
 def _requantized(case: Case, rounding: Any = None, limit: Callable = np.clip) -> Array | None:
     """With another rounding, or another way to `limit` the range."""
-    scheme, q, clamp = case.fusion.quantization, case.q, case.fusion.clamp
-    if not scheme or scheme.is_raw or case.fusion.has_function:
+    scheme, q, clamp = case.promise.quantization, case.q, case.promise.clamp
+    if not scheme or scheme.is_raw or case.promise.has_function:
         return None
     rounding = rounding or ROUNDINGS[scheme.rounding]
     steps = rounding(case.sums, by_channel(q.multiplier, case.sums.ndim))
@@ -86,7 +87,7 @@ def _requantized(case: Case, rounding: Any = None, limit: Callable = np.clip) ->
 
 def _paired(case: Case, channels_last: bool) -> Array | None:
     """Products are added in twos, in 16 bits, as x86's pmaddubsw does for uint8 times int8."""
-    params, (x_type, w_type, *_) = case.params, case.types
+    params, (x_type, w_type, *_) = case.params, case.promise.types
     taps, outputs = prod(params.kernel), prod(params.output_shape)
     if not 0 < params.in_channels * taps * max(outputs, taps) <= MOST_PAIRED:
         return None
@@ -133,37 +134,36 @@ def _integers() -> Iterator[Variant]:
     yield narrow(text.format("saturate"), lambda case: case.finished(case.sums.clip(*INT16)))
 
 
-def _activated(case: Case, change: Callable[[Case], Clamp | None]) -> Array:
-    return replace(case.fusion, activation=change(case)).finish(case.sums, case.q)
+def _activated(case: Case, activation: str | None) -> Array:
+    return case.under(activation=activation).finished(case.sums)
+
+
+def _clamped_as_stored(case: Case) -> Array:
+    bounds = np.subtract(case.promise.clamp or (-inf, inf), case.q.y_zero_point) * case.q.y_scale
+    return case.under(activation=Clamp(*bounds)).finished(case.sums)
 
 
 def _in_slices(case: Case, size: int, is_running: bool) -> Array | None:
     """The activation acts on each slice's sum, or the total so far. Size 0 leaves out the bias."""
-    params, (x, w, *_), activation = case.params, case.operands, case.fusion.activation
-    if size and not size < params.in_channels <= size * MOST_SLICES or not activation:
+    params, (x, w, *_), promise = case.params, case.operands, case.promise
+    if size and not size < params.in_channels <= size * MOST_SLICES or not promise.activation:
         return None
-    scale = by_channel(case.q.multiplier * case.q.y_scale, x.ndim) if case.fusion.requantizes else 1
+    scale = by_channel(case.q.multiplier * case.q.y_scale, x.ndim) if promise.requantizes else 1
     slices = (np.arange(params.in_channels) // (size or inf)).reshape(-1, *[1] * params.rank)
     parts = [case.convolved(params, x, w * (slices == each)) for each in np.unique(slices)]
     total = np.zeros(case.sums.shape)
     for part in [case.with_bias(parts[0]), *parts[1:]] if size else parts:
-        acted = activation((total * is_running + part) * scale) / scale
+        acted = promise.activation((total * is_running + part) * scale) / scale
         total = acted if is_running else total + acted
-    fusion = case.fusion if is_running else replace(case.fusion, activation=None)
-    return fusion.finish(total if size else case.with_bias(total), case.q)
+    rest = case if is_running else case.under(activation=None)
+    return rest.finished(total if size else case.with_bias(total))
 
 
 def _activations() -> Iterator[Variant]:
-    changes: dict[str, Callable[[Case], Clamp | None]] = {
-        "is left out": lambda _: None,
-        "is ReLU": lambda _: CLAMPS["relu"],
-        "is ReLU6": lambda _: CLAMPS["relu6"],
-        "clamps the stored integers at its own bounds": lambda case: Clamp(
-            *np.subtract(case.fusion.clamp or (-inf, inf), case.q.y_zero_point) * case.q.y_scale
-        ),
-    }
-    for text, change in changes.items():
-        yield _variant("activation", f"the activation {text}", _activated, change=change)
+    for text, other in {"left out": None, "ReLU": "relu", "ReLU6": "relu6"}.items():
+        yield _variant("activation", f"the activation is {text}", _activated, activation=other)
+    text = "the activation clamps the stored integers at its own bounds"
+    yield _variant("activation", text, _clamped_as_stored)
     for size, is_running in product((0, *SLICES), (True, False)):
         text = f"acts on sums of {size} input channels" if size else "comes before the bias"
         recompute = partial(_in_slices, size=size, is_running=is_running)
@@ -176,9 +176,9 @@ def _bias_by_slice(case: Case, size: int) -> Array | None:
 
 
 def _padded_as(case: Case, mode: str) -> Array | None:
-    if case.fusion.padding_mode in ("zeros", mode) or not can_fill(case.params, mode):
+    if case.promise.padding_mode in ("zeros", mode) or not can_fill(case.params, mode):
         return None
-    return replace(case, fusion=replace(case.fusion, padding_mode=mode)).expected
+    return case.under(padding_mode=mode).expected
 
 
 def _added_to_out(case: Case) -> Array | None:
@@ -186,7 +186,9 @@ def _added_to_out(case: Case) -> Array | None:
     return case.finished(case.sums + case.out) if is_usable else None
 
 
-def _others() -> Iterator[Variant]:
+def variants(promise: Promise) -> Iterator[Variant]:
+    yield from _integers() if promise.quantization else ()
+    yield from _activations() if promise.activation else ()
     for text, pick in WRONG_CHANNELS.items():
         yield _variant("bias-index", f"a bias is {text}", _other_channels, name="bias", pick=pick)
     for size in SLICES:
@@ -195,7 +197,3 @@ def _others() -> Iterator[Variant]:
     for mode in PADDING_MODES:
         yield _variant("padding-mode", f"it pads as for {mode!r}", _padded_as, mode=mode)
     yield _variant("stale-output", "the sums are added to what out held", _added_to_out)
-
-
-INTEGER_VARIANTS, ACTIVATION_VARIANTS = tuple(_integers()), tuple(_activations())
-OTHER_VARIANTS = tuple(_others())

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from convlab.conv import ConvParams
+from convlab.conv.frameworks import padding_settings
 from convlab.verifier.cases import NEUTRAL, layers, uses
-from convlab.verifier.cases.layers import net_padding, padding_settings, spans
+from convlab.verifier.cases.layers import net_padding, spans
 from convlab.verifier.diagnosis.variants import Rewiring, Variant, with_output_field, with_settings
 
 NET = "padding"  # stands for input padding and output truncation together, as in a framework

@@ -11,7 +11,7 @@ from convlab.conv import Array, ConvParams
 from convlab.conv.transforms import Transform
 from convlab.verifier.cases.layers import NEUTRAL, altered, spans, uses
 from convlab.verifier.diagnosis.evidence import split_shape
-from convlab.verifier.diagnosis.variants import Rewiring, Variant, numbered, resized
+from convlab.verifier.diagnosis.variants import Rewiring, Variant, numbered
 from convlab.verifier.diagnosis.variants.settings import SOME_AXES, edited
 
 STEPS = Transform._fields
@@ -133,19 +133,14 @@ def _steps(params: ConvParams, tensor: str, order: Sequence[str]) -> list[tuple[
 
 
 def _transformed(params: ConvParams, tensor: str, wires: Array) -> Iterator[Rewiring]:
-    """The rest of the convolution once a tensor is transformed, with its own shape or the right."""
+    """The rest of the convolution once a tensor is transformed."""
     if tensor == "output":
         every_window = params.replace(output_truncation=0, stride=1, output_padding=0)
-        wrong = Rewiring(every_window, output=wires)
-    else:
-        size, name = ("field", "input") if tensor == "input" else ("kernel", "weights")
-        changes = {f"{tensor}_{step}": [NEUTRAL[f"input_{step}"]] * params.rank for step in STEPS}
-        changes[size] = list(wires.shape[-params.rank :])
-        wrong = Rewiring(altered(params, **changes), **{name: wires})
-    yield wrong
-    if wrong.params and wrong.result_shape(params, "forward") != params.output_shape:
-        output = numbered(wrong.params.output_shape) if wrong.output is None else wrong.output
-        yield wrong._replace(output=resized(output, params.output_shape))
+        return Rewiring(every_window, output=wires).in_both_shapes(params)
+    size, name = ("field", "input") if tensor == "input" else ("kernel", "weights")
+    changes = {f"{tensor}_{step}": [NEUTRAL[f"input_{step}"]] * params.rank for step in STEPS}
+    changes[size] = list(wires.shape[-params.rank :])
+    return Rewiring(altered(params, **changes), **{name: wires}).in_both_shapes(params)
 
 
 def _misordered(params: ConvParams, tensor: str, order: tuple) -> Iterator[Rewiring]:
