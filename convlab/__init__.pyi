@@ -48,10 +48,10 @@ from .planner.target import Target as Target
 from .simulator.comparison import compare as compare
 from .simulator.layouts.layout import Layout as Layout
 from .simulator.layouts.layout import Tiled as Tiled
-from .simulator.matmul import simulate_matmul as simulate_matmul
 from .simulator.plain import simulate_plainly as simulate_plainly
 from .simulator.run import Run as Run
 from .simulator.run import simulate as simulate
+from .simulator.run import simulate_matmul as simulate_matmul
 from .simulator.tile_programs import run_tiles as run_tiles
 from .simulator.training import training_step as training_step
 from .verifier.captures import diagnose as diagnose

@@ -7,6 +7,6 @@ Start at `plain.py`, the whole machine in one file. `run.py` is the way in to th
 from convlab.simulator.layouts.layout import Layout, Tiled
 from convlab.simulator.layouts.tiling import Tiling
 from convlab.simulator.multi import MultiRun
-from convlab.simulator.run import Run, simulate
+from convlab.simulator.run import MatmulRun, Run, simulate
 from convlab.simulator.trace import Event, Trace
 from convlab.simulator.training import TrainingStep

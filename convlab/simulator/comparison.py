@@ -7,9 +7,9 @@ rounding really does to these sums, and nothing else: a mistake in the machine i
 and cancels. The worst case is then only a cap, which catches a mistake in the rounding itself.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, product
 from math import expm1, log1p, prod, sqrt
 
 import numpy as np
@@ -93,9 +93,11 @@ class Comparison(Drawable):
         if not self.tolerance.any():
             return []
         truth = np.where(np.isfinite(self.expected), self.expected, 0)
+        shifts = product(np.flatnonzero(np.array(truth.shape) > 1), (1, -1))
+        shifted = (("a shifted answer", np.roll(truth, step, axis)) for axis, step in shifts)
         return [
             (name, decoy)
-            for name, decoy in _wrong_answers(truth)
+            for name, decoy in chain([("zeros", np.zeros(truth.shape))], shifted)
             if np.all(np.abs(decoy - truth) <= self.tolerance) and np.any(decoy != truth)
         ]
 
@@ -110,20 +112,17 @@ class Comparison(Drawable):
         total = self.expected.size
         if self.wrong.any():
             first = tuple(map(int, np.argwhere(self.wrong)[0]))
+            got, due = self.run.output[first], self.expected[first]
+            digits = next((n for n in range(6, 17) if f"{got:.{n}g}" != f"{due:.{n}g}"), 17)
             return (
                 f"{self.wrong.sum():,} of {total:,} values are wrong. The first is at {first}: "
-                f"{self._told_apart(self.run.output[first], self.expected[first])}."
+                f"{got:.{digits}g}, where the reference has {due:.{digits}g}."
             )
         if self._no_verdict:
             return self.unchecked
         agree = "are within rounding error of the reference"
         agree = "equal the reference exactly" if self.is_exact else agree
         return f"{self.unchecked} All {total:,} values {agree}.".strip()
-
-    @staticmethod
-    def _told_apart(got: float, expected: float) -> str:
-        digits = next((n for n in range(6, 17) if f"{got:.{n}g}" != f"{expected:.{n}g}"), 17)
-        return f"{got:.{digits}g}, where the reference has {expected:.{digits}g}"
 
 
 def compare(run: Run) -> Comparison:
@@ -141,13 +140,6 @@ def compare(run: Run) -> Comparison:
         )
     with np.errstate(invalid="ignore", over="ignore"):
         return Comparison(run, expected, *_tolerance(run, expected))
-
-
-def _wrong_answers(truth: Array) -> Iterator[tuple[str, Array]]:
-    yield "zeros", np.zeros(truth.shape)
-    for axis in np.flatnonzero(np.array(truth.shape) > 1):
-        for step in (1, -1):
-            yield "a shifted answer", np.roll(truth, step, axis)
 
 
 def _tolerance(run: Run, expected: Array) -> tuple[Array, Array]:
@@ -194,7 +186,10 @@ def _worst_case(run: Run, expected: Array, magnitude: Array, is_whole: bool) -> 
 
     bound = sum(slack(kind, count, magnitude) for kind, count in _roundings(run.plan).items())
     if run.plan.scheme.casts_operands:
-        bound = bound + _underflow_in_cast(run, magnitude)
+        # Scaled quarters can be too small for half, which then loses what the reference keeps.
+        half, sizes = FORMATS["half"], map(np.abs, run.operands)
+        raised = [size + half.smallest * (half.round(size) != size) for size in sizes]
+        bound += getattr(reference, run.plan.operation)(run.plan.params, *raised) - magnitude
     return bound + slack(run.plan.params.output_type, 1, np.abs(expected) + bound, paths=1)
 
 
@@ -209,10 +204,3 @@ def _roundings(plan: Plan) -> dict[str, float]:
     if scheme.travel_type == "half":
         halves += len(scheme.stages(splits.depth))
     return {"float": terms + splits.depth + splits.in_serial, "half": halves}
-
-
-def _underflow_in_cast(run: Run, magnitude: Array) -> Array:
-    """Scaled quarters can be too small for half, which then loses what the reference keeps."""
-    half, sizes = FORMATS["half"], [np.abs(operand) for operand in run.operands]
-    raised = [size + half.smallest * (half.round(size) != size) for size in sizes]
-    return getattr(reference, run.plan.operation)(run.plan.params, *raised) - magnitude

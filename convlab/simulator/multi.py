@@ -5,7 +5,7 @@ In a parallel multi-plan, like steps of all the convolutions are a single step.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from os import PathLike
 from typing import Any
@@ -21,7 +21,7 @@ from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.layout import Layout, Tiled, concatenate
 from convlab.simulator.refusals import listed
 from convlab.simulator.run import ArrayOrTiled, Run, Traced, simulate
-from convlab.simulator.trace import Entry, Trace, per_tile, write_trace
+from convlab.simulator.trace import Entry, Event, Trace, per_tile, write_trace
 
 # For each tensor of `Arguments`: the shape that it must have, and the axis that holds the groups.
 _TENSORS = {
@@ -87,15 +87,14 @@ def simulate_multi(
 def _moved(layout: Layout, distance: int, plan: Plan) -> Layout:
     def make() -> Array:
         placement.check_tile(plan, layout.tiles.max(initial=0))
-        return (layout.tiles.astype(np.int32) + distance) % plan.target.tiles
+        return (layout.tiles + distance) % plan.target.tiles
 
     return Layout.lazy(layout.shape, make, layout.grouping)
 
 
 def _merged(plan: MultiPlan, runs: list[Run]) -> Trace:
-    def placed(amounts: Iterable[tuple[Any, int]]) -> Array:
+    def placed(rows: Sequence[Any], firsts: Iterable[int]) -> Array:
         """Add up amounts, each moved along to the tile on which its convolution starts."""
-        rows, firsts = zip(*amounts)
         return sum(map(np.roll, per_tile(rows, plan.target.tiles), firsts), np.zeros(1, int))
 
     order = steps.in_order(*plan.plans[0].request.names)
@@ -107,17 +106,13 @@ def _merged(plan: MultiPlan, runs: list[Run]) -> Trace:
             together[turn, loop, event.serial_step or 0, position].append((event, first))
     events = []
     for _, members in sorted(together.items()):
-        amounts: dict[str, Any] = {
-            name: placed((getattr(event, name), first) for event, first in members)
-            for name in ("cycles", "sent", "received")
-        }
-        buffers = {
-            name: placed((event.buffers.get(name, 0), first) for event, first in members)
-            for name in dict.fromkeys(name for event, _ in members for name in event.buffers)
-        }
-        events.append(members[0][0]._replace(**amounts, buffers=buffers))
-    resident = placed((run.trace.resident, first) for run, first in zip(runs, plan.first_tiles))
-    return Trace(tuple(events), resident)
+        like, firsts = zip(*members)
+        names = dict.fromkeys(name for event in like for name in event.buffers)
+        buffers = {name: placed([x.buffers.get(name, 0) for x in like], firsts) for name in names}
+        amounts = zip(*((event.cycles, event.sent, event.received) for event in like))
+        cycles, sent, received = (placed(rows, firsts) for rows in amounts)
+        events.append(Event(like[0].step, like[0].serial_step, cycles, sent, received, buffers))
+    return Trace(tuple(events), placed([run.trace.resident for run in runs], plan.first_tiles))
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,18 +153,15 @@ def combine(convolutions: Sequence[Arguments | ConvParams]) -> Arguments:
     members = _as_arguments(convolutions)
     if obstacle := _obstacle(members):
         raise ConvLabError(f"these convolutions cannot be combined: {obstacle}")
-    first, groups = members[0], [each.params.groups for each in members]
+    first, scale = members[0], members[0].scale
     tensors = {
         name: concatenate([getattr(each, name) for each in members], axis)
         for name, (_, axis) in _TENSORS.items()
         if getattr(first, name) is not None
     }
-    scale = first.scale
     if scale is not None and any(np.ndim(each.scale) or each.scale != scale for each in members):
-        scale = np.concatenate(
-            [np.broadcast_to(m.scale, count) for m, count in zip(members, groups)]
-        )
-    params = first.params.replace(groups=sum(groups))
+        scale = np.concatenate([np.broadcast_to(m.scale, m.params.groups) for m in members])
+    params = first.params.replace(groups=sum(each.params.groups for each in members))
     return Arguments(params, first.options, first.name, scale=scale, **tensors)
 
 
@@ -202,13 +194,10 @@ def _as_arguments(convolutions: Sequence[Arguments | ConvParams]) -> list[Argume
 
 def _obstacle(members: list[Arguments]) -> str | None:
     def traits(member: Arguments) -> dict[str, Any]:
-        params = member.params.canonical()
-        given = [
-            field.name for field in fields(member)[3:] if getattr(member, field.name) is not None
-        ]
+        params, options = member.params.canonical(), read_options(member.options).to_dict()
+        given = [name for name in (*_TENSORS, "scale") if getattr(member, name) is not None]
         settings = {name: getattr(params, name) for name in FIELD_NAMES if name != "groups"}
-        settings["formats"] = params.formats
-        return settings | {"options": read_options(member.options).to_dict(), "arguments": given}
+        return settings | {"formats": params.formats, "options": options, "arguments": given}
 
     first, *others = map(traits, members)
     for number, other in enumerate(others, start=1):
@@ -219,7 +208,5 @@ def _obstacle(members: list[Arguments]) -> str | None:
 
 
 def _check_shape(name: str, tensor: Any, expected: tuple[int, ...]) -> None:
-    if np.shape(tensor) != expected:
-        raise ConvLabError(
-            f"{name} has shape {np.shape(tensor)}, but the parameters need {expected}"
-        )
+    if (shape := np.shape(tensor)) != expected:
+        raise ConvLabError(f"{name} has shape {shape}, but the parameters need {expected}")

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from convlab._support import ConvLabError, require, whole_number
-from convlab.conv.operations import TENSORS, Array, checked, operand_formats, shapes
+from convlab.conv.operations import TENSORS, Array, checked, operand_formats
 from convlab.planner import Plan
 from convlab.planner.schedule import steps
 from convlab.planner.schedule.partition import largest_work
@@ -54,7 +54,7 @@ def _message_position(given: object) -> int:
 
 
 def _plain_work(plan: Plan) -> dict[str, float]:
-    given = sum(map(prod, shapes(plan.params, plan.operation)))
+    given = sum(plan.request.elements)
     if plan.is_empty:
         return {"values": given}
     scheme, tasks = plan.scheme, plan.tiles_used * plan.partition.steps
@@ -69,7 +69,7 @@ def _plain_work(plan: Plan) -> dict[str, float]:
 
 def host_bytes(plan: Plan) -> int:
     """A generous guess at what the fast machine needs of this computer's memory."""
-    first, second, result = map(prod, shapes(plan.params, plan.operation))
+    first, second, result = plan.request.elements
     needed = 4 * (first + second) + 16 * result
     if plan.is_empty:
         return needed
@@ -79,10 +79,9 @@ def host_bytes(plan: Plan) -> int:
         min(span.window(outputs, taps), outputs * taps) * parts
         for span, outputs, taps, parts in zip(scheme.spans, work.outputs, work.taps, splits.field)
     )
-    whole, grouping = scheme.whole, plan.grouping
-    padding = whole.in_groups * grouping.in_channels / problem.in_channels
-    operands = (problem.input_elements + problem.weight_elements) * padding
-    needed += operands * (12 + 32 / scheme.input_grain)  # values, and who stores them
+    padding = scheme.whole.in_groups * plan.grouping.in_channels / problem.in_channels
+    needed += 12 * (problem.input_elements + problem.weight_elements) * padding
     needed += slots * problem.batch * (4 * problem.groups * problem.in_channels * padding + 24)
     needed += 4 * scheme.partials_block(work) * plan.tiles_used + 24 * problem.output_elements
-    return int(needed + 64 * len(steps.IN_LOOP) * splits.steps * plan.target.tiles)
+    tracing = 64 * len(steps.IN_LOOP) + 1024 * any(scheme.efforts)  # events, and regions to move
+    return int(needed + tracing * splits.steps * plan.target.tiles)

@@ -1,4 +1,4 @@
-"""The simulator's front door, and the run that it hands back."""
+"""The simulator's front doors, for a plan or a matrix product, and the runs that they hand back."""
 
 import warnings
 from collections.abc import Iterable
@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convlab._support import ConvLabError, ConvLabWarning, Drawable, counted, one_of
-from convlab._support.validation import flag, require, require_memory, whole_number
+from convlab._support.validation import flag, require, require_memory, validate, whole_number
+from convlab.conv import matmul
 from convlab.conv.formats import Format, quarter_formats
 from convlab.conv.operations import TENSORS, Array, checked, operand_formats, shapes
-from convlab.planner import Plan, Target
+from convlab.planner import GivenOptions, Plan, Target, planning
+from convlab.planner.request.options import MatmulOptions
 from convlab.simulator.fast.engine import Engine
 from convlab.simulator.fast.program import trace_of
 from convlab.simulator.fast.rounding import Rounding, convert
@@ -134,7 +136,10 @@ def simulate(
     require(Plan, plan, "convlab.plan")
     require_memory("simulating this plan", host_bytes(plan))
     dead = tuple(sorted({placement.check_tile(plan, tile) for tile in listed(dead_tiles)}))
-    rounding = _rounding(stochastic_seed, overflow)
+    if overflow is not None:
+        one_of("overflow", overflow, ("nan", "saturate"))
+    seed = None if stochastic_seed is None else whole_number("stochastic_seed", stochastic_seed)
+    rounding = Rounding(overflow, seed)
     with_halos = not flag("drop_halos", drop_halos)
     reduces = not flag("skip_reduction", skip_reduction)
     with np.errstate(over="ignore", invalid="ignore"):  # on a tile, overflow is just a value
@@ -143,18 +148,13 @@ def simulate(
         for layout in filter(None, layouts):
             placement.check_tile(plan, layout.tiles.max(initial=0))
         trace = trace_of(plan, *layouts, with_halos=with_halos, reduces=reduces)
-        output = np.zeros(shapes(plan.params, plan.operation)[2])
-        if not plan.is_empty:
-            tiling = Tiling(plan, with_halos=with_halos)
-            output = Engine(tiling, replace(rounding), dead, reduces).execute(*operands)
+        if plan.is_empty:
+            output = np.zeros(shapes(plan.params, plan.operation)[2])
+        else:
+            engine = Engine(Tiling(plan, with_halos=with_halos), replace(rounding), dead, reduces)
+            output = engine.execute(*operands)
     run = Run(plan, operands, output, trace, dead, rounding, vanished)
     return run._warned(AS_PLANNED * plan.fits)
-
-
-def _rounding(seed: int | None, overflow: str | None) -> Rounding:
-    if overflow is not None:
-        one_of("overflow", overflow, ("nan", "saturate"))
-    return Rounding(overflow, None if seed is None else whole_number("stochastic_seed", seed))
 
 
 def _load(
@@ -180,3 +180,47 @@ def _load(
             vanished = name
         held.append(stored)
     return (held[0], held[1]), vanished
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MatmulRun:
+    output: Array
+    run: Run  # of the convolution
+    without_effect: tuple[str, ...]  # options that were accepted but change nothing here
+
+    def __repr__(self) -> str:
+        ignored = f"; no effect: {', '.join(self.without_effect)}" if self.without_effect else ""
+        return f"<MatmulRun of shape {self.output.shape}: {self.run!r}{ignored}>"
+
+
+def simulate_matmul(
+    left: ArrayLike,
+    right: ArrayLike,
+    target: Target | str = "mk2",
+    options: GivenOptions = None,
+    *,
+    dtype: str = "float",
+    **settings: Any,
+) -> MatmulRun:
+    """Multiply [G, M, K] by [G, K, N], or [M, K] by [K, N], on tiles, as a convolution.
+
+    `options` has the keys of PopLibs' matmul. Other settings go to `simulate`.
+    """
+    given = validate(MatmulOptions, options or {}, "matmul options")
+    left, right = np.asarray(left), np.asarray(right)
+    if not (2 <= left.ndim <= 3 and right.shape[:-1] == (*left.shape[:-2], left.shape[-1])):
+        raise ConvLabError(
+            f"cannot multiply shapes {left.shape} and {right.shape}; "
+            "give [G, M, K] and [G, K, N], or [M, K] and [K, N]"
+        )
+    is_grouped = left.ndim == 3
+    left, right = (left, right) if is_grouped else (left[None], right[None])
+    (groups, rows, inner), columns = left.shape, right.shape[-1]
+    params = matmul(rows, inner, columns, groups=groups, dtype=dtype)
+    chosen = planning.plan(params, target, given.for_convolution())
+    x, w = left.swapaxes(0, 1).reshape(params.input_shape), right.swapaxes(1, 2)[..., None]
+    run = simulate(chosen, x, w, **settings)
+    output = run.output.reshape(rows, groups, columns).swapaxes(0, 1)
+    ignored = chosen.request.options.without_effect()
+    ignored += ["inputRHSIsPreArranged"] * ("input_rhs_is_pre_arranged" in given.model_fields_set)
+    return MatmulRun(output if is_grouped else output[0], run, tuple(ignored))

@@ -265,10 +265,11 @@ def _is_readers(frame: FrameType) -> bool:
 def _record(program: Callable, memories: Memories, *chip: Any) -> list[list]:
     """For each tile, a tape with a line for all that it does."""
     tapes: list[list] = [[] for _ in memories]
+    write = partial(mapped, lambda x: {"id": id(x)} if isinstance(x, Value) else copy(x))
 
     def recording(tile: Tile) -> Generator:
         def log(name: str, arguments: Any, keywords: dict[str, Any], result: Any) -> None:
-            written = mapped(_written, (arguments, list(keywords.items())))
+            written = write((arguments, list(keywords.items())))
             tapes[tile.number].append((name, *written, list(map(id, leaves(result)))))
 
         tile._account.log, steps, yielded = log, _started(program, tile), None
@@ -281,10 +282,6 @@ def _record(program: Callable, memories: Memories, *chip: Any) -> list[list]:
 
     run_tiles(recording, memories, *chip)
     return tapes
-
-
-def _written(item: Any) -> Any:
-    return {"id": id(item)} if isinstance(item, Value) else copy(item)
 
 
 def _replay(tapes: list[list], tile: Tile) -> Generator:

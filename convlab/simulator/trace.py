@@ -1,7 +1,7 @@
 """What every tile did in every step, and that as a file for Perfetto or chrome://tracing."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -58,7 +58,7 @@ class Trace(Drawable):
     @cached_property
     def live(self) -> Array:
         """Temporary bytes."""
-        return self._table([memory.total(event.buffers) for event in self.events])
+        return self._table([self._table(event.buffers.values()).sum(0) for event in self.events])
 
     @property
     def step_cycles(self) -> Array:
@@ -95,16 +95,15 @@ class Trace(Drawable):
     def buffers(self, step: int, tile: int) -> dict[str, int]:
         """The temporary bytes of one tile in one step, by name."""
         buffers = self.events[step].buffers
-        sizes = self._table(list(buffers.values()))[:, tile]
+        sizes = self._table(buffers.values())[:, tile]
         return {name: int(size) for name, size in zip(buffers, sizes) if size}
 
     def rearranged(self, tensor: str) -> bool:
         """Whether a tensor, such as "input" or "weights", was copied into another order."""
-        return any(
-            step.name in (f"rearrange {tensor}", f"transpose {tensor}") for step in self.steps
-        )
+        copying = f"rearrange {tensor}", f"transpose {tensor}"
+        return any(step.name in copying for step in self.steps)
 
-    def _table(self, rows: Sequence[Amount]) -> Array:
+    def _table(self, rows: Collection[Amount]) -> Array:
         return per_tile(rows, len(self.resident))
 
     def __repr__(self) -> str:
@@ -119,7 +118,7 @@ class Trace(Drawable):
         return "\n".join(lines)
 
 
-def per_tile(rows: Sequence[Amount], tiles: int) -> Array:
+def per_tile(rows: Collection[Amount], tiles: int) -> Array:
     """Stack amounts into a table with a column for every tile."""
     table = np.zeros((len(rows), tiles), np.int64)
     for row, amounts in zip(table, rows):
@@ -140,39 +139,31 @@ def write_trace(
     path: str | PathLike[str], entries: list[Entry], target: Target, title: str
 ) -> None:
     """The entries run one after another. Times are in microseconds, by the target's clock."""
-    names = [
-        ("process_name", 0, title),
-        ("thread_name", ENTRIES, "nodes"),
-        ("thread_name", STEPS, "steps"),
-    ]
-    events = [
-        {"name": kind, "ph": "M", "ts": 0, "pid": 1, "tid": track, "args": {"name": name}}
-        for kind, track, name in names
-    ]
-    start = 0
-    for entry in entries:
-        events += _events(entry, start, 1000 * target.clock_ghz)
-        start += entry.trace.total_cycles
-    content = {"traceEvents": events, "displayTimeUnit": "ns"}
-    write_file(Path(path).expanduser(), json.dumps(content).encode())
+    events: list[dict[str, Any]] = []
 
-
-def _events(entry: Entry, start: int, cycles_per_microsecond: float) -> Iterator[dict[str, Any]]:
     def at(cycle: int) -> float:
         # Viewers count whole nanoseconds, and would take a rounded end for an overlap.
-        return round(cycle / cycles_per_microsecond, 3)
+        return round(cycle / (1000 * target.clock_ghz), 3)
 
-    def lasting(name: str, category: str, track: int, cycles: int, **facts: Any) -> dict[str, Any]:
-        timing = {"ts": at(start), "dur": round(at(start + cycles) - at(start), 3)}
-        where = {"name": name, "cat": category, "ph": "X", "pid": 1, "tid": track}
-        return where | timing | {"args": {"cycles": cycles, **facts}}
+    def add(kind: str, name: str, track: int, facts: dict[str, Any], **more: Any) -> None:
+        where = {"ph": kind, "pid": 1, "tid": track, "ts": at(now)}
+        events.append({"name": name, **where, **more, "args": facts})
 
-    trace, estimate = entry.trace, "fitted" if entry.is_fitted else "unfitted"
-    yield lasting(entry.name, entry.category, ENTRIES, trace.total_cycles, estimate=estimate)
-    for step, cycles, received, live in zip(trace.steps, trace.cycles, trace.received, trace.live):
-        longest, memory = int(cycles.max()), int((trace.resident + live).max())
-        facts = {"busy tiles": int((cycles > 0).sum()), "bytes received": int(received.sum())}
-        yield lasting(step.name, step.phase, STEPS, longest, node=entry.name, **facts)
-        counter = {"name": "fullest tile", "ph": "C", "pid": 1, "tid": 0, "ts": at(start)}
-        yield counter | {"args": {"bytes": memory}}
-        start += longest
+    def span(name: str, category: str, track: int, cycles: int, **facts: Any) -> None:
+        duration = round(at(now + cycles) - at(now), 3)
+        add("X", name, track, {"cycles": cycles, **facts}, cat=category, dur=duration)
+
+    now = 0
+    add("M", "process_name", 0, {"name": title})
+    add("M", "thread_name", ENTRIES, {"name": "nodes"})
+    add("M", "thread_name", STEPS, {"name": "steps"})
+    for name, trace, category, is_fitted in entries:
+        estimate = "fitted" if is_fitted else "unfitted"
+        span(name, category, ENTRIES, trace.total_cycles, estimate=estimate)
+        for step, busy, got, live in zip(trace.steps, trace.cycles, trace.received, trace.live):
+            facts = {"busy tiles": int((busy > 0).sum()), "bytes received": int(got.sum())}
+            span(step.name, step.phase, STEPS, int(busy.max()), node=name, **facts)
+            add("C", "fullest tile", 0, {"bytes": int((trace.resident + live).max())})
+            now += int(busy.max())
+    content = {"traceEvents": events, "displayTimeUnit": "ns"}
+    write_file(Path(path).expanduser(), json.dumps(content).encode())

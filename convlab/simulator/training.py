@@ -19,7 +19,7 @@ from convlab.planner.schedule.steps import WRITE_ZEROS, Step
 from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.layout import linear_tiles
 from convlab.simulator.run import ArrayOrTiled, Run, Traced, simulate
-from convlab.simulator.trace import Entry, Event, Trace, per_tile, write_trace
+from convlab.simulator.trace import Entry, Event, Trace, write_trace
 
 SEND_BIAS = Step("send bias", "exchange", "exchange")
 ADD_BIAS = Step("add bias", "compute", "compute")
@@ -45,10 +45,8 @@ class TrainingStep(Traced):
 
     def save_trace(self, path: str | PathLike[str]) -> None:
         """Write the steps in Chrome's trace format, which Perfetto opens."""
-        entries = [
-            Entry(name, trace, *(("bias", False) if name == "bias" else ()))
-            for name, trace in self.passes.items()
-        ]
+        kinds = {"bias": ("bias", False)}  # the other passes are convolutions, with fitted prices
+        entries = [Entry(name, trace, *kinds.get(name, ())) for name, trace in self.passes.items()]
         write_trace(path, entries, self.target, repr(self.runs["forward"].plan.params))
 
     def __repr__(self) -> str:
@@ -127,10 +125,8 @@ def _in_turn(traces: list[Trace]) -> Trace:
     """One trace, in which what a pass holds beyond all the others is one of its buffers."""
     resident, events = np.min([trace.resident for trace in traces], axis=0), []
     for trace in traces:
-        for event in trace.events:
-            sizes = per_tile([*event.buffers.values(), trace.resident - resident], len(resident))
-            names = [*event.buffers, "kept tensors"]
-            events.append(event._replace(buffers=dict(zip(names, sizes))))
+        kept = {"kept tensors": trace.resident - resident}
+        events += [event._replace(buffers=event.buffers | kept) for event in trace.events]
     return Trace(tuple(events), resident)
 
 

@@ -13,13 +13,13 @@ from convlab.networks.compiling.costs import _combiners
 from convlab.networks.operators.table import BY_CHANNEL
 from convlab.planner.cost import prices
 from convlab.simulator.fast import program, traffic
-from convlab.simulator.layouts import ownership, placement
+from convlab.simulator.layouts import placement
 from convlab.simulator.layouts.tiling import OUTPUT, Tiling
 
 
 def delivery(tiling, role, step):
     """Each tile in turn reads its box, and marks the grains that it needs from the others."""
-    homes, tiles = ownership.owners(tiling, role).to_array(), tiling.grid.size
+    homes, tiles = tiling.owners(role).to_array(), tiling.grid.size
     box, is_sent, rows = tiling.box(role, step), np.zeros(homes.shape, bool), []
     for tile in range(tiles):
         block = tuple(map(slice, *box[..., tile].T))
@@ -32,7 +32,7 @@ def delivery(tiling, role, step):
 
 def made_on(plan):
     """The tile that finishes each element of the result, or -1 if it is only a zero."""
-    return plan.rewritten.carry_back(ownership.holders(Tiling(plan), OUTPUT).to_array(), -1)
+    return plan.rewritten.carry_back(Tiling(plan).holders(OUTPUT).to_array(), -1)
 
 
 def rearrangement(plan, which, outside):
@@ -40,16 +40,15 @@ def rearrangement(plan, which, outside):
         return traffic.gathering(Tiling(plan), which, outside.to_array())
     ends = outside.to_array(), made_on(plan)
     is_sent = (ends[0] != ends[1]) & (ends[1] >= 0)
-    return traffic.Traffic(*(np.bincount(x[is_sent], minlength=plan.target.tiles) for x in ends))
+    return [np.bincount(each[is_sent], minlength=plan.target.tiles) for each in ends]
 
 
 def trace_by_elements(plan, foreign):
     """A layer's trace, with these counts in place of those from regions."""
-    with (
-        patch.multiple(traffic, rearrangement=rearrangement),
-        patch.object(program.Program, "_delivery", lambda self, *a: delivery(self.tiling, *a[:2])),
-    ):
-        return program.Program(Tiling(plan)).trace(foreign)
+    counting = program.Program(Tiling(plan))
+    counting._delivery = lambda role, _: delivery(counting.tiling, role, counting.serial_step or 0)
+    with patch.object(traffic, "rearrangement", rearrangement):
+        return counting.trace(foreign)
 
 
 class Count:

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import convlab as cl
-from convlab.simulator.fast import compute
+from convlab.simulator.fast import engine
 from tests.strategies import any_plans
 
 pytestmark = pytest.mark.filterwarnings("ignore::convlab.ConvLabWarning", "error::RuntimeWarning")
@@ -112,14 +112,14 @@ def test_an_empty_result_is_no_pass_and_a_result_of_zeros_is_no_bare_one():
 
 def test_a_mistake_in_the_machine_is_not_taken_for_rounding(monkeypatch):
     """The replays make the same mistake, and the worst case is far too loose to see it."""
-    as_rows, plan = compute._as_rows, long_sums("half")
-    monkeypatch.setattr(compute, "_as_rows", lambda values, n: as_rows(values * 1.0625, n))
+    as_rows, plan = engine._as_rows, long_sums("half")
+    monkeypatch.setattr(engine, "_as_rows", lambda values, n: as_rows(values * 1.0625, n))
     assert not cl.compare(cl.simulate(plan, *operands(plan, "normal")))
 
 
 def test_a_mistake_in_the_rounding_is_not_allowed_for(monkeypatch):
     plan = one_sum(16, columns=32)
-    monkeypatch.setattr(compute, "round_quickly", lambda values, *_: np.rint(values))
+    monkeypatch.setattr(engine, "round_quickly", lambda values, *_: np.rint(values))
     assert not cl.compare(cl.simulate(plan, *operands(plan, "normal")))
 
 

@@ -11,7 +11,6 @@ from convlab.conv.operations import OPERATIONS
 from convlab.simulator import plain
 from convlab.simulator.fast import program
 from convlab.simulator.fast.program import Program
-from convlab.simulator.layouts import ownership
 from convlab.simulator.layouts.tiling import OUTPUT, Tiling
 from convlab.simulator.refusals import _plain_work
 from tests.strategies import any_plans
@@ -65,7 +64,7 @@ def test_the_machines_store_each_element_on_the_same_tile(plan):
         assert_array_equal(layout.tiles.flat[list(operand.homes)], list(operand.homes.values()))
     exchange = plain.Exchange(set())
     result = plain._run(exchange, plan, cl.random_operands(plan.params, plan.operation))
-    finishers = ownership.owners(Tiling(plan), OUTPUT).to_array()
+    finishers = Tiling(plan).owners(OUTPUT).to_array()
     assert all(finishers[index] == tile for index, tile in result.homes.items())
 
 

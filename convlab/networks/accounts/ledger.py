@@ -17,9 +17,8 @@ from convlab.networks.planning import NetworkPlan
 from convlab.planner import Effort, MultiPlan, Plan, Step, Target
 from convlab.planner.schedule import steps
 from convlab.planner.schedule.scheme import Work
-from convlab.simulator import MultiRun, Run, Tiling, Trace, TrainingStep
+from convlab.simulator import MatmulRun, MultiRun, Run, Tiling, Trace, TrainingStep
 from convlab.simulator.fast.program import trace_of
-from convlab.simulator.matmul import MatmulRun
 
 TENSOR_NAMES = TENSORS["forward"]
 HOLD_THEIR_WEIGHTS = ("AMP", "SLIC")  # other methods read a weight again for every product

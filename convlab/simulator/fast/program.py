@@ -18,9 +18,8 @@ from convlab.planner.schedule import steps
 from convlab.planner.schedule.partition import largest_work
 from convlab.planner.schedule.scheme import Work
 from convlab.simulator.fast import traffic
-from convlab.simulator.layouts import ownership, placement
 from convlab.simulator.layouts.layout import Layout, even_shares
-from convlab.simulator.layouts.placement import Spread
+from convlab.simulator.layouts.placement import Spread, is_as_wanted, undone, wanted
 from convlab.simulator.layouts.tiling import OUTPUT, Tiling
 from convlab.simulator.trace import Event, Trace, per_tile
 
@@ -60,7 +59,9 @@ class Program:
             self.period = "reduce"
             self._gather_slice(self._reduce(work))
         self.serial_step = None
-        self._cast_result()
+        is_cast = self.splits.depth > 1 and self.splits.in_serial == 1  # by the reduction
+        if self.scheme.casts_result and not is_cast:
+            self._record(steps.CAST_RESULT, prices.cast_result(self.target, self.held["finished"]))
         self.period = "after"
         self._finish()
         resident = per_tile(self.resident, self.target.tiles).sum(axis=0)
@@ -69,11 +70,11 @@ class Program:
     def _rearrange_operand(self, which: int, given: Given) -> None:
         role, size = self.scheme.roles[which], self.request.input_bytes
         effort = Effort.MOVE if given else self.scheme.efforts[role]
-        start, stop = ownership.dealt(self.tiling, role)[1].reshape(2, -1, self.tiles)
+        start, stop = self.tiling.dealt(role)[1].reshape(2, -1, self.tiles)
         stored = (stop - start).sum(axis=0, dtype=float) * self.scheme.input_grain
         move, copy = self.scheme.rearranging_steps(which)
         if effort == Effort.MOVE:
-            given = given or placement.wanted(self.plan, which)
+            given = given or wanted(self.plan, which)
             if isinstance(given, Layout):
                 moved = traffic.gathering(self.tiling, which, given.tiles)
             else:
@@ -86,7 +87,7 @@ class Program:
             if effort == Effort.COPY and self.scheme.form.has(CombineGroups):
                 real = stored / self.scheme.input_grain * self.scheme.most_real(role)
             elif effort == Effort.COPY:  # the zeros of padding exist only in the copy
-                real = ownership.holders(self.tiling, role).counts(self.tiles)
+                real = self.tiling.holders(role).counts(self.tiles)
             idle = even_shares(self.request.idle[which], self.tiles)
             self.resident.append((real + idle) * size)
         if effort != Effort.NONE:
@@ -98,34 +99,34 @@ class Program:
         if self.splits.out_serial > 1:  # the input is sent once, before the first serial step
             roles.remove(INPUT)
             if step == 0:
-                self._deliver(steps.BROADCAST, {INPUT: self._delivery(INPUT, step, work)}, work)
+                self._deliver(steps.BROADCAST, [INPUT], work)
         self.serial_step = step
-        deliveries = {role: self._delivery(role, step, work) for role in roles}
         if self.splits.steps > 1:
-            sliced = sum(each.stored for each in deliveries.values()) * self.scheme.input_grain
-            cycles = prices.rearrange(self.target, sliced, self.request.input_bytes)
-            self._record(steps.SLICE, cycles)
+            grains = sum(self._delivery(role, work).stored for role in roles)
+            sliced, size = grains * self.scheme.input_grain, self.request.input_bytes
+            self._record(steps.SLICE, prices.rearrange(self.target, sliced, size))
             self.held["sliced"] = np.maximum(self.held["sliced"], sliced)
-        self._deliver(steps.SEND, deliveries, work)
+        self._deliver(steps.SEND, roles, work)
 
-    def _delivery(self, role: int, step: int, work: Work) -> traffic.Delivery:
+    def _delivery(self, role: int, work: Work) -> traffic.Delivery:
         """Serial steps in which the tiles have the same numbers of channels are alike."""
         alike = role, np.array([work.in_groups, work.out_groups]).tobytes()
         if alike not in self.deliveries:
-            self.deliveries[alike] = traffic.delivery(self.tiling, role, step)
+            self.deliveries[alike] = traffic.delivery(self.tiling, role, self.serial_step or 0)
         return self.deliveries[alike]
 
-    def _deliver(self, step: Step, deliveries: dict[int, traffic.Delivery], work: Work) -> None:
+    def _deliver(self, step: Step, roles: list[int], work: Work) -> None:
         grain_bytes = self.scheme.input_grain * self.request.input_bytes
-        sent = received = on_bus = np.zeros(self.tiles)
-        for role, delivery in deliveries.items():
+        sent, received, on_bus = np.zeros((3, self.tiles))
+        for role in roles:
+            delivery = self._delivery(role, work)
             block = (self.scheme.input_block, self.scheme.weights_block)[role](work)
             # Zeros that the method needs are not sent, but take as long to write.
             written = block * self.request.input_bytes - delivery.local * grain_bytes
             is_shared = role == INPUT and self.splits.out_channels % 2 == 0
-            sent = sent + delivery.sent * grain_bytes
-            received = received + delivery.received * grain_bytes
-            on_bus = on_bus + (written / 2 if is_shared else written)
+            sent += delivery.sent * grain_bytes
+            received += delivery.received * grain_bytes
+            on_bus += written / 2 if is_shared else written
         self._record(step, prices.exchange(self.target, sent, on_bus), sent, received)
 
     def _convolve(self, work: Work) -> None:
@@ -156,19 +157,13 @@ class Program:
             self._record(steps.STORE, prices.rearrange(target, piece, self.request.output_bytes))
         self.held["finished"] = self.held["finished"] + piece
 
-    def _cast_result(self) -> None:
-        is_cast = self.splits.depth > 1 and self.splits.in_serial == 1  # by the reduction
-        if self.scheme.casts_result and not is_cast:
-            self._record(steps.CAST_RESULT, prices.cast_result(self.target, self.held["finished"]))
-
     def _finish(self) -> None:
         request, size = self.request, self.request.output_bytes
         effort, share = self.scheme.efforts[2], self.held["finished"]
         move, copy = steps.rearranging(request.names[2])
         if effort == Effort.MOVE:
-            evenly = placement.wanted(self.plan, OUTPUT).regions
-            received, sent = traffic.rearrangement(self.plan, OUTPUT, evenly)  # the way back
-            self._exchange(move, traffic.Traffic(sent, received), size)
+            evenly = wanted(self.plan, OUTPUT).regions
+            self._exchange(move, traffic.rearrangement(self.plan, OUTPUT, evenly)[::-1], size)
             share, zeros = even_shares(request.elements[2], self.tiles), np.zeros(self.tiles)
         else:
             zeros = even_shares(request.idle[2], self.tiles)
@@ -181,7 +176,7 @@ class Program:
             self._record(steps.UPDATE, prices.add(self.target, share * size))
 
     def _exchange(self, step: Step, moved: traffic.Traffic, size: int) -> None:
-        sent, received = moved.sent * size, moved.received * size
+        sent, received = np.multiply(moved, size)
         self._record(step, prices.exchange(self.target, sent, received), sent, received)
 
     def _record(self, step: Step, cycles: Array, sent: Amount = 0, received: Amount = 0) -> None:
@@ -213,11 +208,8 @@ class Program:
 
 def trace_of(plan: Plan, *given: Given, with_halos: bool = True, reduces: bool = True) -> Trace:
     """Count a run whose two operands are where `given` says. None stands for a plain array."""
-    foreign = {
-        which: place
-        for which, place in enumerate(given)
-        if place and not placement.is_as_wanted(plan, which, place)
-    }
+    placed = {which: place for which, place in enumerate(given) if place}
+    foreign = {n: place for n, place in placed.items() if not is_as_wanted(plan, n, place)}
     if plan.is_empty:  # there are no steps, but the tensors still have to be stored
         rooms, tiles = dict[str, Amount](plan.resident), plan.target.tiles
         for which, place in foreign.items():
@@ -245,5 +237,5 @@ layer_trace = lru_cache(maxsize=256)(trace_of)  # for networks, which repeat the
 
 
 def forget_traces() -> None:
-    for remembered in (_usual_trace, layer_trace, placement.wanted, ownership.undone):
+    for remembered in (_usual_trace, layer_trace, wanted, undone):
         remembered.cache_clear()

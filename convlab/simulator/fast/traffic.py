@@ -9,14 +9,11 @@ import numpy as np
 from convlab.conv import Array, Shape
 from convlab.planner import FIELD, WEIGHTS, Plan
 from convlab.planner.schedule import reduction
-from convlab.simulator.layouts import ownership
+from convlab.simulator.layouts.placement import live_indices, undone
 from convlab.simulator.layouts.regions import Regions, overlap, places
 from convlab.simulator.layouts.tiling import Extent, Tiling
 
-
-class Traffic(NamedTuple):
-    sent: Array
-    received: Array
+Traffic = tuple[Array, Array]  # what each tile sends, and what it receives
 
 
 class Delivery(NamedTuple):
@@ -40,7 +37,7 @@ class Addition(NamedTuple):
 def delivery(tiling: Tiling, role: int, step: int) -> Delivery:
     """Give every tile its box. A grain that others need is sent once, however many they are."""
     splits, tiles = tiling.plan.partition, tiling.grid.size
-    stored = ownership.owners(tiling, role, [step])
+    stored = tiling.owners(role, [step])
     needed = Regions(stored.shape, tiling.box(role, step), tiling.grid.ravel())
     if role == WEIGHTS:  # all the tiles that share a block read the whole of it
         own = stored.counts(tiles)
@@ -60,15 +57,15 @@ def delivery(tiling: Tiling, role: int, step: int) -> Delivery:
 def gathering(tiling: Tiling, which: int, tiles: Array) -> Traffic:
     """From any tile for each element. That may leave no boxes to speak of, so follow each one."""
     role, sources = tiling.plan.rewritten.carry(which, tiles, -1)
-    homes, total = ownership.holders(tiling, role).to_array(), tiling.plan.target.tiles
+    homes, total = tiling.holders(role).to_array(), tiling.plan.target.tiles
     is_sent = (sources != homes) & (sources >= 0)  # the zeros of padding are made on the spot
-    return Traffic(*(np.bincount(each[is_sent], minlength=total) for each in (sources, homes)))
+    return np.bincount(sources[is_sent], None, total), np.bincount(homes[is_sent], None, total)
 
 
 def rearrangement(plan: Plan, which: int, outside: Regions) -> Traffic:
     """From `outside` to the plan's tiles. Each copy that a rewrite makes is sent by itself."""
-    (inside, tables), tiles = ownership.undone(plan, which), plan.target.tiles
-    for axis, live in ownership.live(plan, which).items():
+    (inside, tables), tiles = undone(plan, which), plan.target.tiles
+    for axis, live in live_indices(plan, which).items():
         outside = outside.take(axis, live)
     extra = (1,) * (len(plan.scheme.spans) - plan.params.rank)
     field = outside.shape[outside.ndim - plan.params.rank :]
@@ -97,7 +94,7 @@ def rearrangement(plan: Plan, which: int, outside: Regions) -> Traffic:
         sent = common(outside, everywhere(inside.shape))
         received = common(everywhere(outside.shape), inside)
     stayed = common(outside, inside)
-    return Traffic(sent - stayed, received - stayed)
+    return sent - stayed, received - stayed
 
 
 def sum_edges(stage: reduction.Stage) -> Array:
@@ -119,5 +116,5 @@ def additions(tiling: Tiling, block: Array) -> Iterator[Addition]:
         is_mine = (edges[new_copy] <= copy) & (copy < edges[new_copy + 1])
         local = Extent(*overlap(held, wanted)).size * is_mine
         summed = np.diff(edges)[new_copy] * wanted.size
-        yield Addition(new_copy, wanted, summed, Traffic(held.size - local, summed - local))
+        yield Addition(new_copy, wanted, summed, (held.size - local, summed - local))
         copy, held = new_copy, wanted

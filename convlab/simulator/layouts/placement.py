@@ -1,19 +1,36 @@
-"""The layouts that a plan wants and leaves, told in terms of the user's own tensors."""
+"""The layouts that a plan wants and leaves, told in terms of the user's own tensors.
+
+An operation's two operands and its result are `which` 0, 1 and 2. After the rewrites, each has a
+`role`.
+"""
 
 from functools import lru_cache, partial
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from convlab._support import require_memory
-from convlab.conv import Array, shapes
-from convlab.planner import Effort, Plan
+from convlab.conv import Array, Shape, shapes
+from convlab.planner import FIELD, INPUT, WEIGHTS, Effort, Plan
+from convlab.planner.rewriting import rewrites
+from convlab.planner.rewriting.problem import Problem
+from convlab.planner.rewriting.rewrites import pick, unmerge
 from convlab.planner.target import tile_number
-from convlab.simulator.layouts import ownership
 from convlab.simulator.layouts.layout import Layout, linear_tiles
-from convlab.simulator.layouts.regions import Regions, places
-from convlab.simulator.layouts.tiling import OUTPUT, Tiling
+from convlab.simulator.layouts.regions import Regions, overlap, places
+from convlab.simulator.layouts.tiling import OUTPUT, Tiling, shape_of
+
+# A rewrite that repeats elements is undone into two more axes. For each pair of indices along them,
+# a table has the index along one of the layer's own axes, or -1 for a zero.
+Tables = list[tuple[int | None, Array]]
+# A gradient is the forward pass of tensors with their first three axes in another order. For each
+# tensor, this is the way back.
+OWN_ORDER = {
+    "forward": [(0, 1, 2), (0, 1, 2), (0, 1, 2)],
+    "input_gradient": [(0, 1, 2), (0, 2, 1), (0, 1, 2)],
+    "weight_gradient": [(2, 1, 0), (2, 0, 1), (1, 2, 0)],
+}
 
 
 class Spread(NamedTuple):
@@ -48,8 +65,8 @@ def wanted(plan: Plan, which: int) -> Spread:
     shape, grouping = shapes(plan.params, plan.operation)[which], _grouping(plan, which)
     if grouping is None:
         return Spread(Regions.linear(shape, plan.tiles_holding))
-    regions, _ = ownership.undone(plan, which)
-    for axis, live in ownership.live(plan, which).items():  # an idle element joins a neighbour
+    regions, _ = undone(plan, which)
+    for axis, live in live_indices(plan, which).items():  # an idle element joins a neighbour
         every = np.arange(shape[axis])
         regions = regions.take(axis, places(live, [every, every + 1])[0].clip(max=len(live) - 1))
     return Spread(regions.reshape(shape), grouping)
@@ -81,7 +98,7 @@ def footprint(plan: Plan, tile: int) -> Footprint:
         for step in range(plan.partition.steps):
             read = sources[tiling.block(role, step, tile)]
             mask.flat[read[read >= 0]] = True
-    output = np.zeros(ownership.shape_of(problem, OUTPUT), bool)
+    output = np.zeros(shape_of(problem, OUTPUT), bool)
     for step in range(plan.partition.steps):
         output[tiling.block(OUTPUT, step, tile)] = True
     return Footprint(first, second, plan.rewritten.carry_back(output, False))
@@ -111,6 +128,67 @@ def _homes(plan: Plan, which: int) -> Array:
     tiles = wanted(plan, which).regions.to_array()
     if count := plan.request.idle[which]:
         is_idle = np.ones(tiles.shape, bool)
-        is_idle[..., *np.ix_(*ownership.live(plan, which).values())] = False
+        is_idle[..., *np.ix_(*live_indices(plan, which).values())] = False
         tiles[is_idle] = linear_tiles((count,), plan.tiles_used)
     return tiles
+
+
+@lru_cache(maxsize=64)
+def undone(plan: Plan, which: int) -> tuple[Regions, Tables]:
+    """Who stores a rewritten tensor, told along its own axes, with the groups apart."""
+    role, tables = (*plan.scheme.roles, OUTPUT)[which], Tables()
+    regions: Any = Tiling(plan).holders(role)
+    for rewrite, before in reversed(list(zip(plan.rewrites, plan.rewritten.problems[1:]))):
+        if isinstance(rewrite, rewrites.SwapOperands):
+            regions, role = regions.swapaxes(0, 2 if role == OUTPUT else 1), which
+        elif isinstance(rewrite, rewrites.CombineGroups):
+            regions = _uncombined(regions, rewrite.factor, shape_of(before, role), role)
+        elif isinstance(rewrite, rewrites.FlattenDims) and role != WEIGHTS:
+            regions = rewrite.output(before, regions, None)
+        elif isinstance(rewrite, rewrites.EXPANSIONS) and any(rewrite.efforts(before)):
+            for dim in sorted(rewrite.dims, reverse=True):
+                regions = _unexpanded(regions, rewrite, before, FIELD + dim, role, tables)
+    order = [*OWN_ORDER[plan.operation][which], *range(FIELD, regions.ndim)]
+    return regions.transpose(order), tables
+
+
+def live_indices(plan: Plan, which: int) -> dict[int, Array]:
+    """Along each axis of the field, counted from the end, the indices that some product uses."""
+    live, dilated = {}, plan.rewritten.problems[len(plan.request.automatic_rewrites) + 1].axes
+    for axis, lines in enumerate(plan.rewritten.problems[0].axes, start=-plan.params.rank):
+        live[axis] = np.asarray(lines[which].indices)
+        if dilated[axis][which].size < len(live[axis]):  # an output with zeros between its values
+            live[axis] = live[axis][np.subtract(lines.input.positions, lines.output.positions[0])]
+        if (plan.operation, which) == ("input_gradient", 1):  # which meets the taps in reverse
+            live[axis] = live[axis][::-1]
+    return live
+
+
+def _uncombined(regions: Regions, factor: int, shape: Shape, role: int) -> Regions:
+    if role != WEIGHTS:
+        return regions.reshape(shape[0], -1, *shape[2:]).take(1, np.arange(shape[1]))
+    blocks = regions.reshape(-1, factor, shape[1], factor, *shape[2:])
+    diagonal = blocks.along(1, factor, overlap(blocks.edges[1], blocks.edges[3])).without(3)
+    return diagonal.reshape(-1, *shape[1:]).take(0, np.arange(shape[0]))
+
+
+def _unexpanded(
+    regions: Any, rewrite: Any, before: Problem, axis: int, role: int, tables: Tables
+) -> Any:
+    """Take out of the channels what expandDims or outChanFlattenDims put there."""
+    (inputs, taps, outputs), last = before.axes[axis - FIELD], regions.ndim
+    is_im2col = isinstance(rewrite, rewrites.ExpandDims)
+    line, rows = (inputs, taps) if is_im2col else (taps, inputs)
+    if role == OUTPUT and is_im2col:
+        return regions
+    if role != (INPUT if is_im2col else WEIGHTS):  # this tensor is only reshaped
+        tables[:] = [(None if at == axis else at, table) for at, table in tables]
+        size = (outputs if role == OUTPUT else rows).size
+        regions = unmerge(regions, 2, size, to=-1)
+        return regions.swapaxes(axis, last).without(last)
+    positions = (np.add if is_im2col else np.subtract).outer(rows.positions, outputs.positions)
+    tables.append((axis, pick(np.arange(line.size), 0, line, positions, -1)))
+    regions = unmerge(regions, 2, rows.size, to=-1)
+    if is_im2col:
+        return regions.reshape(*regions.shape, 1).swapaxes(axis, last + 1)
+    return unmerge(regions, 1, outputs.size, to=-1)

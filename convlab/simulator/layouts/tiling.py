@@ -1,22 +1,29 @@
-"""Which part of the rewritten convolution each tile works on.
+"""Which part of the rewritten convolution each tile works on, and which part it stores.
 
 Every array here has one entry per tile. Groups and channels count whole groupings, and along
 the field everything is in order of position, so flips have been undone.
+
+Every block is dealt out, in equal runs, among the tiles that use it. Operands are dealt in
+grains: the groups and input channels of one grouping always stay together.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from convlab.conv import Array, Shape
 from convlab.planner import FIELD, INPUT, WEIGHTS, Plan
-from convlab.planner.rewriting.problem import Span
+from convlab.planner.rewriting.problem import Problem
+from convlab.planner.schedule.reduction import Stage
 from convlab.planner.schedule.scheme import Work
+from convlab.simulator.layouts.regions import Regions
 
 OUTPUT = 2  # the role after INPUT and WEIGHTS
+START_AND_STOP = np.reshape([0, 1], (2, 1, 1))  # of a part, from its number; then steps × tiles
 
 
 class Extent(NamedTuple):
@@ -81,13 +88,11 @@ class Tiling:
         span = self.scheme.spans[dim]
         outputs, taps = self.field[dim].extent(field_part), self.kernel[dim].extent(kernel_part)
         lowest = outputs.start * span.stride + taps.start * span.tap_step
-        start = _inputs_below(span, lowest)
-        stop = _inputs_below(span, lowest + span.window(outputs.size, taps.size))
+        ends = np.array([lowest, lowest + span.window(outputs.size, taps.size)])  # as positions
+        start, stop = np.clip(-((span.padding - ends) // span.input_step), 0, span.inputs)
         if not self.with_halos:
             home = self.home_edges(dim)
-            start, stop = (
-                edge.clip(home[field_part], home[field_part + 1]) for edge in (start, stop)
-            )
+            start, stop = np.clip([start, stop], home[field_part], home[field_part + 1])
         return Extent(start, stop)
 
     def home_edges(self, dim: int) -> Array:
@@ -132,6 +137,38 @@ class Tiling:
         """The single elements in one tile's box."""
         return tuple(map(slice, *self.box(role, step)[..., tile].T * self.grain(role)))
 
+    def dealt(self, role: int, steps: Sequence[int] = ()) -> tuple[Array, Array]:
+        """Each tile's block of a tensor in each serial step, and the run of it that it stores."""
+        splits, place = self.plan.partition, self.coordinates
+        steps = steps or range((splits.in_serial, splits.steps, splits.out_serial)[role])
+        blocks = np.stack([self.box(role, step) for step in steps], axis=2)
+        if role == INPUT:  # which is stored without halos
+            for dim, axis in enumerate(self.field_axes):
+                blocks[FIELD + dim] = self.home_edges(dim)[place[axis] + START_AND_STOP]
+        # The tiles that share a block differ only along these axes of the grid.
+        axes = [[*self.kernel_axes, -1], [1, *self.field_axes], [*self.kernel_axes, -2]][role]
+        counts = [self.grid.shape[axis] for axis in axes]
+        size = np.diff(blocks, axis=1).prod(axis=0, dtype=np.int64)
+        turns = np.ravel_multi_index([place[axis] for axis in axes], counts) + START_AND_STOP
+        run = -(-turns * size // prod(counts))
+        if role == OUTPUT:
+            run = np.minimum(turns * Stage(1, 1).piece(size, prod(counts)), size)
+        return blocks.reshape(len(blocks), 2, -1), run.reshape(2, -1).astype(int)
+
+    def owners(self, role: int, steps: Sequence[int] = ()) -> Regions:
+        """Who stores the grains of a tensor, or those that some serial steps use."""
+        blocks, run = self.dealt(role, steps)
+        return Regions.runs(tuple(blocks[:, 1].max(axis=1)), blocks, run, self.grid.size)
+
+    def holders(self, role: int) -> Regions:
+        """Who stores its single elements, in their own order and without the zeros of grains."""
+        shape, grains = shape_of(self.scheme.form.problem, role), self.owners(role)
+        edges = np.minimum(grains.edges.T * self.grain(role), shape).T
+        regions = Regions.of(shape, edges, grains.tiles)
+        for axis in self.flipped(role):
+            regions = regions.take(axis, np.arange(shape[axis])[::-1])
+        return regions
+
     def flipped(self, role: int) -> tuple[int, ...]:
         """The axes of a rewritten tensor that run against the order of position."""
         axes = enumerate(self.scheme.form.problem.axes, start=FIELD)
@@ -143,5 +180,7 @@ class Tiling:
         return role, np.flip(values, self.flipped(role))
 
 
-def _inputs_below(span: Span, position: Array) -> Array:
-    return np.clip(-((span.padding - position) // span.input_step), 0, span.inputs)
+def shape_of(problem: Problem, role: int) -> Shape:
+    batch, groups, ins, outs, axes = problem
+    leading = [(batch, groups, ins), (groups, outs, ins), (batch, groups, outs)][role]
+    return (*leading, *(lines[role].size for lines in axes))
