@@ -18,7 +18,7 @@ from convlab.planner import Plan, Step, Target
 from convlab.planner.cost import prices
 from convlab.simulator.layouts.placement import Spread
 from convlab.simulator.layouts.regions import Regions, concatenate
-from convlab.simulator.trace import Event, Trace, per_tile
+from convlab.simulator.trace import Event, Trace
 
 FIGURE_BYTES = 4  # partial results of a row are floats, whatever the tensor's type
 MOST_BOXES = 2**18  # a view or a shuffle that would leave more crumbs is gathered instead
@@ -62,11 +62,8 @@ class Bill:
     def include(self, plan: Plan, trace: Trace, copies: Array) -> None:
         """The steps of a layer, during which the tiles hold some working `copies` too."""
         self.plans.append(plan)
-        for event in trace.events:
-            if copies.any():  # the event's own sizes may stop at the last tile in use
-                sizes = per_tile([*event.buffers.values(), copies], self.target.tiles)
-                event = event._replace(buffers=dict(zip([*event.buffers, "working copies"], sizes)))
-            self.events.append(event)
+        more = {"working copies": copies} if copies.any() else {}
+        self.events += [event._replace(buffers=event.buffers | more) for event in trace.events]
 
     def record(self, step: Step, cycles: Any, sent: Any = 0, received: Any = 0) -> None:
         if cycles.any():

@@ -12,7 +12,7 @@ from convlab.planner import INPUT, WEIGHTS
 from convlab.planner.schedule import steps
 from convlab.simulator import Run, Tiling
 from convlab.simulator.comparison import compare
-from convlab.simulator.layouts import ownership, placement
+from convlab.simulator.layouts import placement
 from convlab.simulator.tile_programs import TileRun
 from convlab.views.interaction import Explorer, Player, Subject, choice, slider, subject
 from convlab.views.pictures import comparisons
@@ -44,9 +44,7 @@ class RunStepper(Explorer[Run]):
         self._homes = [layout.tiles for layout in layouts]
         self._used = lru_cache(1)(partial(placement.footprint, run.plan))
         self._tiling = Tiling(run.plan)
-        self._owners = [
-            ownership.owners(self._tiling, role).to_array() for role in (INPUT, WEIGHTS)
-        ]
+        self._owners = [self._tiling.owners(role).to_array() for role in (INPUT, WEIGHTS)]
         super().__init__(
             step=Player("step", len(self._stages), step, 1500),
             tile=slider("tile", tile, 0, self._chip.tiles - 1),
