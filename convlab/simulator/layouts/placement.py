@@ -127,7 +127,7 @@ def _homes(plan: Plan, which: int) -> Array:
     """Elements that take part in nothing are dealt out evenly, as a plan's memory counts them."""
     tiles = wanted(plan, which).regions.to_array()
     if count := plan.request.idle[which]:
-        is_idle = np.ones(tiles.shape, bool)
+        is_idle: Any = np.ones(tiles.shape, bool)
         is_idle[..., *np.ix_(*live_indices(plan, which).values())] = False
         tiles[is_idle] = linear_tiles((count,), plan.tiles_used)
     return tiles
