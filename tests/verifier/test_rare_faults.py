@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.verifier.cases.data import CaseMaker
+from convlab.verifier.kernels.trials import Bench
 
 FEATURES = ["input_padding", "uneven_padding", "kernel_dilation"]
 PLAIN = cl.Supports(rank=2, only=FEATURES)
@@ -115,6 +117,14 @@ def test_no_call_goes_unjudged(wrong_call):
         return forward(params, x, w) + (next(calls) == wrong_call)
 
     assert cl.verify(kernel, **ONE_LAYER).failed
+
+
+def test_an_experiment_is_not_spoilt_by_the_call_before_it():
+    def kernel(params, x, w, bias):
+        return forward(params, x, w) + 2 * bias[:, None, None]
+
+    bench = Bench(kernel, CaseMaker(bias=True), PLAIN)
+    assert not bench.ask(bench.make(LAYER, "again").scaled(2, 0)).failed
 
 
 def rows_in_16_bits(params, x, w):

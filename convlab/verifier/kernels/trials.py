@@ -182,8 +182,8 @@ def call(kernel: Kernel, case: Case, operands: Sequence[Array], keywords: dict[s
     return keywords.get("out") if result is None else result
 
 
-def attempt(kernel: Kernel, case: Case) -> Trial:
-    """Call the kernel, and judge all that it did."""
+def attempt(kernel: Kernel, case: Case, is_probe: bool) -> Trial:
+    """Call the kernel, and judge all that it did. An experiment is about its last call alone."""
     case.expected  # noqa: B018  (a reference that skips the case spares the kernel from it)
     handed, keywords = case.arguments()
     assumes, kept, earlier = case.promise.assumes, None, None
@@ -205,8 +205,8 @@ def attempt(kernel: Kernel, case: Case) -> Trial:
     for (name, before), after in zip(case.named_operands.items(), handed):
         if not np.array_equal(before, after.astype(np.float64), equal_nan=True):
             return Trial(case, trial.got, "operand", f"the kernel changed its operand {name}")
-    if earlier and earlier.failed:  # that call is judged nowhere else
-        return earlier
+    if earlier and earlier.failed:
+        return earlier if is_probe else trial
     if earlier and "copied_result" not in assumes:
         now = judge(replace(earlier.case, style=case.style, seed=case.seed), kept)
         return replace(now, message=f"{OVERWRITTEN}: {now.message}") if now.failed else trial
@@ -303,8 +303,8 @@ class Bench:
         if self.kernel is None or self.hangs >= MOST_HANGS:
             return None
         try:
-            spend(steps((case := case() if callable(case) else case).params))
-            trial = attempt(self.kernel, case)
+            spend(steps((made := case() if callable(case) else case).params))
+            trial = attempt(self.kernel, made, is_probe=callable(case))
         except NotImplementedError as refusal:
             self.skip(f"{refusal!s:.100}" or "NotImplementedError")
             return None
