@@ -6,6 +6,7 @@ import pytest
 
 import convlab as cl
 from convlab.views.interaction import explorer as _explorer
+from convlab.views.widgets import sums
 
 LAYERS = [cl.matmul(4, 32, 16, dtype="half"), cl.matmul(16, 64, 64, dtype="half")]
 NETWORK = [cl.Layer(name, params) for name, params in zip(("small", "large"), LAYERS)]
@@ -52,3 +53,10 @@ def test_a_network_counts_its_layers_as_they_are_planned(monkeypatch):
     )
     assert [words.split()[1] for words in waiting] == ["0", "1"]
     assert "▼ large" in last and "weight gradient:" in last
+
+
+def test_no_split_or_rounding_runs_the_reference_again(monkeypatch):
+    errors = cl.views.rounding_error(LAYERS[0])
+    monkeypatch.setattr(sums, "reference", None)
+    errors.set(rounding="stochastic")
+    assert not errors.problem

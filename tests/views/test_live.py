@@ -15,14 +15,14 @@ from matplotlib.textpath import text_to_path
 import convlab as cl
 from convlab.views import showing
 from convlab.views.interaction import explorer
-from convlab.views.interaction.controls import value_at
+from convlab.views.interaction.controls import slider, value_at
 from convlab.views.render import still
-from convlab.views.render.canvas import scene
+from convlab.views.render.canvas import Canvas, scene
 from convlab.views.scene import Picture, Text
 from convlab.views.scene.chart import counting, ratios, spanning
 from convlab.views.scene.marks import text_width
 from convlab.views.scene.parts import Image
-from tests.views.driving import click, scene_of
+from tests.views.driving import click, grid_of, scene_of
 
 LAYER = cl.convolution((8, 8), 3, in_channels=16, out_channels=16, dtype="half")
 CHIP = cl.Target.named("mk2", tiles=8)
@@ -122,6 +122,36 @@ def test_a_narrow_screen_gets_a_narrow_picture():
     for widget in (cl.views.photo_filter(), cl.views.running_sum(), cl.views.methods(LAYER, CHIP)):
         widget.canvas.room = 440
         assert scene_of(widget)["width"] < 500 < scene(widget.picture)["width"]
+
+
+def test_a_narrow_timeline_shortens_the_names_of_steps():
+    machine = cl.views.machine()
+    assert "add partials" in grid_of(machine, "timeline")
+    machine.canvas.room = 440
+    assert scene_of(machine)["width"] < 500 and "add" in grid_of(machine, "timeline")
+
+
+def test_a_narrow_difference_wraps_what_each_plan_chose():
+    plans = (cl.plan(LAYER, CHIP, swap_operands=True, expand_dims=dims) for dims in ([0], [0, 1]))
+    canvas = Canvas(showing.picture_of(cl.difference(*plans)))
+    canvas.room = 440
+    assert json.loads(canvas.scene)["width"] < 560
+
+
+def test_a_widget_may_move_its_own_controls_while_it_computes(foresee):
+    class below(explorer.Explorer):
+        def compute(self):
+            self.set(low=min(self["low"], self["high"]))
+            return self["low"]
+
+        def draw(self, value):
+            return Picture(str(value))
+
+    widget = below(low=slider("low", 5, 0, 9), high=slider("high", 3, 0, 9))
+    assert widget.value == 3
+    foresee(widget, "high")
+    widget.set(high=1)
+    assert widget.value == widget["low"] == 1
 
 
 def test_live_pictures_need_no_matplotlib_threads_or_subprocesses():

@@ -114,3 +114,8 @@ def test_tile_mapping_prices_the_readers_own_layout():
     assert not widget.run.trace.rearranged("input")
     with pytest.raises(cl.ConvLabError, match="one tile for each element"):
         views.tile_mapping(plan, [0, 1])
+
+
+def test_moving_an_input_has_the_colour_of_an_exchange():
+    legend = cl.views.tile_mapping().picture.legend
+    assert legend["moving"].colour == "exchange" and legend["convolving"].colour == "muted"

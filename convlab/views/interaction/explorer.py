@@ -103,13 +103,11 @@ class Explorer(Drawable, Generic[Value]):
         if guess and guess[0] == self._settings():
             vars(self).update(vars(guess[1]), controls=self.controls, _is_guess=False)
         else:
-            self._holding = True  # `compute` and `draw` may adjust controls, such as a slider's end
             try:
                 self._update()
             except ConvLabError as error:
                 problem = f"These settings do not work: {error}."
-            finally:
-                self._holding, self._seconds = False, monotonic() - start
+            self._seconds = monotonic() - start
         self.problem = problem
         with self.canvas.hold_sync():
             self.canvas.show(self.picture, problem)
@@ -170,8 +168,12 @@ class Explorer(Drawable, Generic[Value]):
         return [moves.position(control) for control in self.controls.values()]
 
     def _update(self) -> None:
-        value = self.compute()
-        self.value, self.picture = value, self.draw(value)
+        self._holding = True  # `compute` and `draw` may adjust controls, such as a slider's end
+        try:
+            value = self.compute()
+            self.value, self.picture = value, self.draw(value)
+        finally:
+            self._holding = False
 
     def _receive(self, _canvas: Canvas, message: dict[str, Any], _buffers: object) -> None:
         if "ahead" in message:

@@ -8,7 +8,7 @@ import numpy as np
 from convlab._support import counted
 from convlab.planner import Plan
 from convlab.planner.explanations import Curve, Difference, Rival, Rivals
-from convlab.views.pictures.gauges import by_phase, phase_legend, side_by_side
+from convlab.views.pictures.gauges import SideBySide, by_phase, phase_legend
 from convlab.views.scene import Bar, Picture, Row, Swatch, Table, Text, small
 from convlab.views.scene.chart import Chart, Series, around
 
@@ -99,7 +99,7 @@ def draw_difference(difference: Difference) -> Picture:
     summary = f"The second is {difference.summary()}."
     return Picture(
         f"Two plans. {summary}",
-        side_by_side(("first", "second"), _facts(first), _facts(second), "<<<"),
+        SideBySide(("first", "second"), _facts(first), _facts(second), "<<<"),
         race(lanes, first if first.cycles else second),
         _changes(difference) if difference.phases and first.fits and second.fits else None,
         legend=race_legend(lanes),

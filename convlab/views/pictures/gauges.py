@@ -9,7 +9,7 @@ from convlab.planner import PHASES
 from convlab.views.pictures.chip import grouped
 from convlab.views.scene import Bar, Column, Row, Swatch, Table, Text, small
 from convlab.views.scene.marks import Box, Label, Mark, rule, text_width
-from convlab.views.scene.parts import HALF_PAGE, PAGE_WIDTH, SOLID, Block, Segments
+from convlab.views.scene.parts import HALF_PAGE, PAGE_WIDTH, ROOM, SOLID, Block, Segments
 
 KINDS = {kind: Swatch(kind, SOLID) for kind in ("exchange", "compute", "reduce")}
 _PHASE_COLOURS = {"transpose": "series3", "rearrange": "series3"} | {kind: kind for kind in KINDS}
@@ -36,8 +36,9 @@ Rows = Mapping[str, Mapping[str, float]]  # for each bar, its parts by name
 # A name that means something elsewhere keeps its colour.
 _COLOURS = {
     **{name: name for name in ("exchange", "reduce", "input", "output")},
-    **dict.fromkeys(("arithmetic", "compute"), "series0"),
-    **dict.fromkeys(("leak", "temporary"), "muted"),
+    **dict.fromkeys(("arithmetic", "compute", "copying"), "series0"),
+    "moving": "exchange",
+    **dict.fromkeys(("leak", "temporary", "convolving"), "muted"),
     "memory": "series6",
     "dram": "series1",
     "weights": "kernel",
@@ -87,17 +88,15 @@ class Banner:
         return Block(width, height, [backing, edge, *words.at(16, 8)])
 
 
-def bars(
-    rows: Mapping[str, Segments], title: str = "", width: float = HALF_PAGE, shares: bool = True
-) -> Table:
-    """A named bar for each row, with its total and perhaps its share of them all."""
+def bars(rows: Mapping[str, Segments], title: str = "") -> Table:
+    """A named bar for each row, with its total and its share of them all."""
     totals = {name: sum(amount for _, amount in row) for name, row in rows.items()}
     longest, whole = max(totals.values(), default=0), sum(totals.values()) or 1
     entries = [
-        [name, Bar(rows[name], longest), total, *[small(f"{total / whole:.0%}")] * shares]
+        [name, Bar(rows[name], longest), total, small(f"{total / whole:.0%}")]
         for name, total in totals.items()
     ]
-    return Table((), entries, "<<>>", title=title, width=width, gap=12)
+    return Table((), entries, "<<>>", title=title, width=HALF_PAGE, gap=12)
 
 
 @dataclass
@@ -156,16 +155,22 @@ def part_bars(
     return table, {part: Swatch(colour, SOLID) for part, colour in colours.items() if part}
 
 
-def side_by_side(
-    names: Iterable[str], first: Mapping[str, str], second: Mapping[str, str], align: str
-) -> Table:
+@dataclass
+class SideBySide:
     """The same facts about two things. What they share is greyed out."""
-    rows = []
-    for fact in {**first, **second}:
-        pair = first.get(fact, ""), second.get(fact, "")
-        colour = "muted" if pair[0] == pair[1] else "ink"
-        rows.append([Text(words, 14, colour, width=380) for words in (fact, *pair)])
-    return Table(["", *names], rows, align)
+
+    names: tuple[str, str]
+    first: Mapping[str, str]
+    second: Mapping[str, str]
+    align: str
+
+    def lay_out(self) -> Block:
+        width, rows = ROOM.get() / 2 - 60, []  # which leaves room for the facts' names
+        for fact in {**self.first, **self.second}:
+            pair = self.first.get(fact, ""), self.second.get(fact, "")
+            colour = "muted" if pair[0] == pair[1] else "ink"
+            rows.append([Text(words, 14, colour, width=width) for words in (fact, *pair)])
+        return Table(["", *self.names], rows, self.align).lay_out()
 
 
 def short_name(name: object, longest: int = LONGEST_NAME) -> str:

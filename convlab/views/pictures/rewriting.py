@@ -16,7 +16,7 @@ from convlab.planner.rewriting.rewritten import Rewritten
 from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Form, Scheme
 from convlab.views.pictures.chip import grouped
-from convlab.views.pictures.gauges import side_by_side
+from convlab.views.pictures.gauges import SideBySide
 from convlab.views.pictures.strips import COLOURS, SYMBOLS, by, subscript
 from convlab.views.scene import Cell, Column, Grid, Part, Picture, Row, Swatch, Text, small
 from convlab.views.scene.parts import PAGE_WIDTH
@@ -184,7 +184,7 @@ def _grid(name: str, plane: Plane, after: Plane, plain: Rewritten, cell: float) 
 def before_and_after(before: Plan, after: Plan, *forms: Rewritten) -> Row:
     """The sizes are those of the plans' own convolutions, unless two other `forms` are given."""
     old, new = (_sizes(form.problem) for form in forms or (before.rewritten, after.rewritten))
-    sizes = Column(side_by_side(("before", "after"), old, new, "<>>"), title="Sizes", width=350)
+    sizes = Column(SideBySide(("before", "after"), old, new, "<>>"), title="Sizes", width=350)
     cards = (
         Column(pass_card(word, plan, CARD_WIDTH), title=f"{plan.method}'s passes {word}")
         for word, plan in (("before", before), ("after", after))

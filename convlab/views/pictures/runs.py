@@ -15,8 +15,7 @@ from convlab.views.pictures import gauges
 from convlab.views.pictures.chip import Bins, Chip, grouped, shades
 from convlab.views.pictures.gauges import KINDS, Banner, figure, figures, memory_gauge
 from convlab.views.scene import Grid, Legend, Part, Picture, Row, Swatch, Table, Text
-from convlab.views.scene.chart import TEXT_SIZE, Chart, Patch, Scale, categories, counting
-from convlab.views.scene.marks import text_width
+from convlab.views.scene.chart import Chart, Patch, Scale, categories, counting
 
 MOST_STAGES, MOST_BANDS = 36, 48
 WIDTH, HEADER, NARROWEST = 840, 26, 5  # pixels
@@ -94,8 +93,8 @@ def timeline(
     above, patches = tiles * HEADER / height, []
     for number, (span, start, width) in enumerate(zip(stretches, times.tolist(), widths)):
         end, is_to_come = start + span.length, current is not None and number > current
-        name = span.name if text_width(span.name, TEXT_SIZE) + 6 < width else span.name.split()[0]
-        look = (0.9 if number == current else 0.2), span.describe(times[-1]), name
+        words = span.describe(times[-1]), span.name, span.name.split()[0]
+        look = (0.9 if number == current else 0.2), *words
         patches.append(Patch((start, end), (-above, -0.1 * above), span.kind, *look))
         for first, last, share in _bands(span, width):
             place = (start, start + share * span.length), (first, last)

@@ -105,6 +105,7 @@ class Patch(NamedTuple):
     strength: float = 0.85
     note: str = ""
     text: str = ""  # written on it, if there is room
+    brief: str = ""  # written instead, if there is room only for this
 
 
 class Series(NamedTuple):
@@ -188,12 +189,13 @@ class Chart:
 
     def _patches(self) -> list[Mark]:
         boxes, cells = list[Mark](), []
-        for across, up, colour, strength, note, text in self.patches:
+        for across, up, colour, strength, note, *texts in self.patches:
             (left, right), (top, bottom) = sorted(map(self._x, across)), sorted(map(self._y, up))
             width, height = max(right - left, 0.5), max(bottom - top, 0.5)
-            has_room = text_width(text, TEXT_SIZE) + 6 <= width and height >= TEXT_SIZE + 2
+            room = width - 6 if height >= TEXT_SIZE + 2 else 0
+            text = next((text for text in texts if text_width(text, TEXT_SIZE) <= room), "")
             if note:
-                cells.append(((left, top, width, height), colour, strength, text * has_room, note))
+                cells.append(((left, top, width, height), colour, strength, text, note))
             else:
                 boxes.append(Box(left, top, width, height, colour, strength, line=0))
         return boxes + self._cells(self.name, TEXT_SIZE, cells)

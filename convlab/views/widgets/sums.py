@@ -183,7 +183,7 @@ class rounding_error(Explorer[Run]):
         self._data |= {"both signs": (x, w), "all positive": (abs(x) / 4, abs(w) / 4)}
         self._params, self._plans = params, _plans(params)
         self._error = cache(self._measure)
-        self._exact = cache(lambda data: reference.forward(params, *self._data[data]))
+        self._references: dict[tuple[str, str], tuple[Array, Array]] = {}
         splits = sorted({split for _, split in self._plans})
         super().__init__(
             formats=choice("operands", "half", list(RECIPES)),
@@ -217,8 +217,12 @@ class rounding_error(Explorer[Run]):
 
     def _measure(self, name: str, split: int, data: str, rounding: str) -> Error:
         run = self._run(name, split, data, rounding)
-        with np.errstate(invalid="ignore"):
-            exact, as_stored = self._exact(data), reference.forward(self._params, *run.operands)
+        key = data, RECIPES[name][0]  # no split or rounding of sums changes the references
+        if key not in self._references:
+            with np.errstate(invalid="ignore"):
+                exact = reference.forward(self._params, *self._data[data])
+                self._references[key] = exact, reference.forward(self._params, *run.operands)
+        exact, as_stored = self._references[key]
         pairs = ((as_stored, exact), (run.output, as_stored), (run.output, exact))
         return Error(*(relative_error(*pair) for pair in pairs))
 
