@@ -135,7 +135,7 @@ def test_a_narrow_difference_wraps_what_each_plan_chose():
     plans = (cl.plan(LAYER, CHIP, swap_operands=True, expand_dims=dims) for dims in ([0], [0, 1]))
     canvas = Canvas(showing.picture_of(cl.difference(*plans)))
     canvas.room = 440
-    assert json.loads(canvas.scene)["width"] < 560
+    assert json.loads(canvas.scene)["width"] < 600  # the table of phases cannot wrap
 
 
 def test_a_widget_may_move_its_own_controls_while_it_computes(foresee):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 import convlab as cl
 from convlab.views.pictures.chip import MOST_CELLS, Chip
 from convlab.views.pictures.comparisons import wrong_map
-from convlab.views.pictures.runs import spans, timeline
+from convlab.views.pictures.timeline import spans, timeline
 from convlab.views.render.canvas import scene
 from convlab.views.scene.parts import PAGE_WIDTH
 from convlab.views.showing import picture_of

@@ -1,4 +1,4 @@
-"""Pictures, a file for each subject. `gauges`, `chip` and `strips` are shared parts."""
+"""Pictures, a file for each subject. `gauges`, `chip`, `strips` and `timeline` are shared parts."""
 
 # The classes that each file draws, with a function such as `draw_multi_plan`. They go by name so
 # that drawing a plan need not load the verifier or ONNX.

@@ -2,10 +2,9 @@
 
 from math import ceil, floor, isfinite, log10
 
-from convlab._support import counted, figures_of, readable_bytes, some
+from convlab._support import counted, figures_of, grouped, readable_bytes, some
 from convlab.networks.accounts.energy import Energy, EnergyPrices, joules
 from convlab.networks.accounts.roofline import Roofline
-from convlab.views.pictures.chip import grouped
 from convlab.views.pictures.gauges import Banner, colours_of, figure, figures, part_bars, short_name
 from convlab.views.scene import Bar, Column, Picture, Row, Swatch, Table, Text, small
 from convlab.views.scene.chart import Chart, Scale, Series, ratios
@@ -141,8 +140,11 @@ def _overlap(one: Roofline, other: Roofline) -> bool:
 def _dots(members: list[Dot], colour: str) -> Series:
     """Layers that are alike share a dot."""
     alike = grouped(((each.intensity, each.achieved), (name, each)) for name, each in members)
-    summaries = ((some(dict(dots), most=2), dots[0][1].summary()) for dots in alike.values())
-    return Series(list(alike), colour, [": ".join(filter(None, words)) for words in summaries], "")
+    notes = []
+    for dots in alike.values():
+        names, summary = some(dict(dots), most=2), dots[0][1].summary()
+        notes.append(f"{names}: {summary}" if names else summary)
+    return Series(list(alike), colour, notes, join="")
 
 
 def _headline(whole: Roofline, peak: float) -> Column:

@@ -77,9 +77,13 @@ def _rank(rival: Rival) -> tuple[int, int]:
 def _lane(plan: Plan, rival: Rival) -> Lane:
     if rival.plan is None:
         return Lane(rival.choice, None, rival.reason)
-    standing = "ties" if rival.plan.cycles == plan.cycles else "is faster"
-    standing = f"loses in {rival.lost_in}" if rival.lost_in else standing
-    return Lane(rival.choice, rival.plan, standing if plan.fits else "fits")
+    if not plan.fits:
+        standing = "fits"
+    elif rival.lost_in:
+        standing = f"loses in {rival.lost_in}"
+    else:
+        standing = "ties" if rival.plan.cycles == plan.cycles else "is faster"
+    return Lane(rival.choice, rival.plan, standing)
 
 
 def _closest(plan: Plan, ranked: list[Rival]) -> str:
@@ -148,7 +152,8 @@ def draw_curve(curve: Curve) -> Picture:
 def chart(curve: Curve, width: float, height: float, limit: int | None = None) -> Chart:
     """Both axes are logarithmic. `curve.plan` is framed, and memory over a `limit` is shaded."""
     is_memory, plans = curve.against == "memory", _in_order(curve)
-    own, *points = ((_amount(curve, plan), plan.cycles) for plan in (curve.plan, *plans))
+    points = [(_amount(curve, plan), plan.cycles) for plan in plans]
+    own = _amount(curve, curve.plan), curve.plan.cycles
     lines = [Series(points, "compute", join="stairs" if is_memory else "dotted")]
     if not is_memory:
         first = next((plan for plan in plans if plan.fits), curve.plan)
@@ -158,7 +163,8 @@ def chart(curve: Curve, width: float, height: float, limit: int | None = None) -
         lines.append(Series([point], "compute" if plan.fits else "error", [_note(curve, plan)], ""))
     amounts, cycles = zip(own, *(point for line in lines for point in line.points))
     across = around(amounts, "bytes on the fullest tile" if is_memory else "tiles")
-    scales, title = (across, around(cycles, "estimated cycles")), f"Cycles against {curve.against}"
+    scales = across, around(cycles, "estimated cycles")
+    title = f"Cycles against {curve.against}"
     return Chart(
         "plans", *scales, width, height, lines=lines, framed=own, limit=limit, left=48, title=title
     )
@@ -182,7 +188,9 @@ def _listing(curve: Curve) -> Table:
     else:
         header = ("tiles", "cycles", "method", "utilisation")
         lasts = [f"{plan.share_of_peak:.0%}" for plan in plans]
-    rows = [(_amount(curve, plan), plan.cycles, plan.method, x) for plan, x in zip(plans, lasts)]
+    rows = [
+        (_amount(curve, plan), plan.cycles, plan.method, last) for plan, last in zip(plans, lasts)
+    ]
     return Table(header, rows, ">><>", colours=["ink" if plan.fits else "error" for plan in plans])
 
 

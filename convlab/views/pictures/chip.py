@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from math import ceil, sqrt
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,16 +17,6 @@ MOST_CELLS = 2048
 ALWAYS_WHOLE = 64  # a larger target that is mostly idle is drawn without its idle tiles
 SPECTRUM = [SERIES[number] for number in (0, 3, 6, 4, 1, 2, 7, 5)]
 IDLE = Swatch("muted", 0.06)
-Key = TypeVar("Key")
-Value = TypeVar("Value")
-
-
-def grouped(pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:
-    """The values of each key, in the order that they come."""
-    groups: dict[Key, list[Value]] = {}
-    for key, value in pairs:
-        groups.setdefault(key, []).append(value)
-    return groups
 
 
 class Bins:
@@ -84,7 +74,8 @@ class Chip:
         colours = np.resize(np.asarray(colour, object), self.tiles)
         strengths = np.zeros(self.tiles)
         strengths[: np.size(strength) if np.ndim(strength) else None] = strength
-        colours[strengths == 0], strengths[strengths == 0] = IDLE.colour, IDLE.strength
+        is_idle = strengths == 0
+        colours[is_idle], strengths[is_idle] = IDLE.colour, IDLE.strength
         colours[list(faulty)], strengths[list(faulty)] = "error", 1
         padded = np.pad(strengths[:drawn], (0, -drawn % each))
         shown = self.bins.firsts + padded.reshape(-1, each).argmax(axis=1)

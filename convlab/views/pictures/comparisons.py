@@ -24,14 +24,15 @@ def draw_comparison(comparison: Comparison) -> Picture:
     """A run beside the reference, and where they differ."""
     if not comparison.expected.size:
         return Picture(repr(comparison), verdict(comparison))
-    mistakes, title, links = WrongValues(comparison), "From the reference", []
-    planes, expected = mistakes.planes(SIZE, 1.5 * SIZE), mistakes.expected
+    mistakes = WrongValues(comparison)
+    planes = mistakes.planes(SIZE, 1.5 * SIZE)
+    title, links = "From the reference", []
     if isinstance(got := planes[0], Grid):
         plain = replace(got, name="expected", colour="muted", strength=0.08, title=title)
-        planes.append(replace(plain, text=numbers(expected)))
+        planes.append(replace(plain, text=numbers(mistakes.expected)))
         links = list(zip(got.where(True), plain.where(True)))
     else:
-        planes.insert(1, mistakes.image(expected, SIZE, title))
+        planes.insert(1, mistakes.image(mistakes.expected, SIZE, title))
     caption = f"No plane has more wrong values than {mistakes.name}." * bool(comparison.wrong.any())
     parts: list[Part] = [verdict(comparison), Row(*planes, gap=32), *mistakes.overview()]
     return Picture(repr(comparison), *parts, legend=LEGEND, caption=caption, links=links)
@@ -50,6 +51,7 @@ def wrong_map(name: str, counts: Array, most_rows: int, symbol: str, index: tupl
     rows, columns = Bins(counts.size // width, most_rows), Bins(width, MOST_ACROSS)
     totals = columns.total(rows.total(counts.reshape(-1, width)), axis=1)
     notes = np.full(totals.shape, "", object)
+    # A wrong cell has a note, and in a small map so has every other.
     down, across = np.nonzero(totals | (totals.size <= MOST_NUMBERED**2))
     firsts = np.unravel_index(rows.firsts[down] * width + columns.firsts[across], counts.shape)
     block = f"The {by((rows.each, columns.each))} block at " * (totals.size < counts.size)

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import cycle
 
-from convlab._support import figures_of
+from convlab._support import figures_of, grouped
 from convlab.planner import PHASES
-from convlab.views.pictures.chip import grouped
 from convlab.views.scene import Bar, Column, Row, Swatch, Table, Text, small
 from convlab.views.scene.marks import Box, Label, Mark, rule, text_width
 from convlab.views.scene.parts import HALF_PAGE, PAGE_WIDTH, ROOM, SOLID, Block, Segments
@@ -165,7 +164,7 @@ class SideBySide:
     align: str
 
     def lay_out(self) -> Block:
-        width, rows = ROOM.get() / 2 - 60, []  # which leaves room for the facts' names
+        width, rows = ROOM.get() / 2 - 70, []  # which leaves room for the facts' names
         for fact in {**self.first, **self.second}:
             pair = self.first.get(fact, ""), self.second.get(fact, "")
             colour = "muted" if pair[0] == pair[1] else "ink"

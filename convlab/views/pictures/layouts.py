@@ -5,10 +5,10 @@ from math import prod
 
 import numpy as np
 
-from convlab._support import counted
+from convlab._support import counted, grouped
 from convlab.conv import Array
 from convlab.simulator import Layout, Tiled
-from convlab.views.pictures.chip import Bins, Chip, grouped, series
+from convlab.views.pictures.chip import Bins, Chip, series
 from convlab.views.pictures.comparisons import numbers
 from convlab.views.pictures.strips import subscript
 from convlab.views.scene import Column, Grid, Part, Picture, Row, Swatch, Text, small

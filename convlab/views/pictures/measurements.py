@@ -71,7 +71,8 @@ def draw_calibration(calibration: Calibration) -> Picture:
         for each, estimate in zip(calibration.measurements, calibration.predicted.tolist())
     ]
     across = around([cycles for _, point in pairs for cycles in point], "measured cycles")
-    scales, ends = (across, across._replace(label="estimated cycles")), (across.start, across.stop)
+    up = across._replace(label="estimated cycles")
+    ends = across.start, across.stop
     lines = [Series([(end, end) for end in ends], "muted", join="solid")]
     for factor in (1 - BAND, 1 + BAND):
         inside = ends[0] / min(factor, 1), ends[1] / max(factor, 1)
@@ -89,7 +90,7 @@ def draw_calibration(calibration: Calibration) -> Picture:
     return Picture(
         "Estimated against measured cycles",
         Row(
-            Chart("cycles", *scales, 390, 330, lines=lines, dot=6, left=48, title=title),
+            Chart("cycles", across, up, 390, 330, lines=lines, dot=6, left=48, title=title),
             Table(header, rows, "<" + ">" * len(targets), title="Fitted to all measurements"),
         ),
         legend=legend,

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from convlab._support import counted, some
+from convlab._support import counted, grouped, some
 from convlab.conv import ConvParams
 from convlab.planner import MultiPlan
 from convlab.planner.schedule import steps
 from convlab.simulator import MultiRun
-from convlab.views.pictures.chip import IDLE, Chip, grouped
+from convlab.views.pictures.chip import IDLE, Chip
 from convlab.views.pictures.gauges import Banner, figure, figures
-from convlab.views.pictures.runs import run_picture, tiles_down
+from convlab.views.pictures.runs import run_picture
 from convlab.views.pictures.strips import by
+from convlab.views.pictures.timeline import tiles_down
 from convlab.views.scene import Column, Part, Picture, Swatch, Table, small
 from convlab.views.scene.chart import Chart, Patch, counting
 from convlab.views.scene.palette import SERIES
@@ -55,7 +56,8 @@ def draw_multi_run(run: MultiRun) -> Picture:
     is_parallel = plan.plan_type == "parallel"
     colours, strengths = np.full(len(busy), "series6"), np.zeros(len(busy))
     for number, share in enumerate(plan.tile_ranges):
-        colours[share], strengths[share] = colour_of(number) if is_parallel else "series6", STRONG
+        colours[share] = colour_of(number) if is_parallel else "series6"
+        strengths[share] = STRONG
 
     def note(tile: int) -> str:
         users = [number for number, share in enumerate(plan.tile_ranges) if tile in share]
@@ -114,14 +116,18 @@ def schedule(
         strength, text = (STRONG, f"conv {number}") if step == steps.CONVOLVE else (PALE, "")
         patches.append(Patch(*place, colour_of(number), strength, note, text))
     across = counting(max(plan.cycles, longest), "estimated cycles", 8)
-    scales, size = (across, tiles_down(plan.target.tiles, height)), (820, height)
-    return Chart(name, *scales, *size, patches=patches, left=48, title=title, markers=markers)
+    scales = across, tiles_down(plan.target.tiles, height)
+    return Chart(name, *scales, 820, height, patches=patches, left=48, title=title, markers=markers)
 
 
 def links(*schedules: Chart) -> list[list]:
     """Pointing at any step of a convolution lights all of it, in every schedule."""
-    patches = [(patch, chart[n]) for chart in schedules for n, patch in enumerate(chart.patches)]
-    return list(grouped((patch.note.partition(":")[0], cell) for patch, cell in patches).values())
+    cells = (
+        (patch.note.partition(":")[0], chart[index])  # a note starts with its convolution
+        for chart in schedules
+        for index, patch in enumerate(chart.patches)
+    )
+    return list(grouped(cells).values())
 
 
 def _starts(plan: MultiPlan) -> Iterator[tuple[int, steps.Step, int]]:

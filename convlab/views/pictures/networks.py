@@ -59,8 +59,7 @@ def _footnotes(notes: Sequence[str]) -> Text | None:
 
 def draw_network_plan(plan: NetworkPlan) -> Picture:
     """Where a network's cycles go, layer by layer."""
-    ranked = sorted(enumerate(plan.layers), key=lambda pair: (_is_sound(pair[1]), -pair[1].cycles))
-    shown, notes = [layer for _, layer in sorted(ranked[:MOST_ROWS])], plan.assumptions
+    shown, notes = _most_telling(plan.layers), plan.assumptions
     if len(shown) < len(plan.layers):
         notes.insert(0, f"Of {len(plan.layers):,} layers, these are the faulty and the slowest.")
     header = ["layer", "cycles", "utilisation", "KiB a tile", "bound by", "", "cycles by phase"]
@@ -96,6 +95,12 @@ def _fullest_tile(layer: LayerPlan) -> Column:
 
 def _is_sound(layer: LayerPlan) -> bool:
     return layer.fits and not layer.problem
+
+
+def _most_telling(layers: Sequence[LayerPlan]) -> list[LayerPlan]:
+    """The faulty layers and then the slowest, as many as fit, in the network's order."""
+    ranked = sorted(enumerate(layers), key=lambda pair: (_is_sound(pair[1]), -pair[1].cycles))
+    return [layer for _, layer in sorted(ranked[:MOST_ROWS])]
 
 
 def _plan_row(layer: LayerPlan) -> list[object]:
@@ -159,8 +164,9 @@ class NodeCharts:
 
     def memory(self, height: float, chosen: int | None = None) -> Chart:
         fullest = [max(nodes, key=lambda node: node.peak_bytes) for nodes in self.columns]
-        patches, labels = columns(_holdings(self.run, node) for node in fullest), []
+        patches = columns(_holdings(self.run, node) for node in fullest)
         self.first_nodes = [int(patch.across[0]) * self.bins.each for patch in patches]
+        labels = []
         if chosen is not None:
             column = chosen // self.bins.each
             labels = [((column + 0.5, fullest[column].peak_bytes + self.run.peak_bytes / 25), "▼")]

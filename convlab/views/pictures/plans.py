@@ -133,7 +133,8 @@ def _share(name: str, start: int, stop: int) -> str:
 
 
 def _dimensions(plan: Plan) -> list[Chunked]:
-    tiling, problem, (groups, ins, outs) = Tiling(plan), plan.rewritten.problem, plan.grouping
+    tiling, problem = Tiling(plan), plan.rewritten.problem
+    groups, ins, outs = plan.grouping
     axes = axis_names(len(tiling.field))
     named: list[tuple[str, str, Cut, int, int]] = [
         ("groups", "output", tiling.groups, groups, problem.groups),
@@ -145,9 +146,11 @@ def _dimensions(plan: Plan) -> list[Chunked]:
     ]
     dimensions = []
     for axis, (name, colour, cut, grain, size) in enumerate(named):
-        edges, bins = np.minimum(cut.edges * grain, size).tolist(), Bins(cut.parts, MOST_CHUNKS)
-        chunk, ways = tiling.coordinates[axis], tiling.grid.shape[axis]
-        dimensions += [Chunked(name, colour, edges, chunk, ways, bins)] * (size > 1)
+        if size > 1:
+            edges = np.minimum(cut.edges * grain, size).tolist()
+            chunk, ways = tiling.coordinates[axis], tiling.grid.shape[axis]
+            bins = Bins(cut.parts, MOST_CHUNKS)
+            dimensions.append(Chunked(name, colour, edges, chunk, ways, bins))
     return dimensions
 
 

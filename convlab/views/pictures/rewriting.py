@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlab._support import counted
+from convlab._support import counted, grouped
 from convlab.conv import TENSORS, Array, shapes
 from convlab.planner import INPUT, WEIGHTS, Plan, Request, Target, read_options
 from convlab.planner.methods import METHODS
@@ -15,7 +15,6 @@ from convlab.planner.rewriting.rewrites import FREE, ExtraFieldDims
 from convlab.planner.rewriting.rewritten import Rewritten
 from convlab.planner.schedule.partition import Partition
 from convlab.planner.schedule.scheme import Form, Scheme
-from convlab.views.pictures.chip import grouped
 from convlab.views.pictures.gauges import SideBySide
 from convlab.views.pictures.strips import COLOURS, SYMBOLS, by, subscript
 from convlab.views.scene import Cell, Column, Grid, Part, Picture, Row, Swatch, Text, small

@@ -7,7 +7,7 @@ import numpy as np
 from convlab.simulator.tile_programs import MOST_DRAWN, Memories, TileRun
 from convlab.views.pictures.comparisons import WRONG, marked
 from convlab.views.pictures.gauges import Tank, figure, figures
-from convlab.views.pictures.runs import LEGEND, spans, timeline
+from convlab.views.pictures.timeline import LEGEND, spans, timeline
 from convlab.views.scene import Column, Grid, Picture, Row, Text, small
 from convlab.views.scene.chart import Chart, Scale, Series
 from convlab.views.scene.marks import Box

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from convlab._support import ConvLabError, counted
+from convlab._support import ConvLabError, counted, grouped
 from convlab.conv import TENSORS, Array, ConvParams, operations, reference
 from convlab.conv.operations import as_forward
-from convlab.views.pictures.chip import grouped
 from convlab.views.pictures.layers import corner_of, tensor_strips, transforms
 from convlab.views.pictures.strips import COLOURS, SYMBOLS, ZERO_NOTE, Strip, number, subscript
 from convlab.views.scene import Cell, Column, Grid, Part, Row, Text
@@ -170,9 +169,10 @@ class Worked:
 
     def _products(self, result: Index) -> dict[Product, str]:
         """Each product in numbers, or nothing if it only multiplies an inserted zero."""
-        params, corner, products = self.params, corner_of(self.params, result[2:]), {}
+        params, corner = self.params, corner_of(self.params, result[2:])
         group, channel = divmod(result[1], params.out_channels)
         taps = product(*(sorted(axis.kernel.positions) for axis in params.axes))
+        products = {}
         for source, tap in product(range(params.in_channels), taps):
             first = result[0], group * params.in_channels + source, *map(add, corner, tap)
             second = group, channel, source, *tap

@@ -44,7 +44,8 @@ def gif(frames: Sequence[Picture], theme: str = "light") -> bytes:
     pages = [PIL.Image.new("RGB", size, THEMES[theme]["paper"]) for _ in bitmaps]
     for page, bitmap in zip(pages, bitmaps):
         page.paste(bitmap)
-    file, (first, *others) = BytesIO(), map(_quantised, pages)
+    first, *others = map(_quantised, pages)
+    file = BytesIO()
     first.save(file, "gif", save_all=True, append_images=others, duration=FRAME_TIME, loop=0)
     return file.getvalue()
 

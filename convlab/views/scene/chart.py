@@ -1,4 +1,4 @@
-"""Rectangles, lines and dots on two scales. Those that have a note can be hovered and clicked."""
+"""Scales, and charts of rectangles, lines and dots. What has a note can be hovered and clicked."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -124,8 +124,10 @@ def columns(stacks: Iterable[Iterable[tuple[float, Swatch, str]]], first: int = 
     for column, layers in enumerate(stacks, first):
         across, height = (column + 0.1, column + 0.9), 0.0
         for amount, look, note in layers:
-            up, height = (height, height + amount), height + amount
-            patches += [Patch(across, up, look.colour, look.strength, note)] * bool(amount)
+            if amount:
+                up = height, height + amount
+                patches.append(Patch(across, up, look.colour, look.strength, note))
+            height += amount
     return patches
 
 

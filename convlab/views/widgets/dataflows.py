@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convlab._support import ConvLabError, counted, one_of, whole_number
+from convlab._support import ConvLabError, counted, grouped, one_of, whole_number
 from convlab.conv import Array
 from convlab.views.interaction import Explorer, Player, choice
-from convlab.views.pictures.chip import grouped
 from convlab.views.pictures.strips import matrix, paged
 from convlab.views.scene import Bar, Grid, Picture, Row, Swatch, Table
 from convlab.views.scene.palette import SERIES
@@ -178,9 +177,6 @@ def _array(film: Film, now: int, roles: tuple[str, ...], busy: Array) -> Grid:
     shape = (top + 2 * rows, WAITING + 4 * columns)
     colour, text, notes = (np.full(shape, "", object) for _ in range(3))
     strength, frames = np.zeros(shape), []
-    # A cell adds to a sum of the cycle before: its own, or that of the cell above.
-    sums = film.stays if roles[0] == "output" else np.insert(film.goes_down, 0, 0, axis=1)
-    before = np.nan_to_num(sums[now - 1]) if now else np.zeros(busy.shape)
 
     def put(place: tuple[int, int], role: str, number: float, note: str, depth: float) -> None:
         colour[place], notes[place] = role, f"An empty register for the {WORDS[role]}"
@@ -190,11 +186,11 @@ def _array(film: Film, now: int, roles: tuple[str, ...], busy: Array) -> Grid:
     for row, column in np.ndindex(rows, columns):
         y, x = top + 2 * row + 1, WAITING + 4 * column + 1
         numbers = dict(zip(roles, (each[now, row, column] for each in film[:3])))
-        held = [f"{word} {numbers[role]:g}" for role, word in WORDS.items()]
-        working = f"{before[row, column]:g} so far + {held[0]} × {held[1]} gives the {held[2]}"
         for offset, role in enumerate(WORDS):
-            fact = f": {working}" if busy[row, column] else f" holds the {held[offset]}"
-            put((y, x + offset), role, numbers[role], f"Cell ({row}, {column}){fact}", 0.5)
+            note = f"Cell ({row}, {column}) holds the {WORDS[role]} {numbers[role]:g}"
+            if busy[row, column]:
+                note = f"Cell ({row}, {column}): {_working(film, now, row, column, roles)}"
+            put((y, x + offset), role, numbers[role], note, 0.5)
         for place, arrow in (((y, x - 1), "→"), ((y - 1, x + list(WORDS).index(roles[2])), "↓")):
             colour[place], text[place] = "paper", arrow
         outline = "ink" if busy[row, column] else "rule"
@@ -209,6 +205,19 @@ def _array(film: Film, now: int, roles: tuple[str, ...], busy: Array) -> Grid:
                 put((y, x), role, number, f"This {WORDS[role]} enters in cycle {now + wait}", 0.15)
     grid = Grid("array", shape, colour, strength=strength, text=text, notes=notes, frames=frames)
     return replace(grid, cell=min(32, 330 / shape[0]), cell_width=min(32, 600 / shape[1]))
+
+
+def _working(film: Film, now: int, row: int, column: int, roles: tuple[str, ...]) -> str:
+    """How a busy cell made its sum: from its own of the cycle before, or that of the cell above."""
+    numbers = dict(zip(roles, (each[now, row, column] for each in film[:3])))
+    if roles[0] == "output":
+        before = film.stays[now - 1, row, column] if now else 0
+    else:
+        before = film.goes_down[now - 1, row - 1, column] if row and now else 0
+    return (
+        f"{np.nan_to_num(before):g} so far + input {numbers['input']:g} × weight "
+        f"{numbers['kernel']:g} gives the sum {numbers['output']:g}"
+    )
 
 
 def _output(film: Film, now: int) -> Grid:
@@ -279,5 +288,6 @@ def labels(**arrays: ArrayLike) -> Picture:
             homes += [(word, (name, index)) for word in words]
         title, shown = name.replace("_", " "), np.char.replace(text, " ", "")
         grids.append(Grid(name, text.shape, looks, strength=0.35, text=shown, title=title))
-    names, links = ", ".join(grid.title for grid in grids), grouped(homes).values()
+    names = ", ".join(grid.title for grid in grids)
+    links = grouped(homes).values()
     return Picture(f"Labels: {names}", Row(*grids), invitation="Point at a cell.", links=links)

@@ -100,8 +100,9 @@ class tile_mapping(Explorer[Layout]):
         title = "Estimated cycles, with moving it between tiles and copying it into order"
         costs, legend = part_bars(rows, title=title)
         stored = f"The {self._plan.request.names[0]}, stored {name}"
-        words, tiles = "Your own layout" if name == OWN else stored, self._plan.target.tiles
-        picture = TensorMap(value, tiles=tiles).picture(words, costs, overflow_banner(run))
+        words = "Your own layout" if name == OWN else stored
+        tensor = TensorMap(value, tiles=self._plan.target.tiles)
+        picture = tensor.picture(words, costs, overflow_banner(run))
         picture.legend |= legend
         picture.caption += self._price(run)
         return picture

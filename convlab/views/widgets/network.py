@@ -93,10 +93,11 @@ class bottlenecks(Explorer[NetworkPlan]):
         every = 1 if len(numbers) <= 20 else 5 if len(numbers) <= 80 else 10
         ticks = {column + 0.5: str(number) for column, number in list(enumerate(numbers))[::every]}
         label = "layer" if len(numbers) == len(layers) else f"the {len(numbers)} slowest layers"
-        axes = Scale(0, len(numbers), ticks, label), counting(1.12 * tallest, "estimated cycles", 4)
+        across = Scale(0, len(numbers), ticks, label)
+        up = counting(1.12 * tallest, "estimated cycles", 4)
         mark = [((numbers.index(chosen) + 0.5, layers[chosen].cycles + 0.04 * tallest), "▼")]
         return Chart(
-            "layers", *axes, 810, 150, patches=patches, left=76, labels=mark, selectable=True
+            "layers", across, up, 810, 150, patches=patches, left=76, labels=mark, selectable=True
         )
 
 
@@ -223,7 +224,12 @@ class inside_network(Explorer[Any]):
         for tile in used:
             shown = tiles == tile
             picture.link([*grid.where(shown), *owners.where(shown), *chip.cells([tile])])
-        shares, dead = np.bincount(layout.tiles.ravel(), minlength=chip.tiles), self.run.dead_tiles
+        grids = (Column(each, width=SIDE + 40, height=SIDE + 26) for each in (grid, owners))
+        return Row(*grids, self._tile_map(node, chip, colours))
+
+    def _tile_map(self, node: Any, chip: Chip, colours: Array) -> Grid:
+        shares = np.bincount(node.output.layout.tiles.ravel(), minlength=chip.tiles)
+        dead = self.run.dead_tiles
 
         def note(tile: int) -> str:
             return (
@@ -233,8 +239,7 @@ class inside_network(Explorer[Any]):
 
         title = f"The whole tensor, on {counted(int(np.count_nonzero(shares)), 'tile')}"
         strengths = np.where(colours == "muted", shades(shares, 0.25), 0.55)
-        grids = (Column(each, width=SIDE + 40, height=SIDE + 26) for each in (grid, owners))
-        return Row(*grids, chip.grid(title, colours, strengths, note, dead))
+        return chip.grid(title, colours, strengths, note, dead)
 
 
 def _sheet(values: Array, tiles: Array, down: int, across: int) -> Grid:

@@ -248,7 +248,7 @@ class learn_filter(Explorer[TrainingStep]):
 
     def _image(self, kernel: Array) -> Image:
         """The photograph through a kernel, in the greys that suit the hidden filter."""
-        params = ConvParams(self._photo.shape, kernel.shape, out_channels=2)
+        params = ConvParams(self._photo.shape, kernel.shape, out_channels=2)  # one for each filter
         both = np.reshape([kernel, self._hidden], params.weights_shape)
         with np.errstate(over="ignore", invalid="ignore"):
             got, wanted = reference.forward(params, self._photo[None, None], both)[0]

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from traitlets import dlink
 
-from convlab._support import ConvLabError, counted, whole_number
+from convlab._support import ConvLabError, counted, grouped, whole_number
 from convlab.conv import Array, ConvParams, check_params
 from convlab.views.interaction import Explorer, Subject, params_of, slider, span, subject
 from convlab.views.pictures import strips
-from convlab.views.pictures.chip import grouped
 from convlab.views.pictures.strips import UNUSED, ZERO, Place, meetings, numbering, require_short
 from convlab.views.scene import Cell, Column, Grid, Picture, Row, Swatch
 from convlab.views.scene.parts import Frame

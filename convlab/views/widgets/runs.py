@@ -19,9 +19,9 @@ from convlab.views.pictures import comparisons
 from convlab.views.pictures.chip import IDLE, Bins, as_slice, shades
 from convlab.views.pictures.gauges import memory_gauge
 from convlab.views.pictures.plans import Cuts
-from convlab.views.pictures.runs import LEGEND, Stretch, spans, timeline
 from convlab.views.pictures.strips import COLOURS, SYMBOLS, subscript
 from convlab.views.pictures.tile_runs import draw_tile_run
+from convlab.views.pictures.timeline import LEGEND, Stretch, spans, timeline
 from convlab.views.scene import Column, Grid, Picture, Row, Swatch, Table, small
 from convlab.views.scene.parts import HALF_PAGE
 
@@ -80,10 +80,11 @@ class RunStepper(Explorer[Run]):
         )
 
     def _tile_map(self, span: Stretch, tile: int) -> Grid:
-        is_followed, frames = np.arange(self._chip.tiles) == tile, self._chip.frames([tile])
+        is_followed = np.arange(self._chip.tiles) == tile
         colours = np.where(is_followed, "ink", span.kind)
-        looks = colours, np.where(is_followed, 1, shades(span.busy, 0.28)), self._describe
-        return self._chip.grid("Tiles", *looks, selectable=True, frames=frames)
+        strengths = np.where(is_followed, 1, shades(span.busy, 0.28))
+        marks = {"selectable": True, "frames": self._chip.frames([tile])}
+        return self._chip.grid("Tiles", colours, strengths, self._describe, (), **marks)
 
     def _traffic(self, span: Stretch, tile: int) -> Table:
         trace, busy = self.value.trace, span.busy[tile]
@@ -242,18 +243,21 @@ class faults(Explorer[Run]):
 
     def draw(self, value: Run) -> Picture:
         mistakes = comparisons.WrongValues(self.comparison)
-        chip, dead, at_work = self._cuts.chip, value.dead_tiles, [0.3] * self._plan.tiles_used
-        marks = {"selectable": True, "frames": chip.frames(dead, "error")}
-        tiles = chip.grid("Tiles", "compute", at_work, self._cuts.describe, dead, **marks)
         return Picture(
             repr(self.comparison),
-            Row(tiles, *mistakes.planes(SIZE, 1.3 * SIZE), gap=28),
+            Row(self._tile_map(value), *mistakes.planes(SIZE, 1.3 * SIZE), gap=28),
             *mistakes.overview(),
             comparisons.verdict(self.comparison),
             legend={"tile at work": Swatch("compute", 0.3), "idle": IDLE, **comparisons.LEGEND},
             caption=self._explanation(),
             invitation="Click a tile to kill it.",
         )
+
+    def _tile_map(self, run: Run) -> Grid:
+        chip, dead = self._cuts.chip, run.dead_tiles
+        at_work = [0.3] * self._plan.tiles_used
+        marks = {"selectable": True, "frames": chip.frames(dead, "error")}
+        return chip.grid("Tiles", "compute", at_work, self._cuts.describe, dead, **marks)
 
     def _explanation(self) -> str:
         splits, tile = self._plan.partition, self["tile"]

@@ -62,8 +62,9 @@ class serial_or_parallel(Explorer[MultiPlan]):
         return self._plans[key]
 
     def draw(self, value: MultiPlan) -> Picture:
+        plans = [self.serial] if self.parallel.fallback else [self.serial, self.parallel]
         longest, charts = max(self.serial.cycles, self.parallel.cycles), []
-        for plan in [self.serial] if self.parallel.fallback else [self.serial, self.parallel]:
+        for plan in plans:
             time = f"an estimated {plan.cycles:,} cycles" if plan.fits else "does not fit"
             title = f"{plan.plan_type.capitalize()}: {time}"
             charts.append(schedule(plan, title, name=plan.plan_type, longest=longest, height=130))

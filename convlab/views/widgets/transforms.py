@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import ipywidgets as widgets
 import numpy as np
 
-from convlab._support import ConvLabError, one_of
+from convlab._support import ConvLabError, grouped, one_of
 from convlab.conv import AxisSettings, ConvParams, Line
 from convlab.conv.transforms import Transform
 from convlab.views.interaction import Explorer, Subject, params_of, slider, toggle
 from convlab.views.pictures import strips
-from convlab.views.pictures.chip import grouped
 from convlab.views.pictures.strips import UNUSED, ZERO, Place, by, element, strip, subscript
 from convlab.views.scene import Cell, Column, Part, Picture, Row, small
 
