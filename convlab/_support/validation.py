@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import FrozenInstanceError
 from functools import cache
 from math import inf
 from numbers import Real
@@ -74,6 +75,15 @@ _NO_FLAG = BeforeValidator(lambda value: str(value) if isinstance(value, bool) e
 Proportion = Annotated[float, Field(ge=0, allow_inf_nan=False), _NO_FLAG]  # True is not 1
 Rate = Annotated[Proportion, Field(gt=0)]
 _adapter = cache(pydantic.TypeAdapter)
+
+
+class WriteOnce:
+    """For a key of a cache: `__post_init__` can work out attributes, but none can be replaced."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self):
+            raise FrozenInstanceError(f"cannot assign to field {name!r}")
+        super().__setattr__(name, value)
 
 
 class Schema(BaseModel):

@@ -1,6 +1,6 @@
 """What the two machines refuse, before they start: bad arguments, and plans too large for them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from math import prod
 from typing import Any
 
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from convlab._support import ConvLabError, require, whole_number
 from convlab.conv.operations import TENSORS, Array, checked, operand_formats
 from convlab.planner import Plan
+from convlab.planner.rewriting.rewrites import EXPANSIONS, ExpandDims
 from convlab.planner.schedule import steps
 from convlab.planner.schedule.partition import largest_work
 
@@ -83,5 +84,17 @@ def host_bytes(plan: Plan) -> int:
     needed += 12 * (problem.input_elements + problem.weight_elements) * padding
     needed += slots * problem.batch * (4 * problem.groups * problem.in_channels * padding + 24)
     needed += 4 * scheme.partials_block(work) * plan.tiles_used + 24 * problem.output_elements
-    tracing = 64 * len(steps.IN_LOOP) + 1024 * any(scheme.efforts)  # events, and regions to move
-    return int(needed + tracing * splits.steps * plan.target.tiles)
+    needed += 36 * max(_index_tables(plan), default=0)
+    # A tensor to be copied is cut into a few regions for each tile and step. Moving doubles that.
+    slices = zip(scheme.efforts, (splits.in_serial, splits.steps, splits.out_serial))
+    regions = 768 * plan.tiles_used * max(count * effort for effort, count in slices)
+    events = 64 * len(steps.IN_LOOP) * splits.steps * plan.target.tiles
+    return int(needed + max(regions, events))
+
+
+def _index_tables(plan: Plan) -> Iterator[int]:
+    """To repeat elements along a dim, a rewrite looks each copy up in a table of this size."""
+    for rewrite, before in zip(plan.rewrites, plan.rewritten.problems[1:]):
+        for dim in rewrite.dims if isinstance(rewrite, EXPANSIONS) else ():
+            inputs, taps, outputs = before.axes[dim]
+            yield (taps if isinstance(rewrite, ExpandDims) else inputs).size * outputs.size

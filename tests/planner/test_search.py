@@ -180,3 +180,11 @@ def test_plans_are_cached_until_the_cache_is_cleared():
     assert again is not first
     assert again == first
     assert hash(again) == hash(first)
+
+
+def test_a_remembered_plan_cannot_be_changed():
+    plan = cl.plan(LAYER)
+    parts = {"method": plan, "efforts": plan.scheme, "spans": plan.scheme}
+    for name, part in (parts | dict.fromkeys(["target", "memory_limit"], plan.request)).items():
+        with pytest.raises(AttributeError):
+            setattr(part, name, getattr(part, name))

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 from convlab._support import ConvLabError
+from convlab._support.validation import WriteOnce
 from convlab.conv import BYTES, ConvParams, shapes
 from convlab.planner.request.options import LEAST, TRAINING_PASSES, Options, read_options
 from convlab.planner.rewriting.problem import Problem
@@ -24,7 +25,7 @@ NAMES = {
 
 
 @dataclass(unsafe_hash=True)
-class Request:
+class Request(WriteOnce):
     """The key to the cache of plans, so it is never changed once it is made."""
 
     params: ConvParams
@@ -43,13 +44,12 @@ class Request:
 
         # Sums are no narrower than the input or the output, except that quarter sums in half.
         input_type, output_type = params.input_type, params.output_type
-        has_float = "float" in (input_type, output_type)
-        self.partials_type: str = "float" if has_float else options.partials_type
-        between = options.inter_tile_partials_type
-        self.inter_tile_type = "float" if output_type == "float" else between
-        self.wide_input_type = input_type
-        if input_type == "quarter":
-            self.wide_input_type = self.partials_type = "half"
+        is_quarter = input_type == "quarter"
+        partials_type = "float" if "float" in (input_type, output_type) else options.partials_type
+        self.partials_type: str = "half" if is_quarter else partials_type
+        self.wide_input_type = "half" if is_quarter else input_type
+        between_tiles = options.inter_tile_partials_type
+        self.inter_tile_type = "float" if output_type == "float" else between_tiles
         # The convolution units that could do the work, by what they are fed. Quarter can always be
         # cast to half, so that having quarter units never slows a chip.
         kinds = (input_type, self.wide_input_type)

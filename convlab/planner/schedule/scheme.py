@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convlab._support.validation import WriteOnce
 from convlab.conv import BYTES
 from convlab.planner.arithmetic import Amount, ceil_divide, product, round_up_to
 from convlab.planner.request.request import Request
@@ -96,7 +97,7 @@ class Work(NamedTuple):
 
 
 @dataclass(unsafe_hash=True)
-class Scheme:
+class Scheme(WriteOnce):
     """Part of a plan, so it is never changed once it is made."""
 
     request: Request

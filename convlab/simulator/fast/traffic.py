@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from convlab.conv import Array, Shape
 from convlab.planner import FIELD, WEIGHTS, Plan
 from convlab.planner.schedule import reduction
 from convlab.simulator.layouts.placement import live_indices, undone
-from convlab.simulator.layouts.regions import Regions, overlap, places
+from convlab.simulator.layouts.regions import Regions, overlap
 from convlab.simulator.layouts.tiling import Extent, Tiling
 
 Traffic = tuple[Array, Array]  # what each tile sends, and what it receives
+COUNTED_AT_ONCE = 2**18  # single elements, which take 8 bytes each to count
 
 
 class Delivery(NamedTuple):
@@ -37,11 +38,13 @@ class Addition(NamedTuple):
 def delivery(tiling: Tiling, role: int, step: int) -> Delivery:
     """Give every tile its box. A grain that others need is sent once, however many they are."""
     splits, tiles = tiling.plan.partition, tiling.grid.size
+    if role == WEIGHTS:  # all the tiles that share a block read the whole of it
+        blocks, (start, stop) = tiling.dealt(role, [step])
+        own = (stop - start).astype(float)
+        block = np.diff(blocks, axis=1).prod(axis=(0, 1), dtype=float)
+        return Delivery(own, own, own * (splits.positions > 1), block - own)
     stored = tiling.owners(role, [step])
     needed = Regions(stored.shape, tiling.box(role, step), tiling.grid.ravel())
-    if role == WEIGHTS:  # all the tiles that share a block read the whole of it
-        own = stored.counts(tiles)
-        return Delivery(own, own, own * (splits.positions > 1), needed.sizes - own)
     local = stored & needed
     readers = {}  # for each input along an axis, how many chunks of output and kernel read it
     for dim, cuts in enumerate(zip(tiling.field, tiling.kernel)):
@@ -56,41 +59,43 @@ def delivery(tiling: Tiling, role: int, step: int) -> Delivery:
 
 def gathering(tiling: Tiling, which: int, tiles: Array) -> Traffic:
     """From any tile for each element. That may leave no boxes to speak of, so follow each one."""
-    role, sources = tiling.plan.rewritten.carry(which, tiles, -1)
-    homes, total = tiling.holders(role).to_array(), tiling.plan.target.tiles
-    is_sent = (sources != homes) & (sources >= 0)  # the zeros of padding are made on the spot
-    return np.bincount(sources[is_sent], None, total), np.bincount(homes[is_sent], None, total)
+    plan, total = tiling.plan, tiling.plan.target.tiles
+    homes = tiling.holders(plan.scheme.roles[which]).to_array()
+    _, sources = plan.rewritten.carry(which, tiles, -1)
+    sent, received = np.zeros((2, total))
+    in_runs: Any = ["external_loop", "buffered"]
+    for source, home in np.nditer([sources, homes], in_runs, buffersize=COUNTED_AT_ONCE):
+        is_sent = (source != home) & (source >= 0)  # the zeros of padding are made on the spot
+        sent += np.bincount(source[is_sent], minlength=total)
+        received += np.bincount(home[is_sent], minlength=total)
+    return sent, received
 
 
 def rearrangement(plan: Plan, which: int, outside: Regions) -> Traffic:
     """From `outside` to the plan's tiles. Each copy that a rewrite makes is sent by itself."""
-    (inside, tables), tiles = undone(plan, which), plan.target.tiles
+    (inside, repeats), tiles = undone(plan, which), plan.target.tiles
     for axis, live in live_indices(plan, which).items():
         outside = outside.take(axis, live)
     extra = (1,) * (len(plan.scheme.spans) - plan.params.rank)
     field = outside.shape[outside.ndim - plan.params.rank :]
     outside = outside.reshape(*inside.shape[:FIELD], *extra, *field)
-    plain = set(range(outside.ndim)).difference(at for at, _ in tables)
+    plain = set(range(outside.ndim)).difference(each.axis for each in repeats)
 
     def common(outer: Regions, inner: Regions) -> Array:
         """For each tile, how many elements of the rewritten tensor both give to it."""
         outer, inner = outer.pairs(inner, inner.most_cut(plain))
         sizes = prod(np.diff(overlap(outer.edges[at], inner.edges[at]), axis=0)[0] for at in plain)
-        for number, (at, table) in enumerate(tables):
-            (first, last), columns = inner.edges[outer.ndim + 2 * number :][:2]
-            found, held = 0, [0, 1] if at is None else outer.edges[at]
-            for row, indices in enumerate(table):
-                real = np.flatnonzero(indices >= 0)
-                start, stop = overlap(places(real, columns), places(indices[real], held))
-                found += (stop - start) * ((first <= row) & (row < last))
-            sizes = sizes * found
+        for number, each in enumerate(repeats):
+            rows, columns = inner.edges[outer.ndim + 2 * number :][:2]
+            held = [0, 1] if each.axis is None else outer.edges[each.axis]
+            sizes = sizes * each.count(rows, columns, held)
         return np.bincount(inner.tiles, sizes, tiles)
 
     def everywhere(shape: Shape) -> Regions:
         return Regions(shape, np.outer(shape, [0, 1])[..., None].repeat(tiles, 2), np.arange(tiles))
 
     sent, received = outside.counts(tiles), inside.counts(tiles)
-    if tables:
+    if repeats:
         sent = common(outside, everywhere(inside.shape))
         received = common(everywhere(outside.shape), inside)
     stayed = common(outside, inside)

@@ -12,6 +12,7 @@ import numpy as np
 
 from convlab._support import require_memory
 from convlab.conv import Array, Shape, shapes
+from convlab.conv.geometry import Line
 from convlab.planner import FIELD, INPUT, WEIGHTS, Effort, Plan
 from convlab.planner.rewriting import rewrites
 from convlab.planner.rewriting.problem import Problem
@@ -21,9 +22,6 @@ from convlab.simulator.layouts.layout import Layout, linear_tiles
 from convlab.simulator.layouts.regions import Regions, overlap, places
 from convlab.simulator.layouts.tiling import OUTPUT, Tiling, shape_of
 
-# A rewrite that repeats elements is undone into two more axes. For each pair of indices along them,
-# a table has the index along one of the layer's own axes, or -1 for a zero.
-Tables = list[tuple[int | None, Array]]
 # A gradient is the forward pass of tensors with their first three axes in another order. For each
 # tensor, this is the way back.
 OWN_ORDER = {
@@ -39,6 +37,32 @@ class Spread(NamedTuple):
     regions: Regions
     grouping: tuple[int, ...] | None = None  # None stands for whichever a plan wants
     element_bytes: int = 0
+
+
+class Repeats(NamedTuple):
+    """A rewrite that repeats elements is undone into two more axes, of rows and of columns.
+
+    Where a row meets a column is the element of `line` at the sum of their positions, or a zero.
+    """
+
+    axis: int | None  # the tensor's own axis that holds `line`, if it still has one
+    line: Line
+    rows: range
+    columns: range
+
+    def count(self, rows: Array, columns: Array, held: Any) -> Array:
+        """In each box of rows and columns, the copies of the elements in the interval `held`."""
+        outer, inner = self.rows, self.columns
+        if len(outer) > len(inner):  # either may be very long, so go through the other
+            outer, inner, rows, columns = inner, outer, columns, rows
+        every, positions = np.arange(self.line.size), np.arange(inner.start, inner.stop, inner.step)
+        found = np.zeros(rows.shape[1])
+        for row, position in enumerate(outer):
+            indices = pick(every, 0, self.line, position + positions, -1)
+            real = np.flatnonzero(indices >= 0)
+            start, stop = overlap(places(real, columns), places(indices[real], held))
+            found += (stop - start) * ((rows[0] <= row) & (row < rows[1]))
+        return found
 
 
 class Footprint(NamedTuple):
@@ -68,7 +92,9 @@ def wanted(plan: Plan, which: int) -> Spread:
     regions, _ = undone(plan, which)
     for axis, live in live_indices(plan, which).items():  # an idle element joins a neighbour
         every = np.arange(shape[axis])
-        regions = regions.take(axis, places(live, [every, every + 1])[0].clip(max=len(live) - 1))
+        if not np.array_equal(live, every):
+            nearest = places(live, [every, every + 1])[0].clip(max=len(live) - 1)
+            regions = regions.take(axis, nearest)
     return Spread(regions.reshape(shape), grouping)
 
 
@@ -134,9 +160,9 @@ def _homes(plan: Plan, which: int) -> Array:
 
 
 @lru_cache(maxsize=64)
-def undone(plan: Plan, which: int) -> tuple[Regions, Tables]:
+def undone(plan: Plan, which: int) -> tuple[Regions, list[Repeats]]:
     """Who stores a rewritten tensor, told along its own axes, with the groups apart."""
-    role, tables = (*plan.scheme.roles, OUTPUT)[which], Tables()
+    role, repeats = (*plan.scheme.roles, OUTPUT)[which], list[Repeats]()
     regions: Any = Tiling(plan).holders(role)
     for rewrite, before in reversed(list(zip(plan.rewrites, plan.rewritten.problems[1:]))):
         if isinstance(rewrite, rewrites.SwapOperands):
@@ -147,16 +173,16 @@ def undone(plan: Plan, which: int) -> tuple[Regions, Tables]:
             regions = rewrite.output(before, regions, None)
         elif isinstance(rewrite, rewrites.EXPANSIONS) and any(rewrite.efforts(before)):
             for dim in sorted(rewrite.dims, reverse=True):
-                regions = _unexpanded(regions, rewrite, before, FIELD + dim, role, tables)
+                regions = _unexpanded(regions, rewrite, before, FIELD + dim, role, repeats)
     order = [*OWN_ORDER[plan.operation][which], *range(FIELD, regions.ndim)]
-    return regions.transpose(order), tables
+    return regions.transpose(order), repeats
 
 
 def live_indices(plan: Plan, which: int) -> dict[int, Array]:
     """Along each axis of the field, counted from the end, the indices that some product uses."""
     live, dilated = {}, plan.rewritten.problems[len(plan.request.automatic_rewrites) + 1].axes
     for axis, lines in enumerate(plan.rewritten.problems[0].axes, start=-plan.params.rank):
-        live[axis] = np.asarray(lines[which].indices)
+        live[axis] = np.arange(lines[which].indices.start, lines[which].indices.stop)
         if dilated[axis][which].size < len(live[axis]):  # an output with zeros between its values
             live[axis] = live[axis][np.subtract(lines.input.positions, lines.output.positions[0])]
         if (plan.operation, which) == ("input_gradient", 1):  # which meets the taps in reverse
@@ -173,7 +199,7 @@ def _uncombined(regions: Regions, factor: int, shape: Shape, role: int) -> Regio
 
 
 def _unexpanded(
-    regions: Any, rewrite: Any, before: Problem, axis: int, role: int, tables: Tables
+    regions: Any, rewrite: Any, before: Problem, axis: int, role: int, repeats: list[Repeats]
 ) -> Any:
     """Take out of the channels what expandDims or outChanFlattenDims put there."""
     (inputs, taps, outputs), last = before.axes[axis - FIELD], regions.ndim
@@ -182,12 +208,12 @@ def _unexpanded(
     if role == OUTPUT and is_im2col:
         return regions
     if role != (INPUT if is_im2col else WEIGHTS):  # this tensor is only reshaped
-        tables[:] = [(None if at == axis else at, table) for at, table in tables]
+        repeats[:] = [each._replace(axis=None) if each.axis == axis else each for each in repeats]
         size = (outputs if role == OUTPUT else rows).size
         regions = unmerge(regions, 2, size, to=-1)
         return regions.swapaxes(axis, last).without(last)
-    positions = (np.add if is_im2col else np.subtract).outer(rows.positions, outputs.positions)
-    tables.append((axis, pick(np.arange(line.size), 0, line, positions, -1)))
+    columns = outputs if is_im2col else outputs.mirrored()
+    repeats.append(Repeats(axis, line, rows.positions, columns.positions))
     regions = unmerge(regions, 2, rows.size, to=-1)
     if is_im2col:
         return regions.reshape(*regions.shape, 1).swapaxes(axis, last + 1)

@@ -7,7 +7,6 @@ from math import inf, prod
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from convlab._support import require_memory
 from convlab.conv import Array, Shape
@@ -137,15 +136,16 @@ class Regions:
 
     def to_array(self) -> Array:
         """The tile of every element. Boxes have few different shapes, and like ones go together."""
-        tiles, (starts, stops) = np.zeros(self.shape, np.int32), self.edges.swapaxes(0, 1)
-        kinds = np.zeros(len(self.tiles), np.int64)
-        for lengths, size in zip(stops - starts, self.shape):
-            kinds = kinds * size + lengths
+        tiles, lengths = np.zeros(prod(self.shape), np.int32), self.edges[:, 1] - self.edges[:, 0]
+        corners, kinds = np.zeros((2, len(self.tiles)), int)  # where a box starts, and its shape
+        for start, length, size in zip(self.edges[:, 0], lengths, self.shape):
+            corners, kinds = corners * size + start, kinds * size + length - 1
         for kind, first in zip(*np.unique(kinds, return_index=True)):
-            windows = sliding_window_view(tiles, stops[:, first] - starts[:, first], writeable=True)
-            alike = kinds == kind
-            windows[*starts[:, alike], ...] = self.tiles[alike].reshape(-1, *[1] * self.ndim)
-        return tiles
+            offsets, alike = np.zeros(1, int), kinds == kind
+            for length, size in zip(lengths[:, first], self.shape):
+                offsets = np.add.outer(offsets * size, np.arange(length)).ravel()
+            tiles[corners[alike, None] + offsets] = self.tiles[alike, None]
+        return tiles.reshape(self.shape)
 
     def _split(self, axis: int, inner: Any) -> "Regions":
         """Fold one axis into lines of length `inner`."""
