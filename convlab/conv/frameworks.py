@@ -66,9 +66,15 @@ def transposed_convolution(
     crops = _padding(padding, totals, spans, transposed=True)
     pads = [(span - 1 - lower, span - 1 - upper + extra)
             for span, (lower, upper), extra in zip(spans, crops, extras)]  # fmt: skip
-    shared = _counts_and_type(in_channels, out_channels, groups, batch, dtype)
-    shared |= padding_settings(pads) | {"input_dilation": strides}
-    return ConvParams(field, kernel, kernel_flip=True, kernel_dilation=dilation, **shared)
+    return ConvParams(
+        field,
+        kernel,
+        input_dilation=strides,
+        kernel_dilation=dilation,
+        kernel_flip=True,
+        **padding_settings(pads),
+        **_counts_and_type(in_channels, out_channels, groups, batch, dtype),
+    )
 
 
 def matmul(

@@ -168,8 +168,9 @@ class Plan(Drawable):
         transform: dict[str, Any] = {"swapOperands": "swapOperands" in made}
         for key in ("expandDims", "outChanFlattenDims"):
             transform[key] = list(made[key].dims) if key in made else []
-        key, splits = "combineConvGroupsFactor", self.partition
+        key = "combineConvGroupsFactor"
         transform[key] = [made[key].factor if key in made else 1]
+        splits = self.partition
         return {
             "method": {"type": self.method, **dict(self.scheme.vertex.settings)},
             **dict(zip(GROUPING_KEYS, self.grouping)),

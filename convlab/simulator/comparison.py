@@ -7,9 +7,9 @@ rounding really does to these sums, and nothing else: a mistake in the machine i
 and cancels. The worst case is then only a cap, which catches a mistake in the rounding itself.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, product
 from math import expm1, log1p, prod, sqrt
 
 import numpy as np
@@ -93,11 +93,9 @@ class Comparison(Drawable):
         if not self.tolerance.any():
             return []
         truth = np.where(np.isfinite(self.expected), self.expected, 0)
-        shifts = product(np.flatnonzero(np.array(truth.shape) > 1), (1, -1))
-        shifted = (("a shifted answer", np.roll(truth, step, axis)) for axis, step in shifts)
         return [
             (name, decoy)
-            for name, decoy in chain([("zeros", np.zeros(truth.shape))], shifted)
+            for name, decoy in _wrong_answers(truth)
             if np.all(np.abs(decoy - truth) <= self.tolerance) and np.any(decoy != truth)
         ]
 
@@ -140,6 +138,13 @@ def compare(run: Run) -> Comparison:
         )
     with np.errstate(invalid="ignore", over="ignore"):
         return Comparison(run, expected, *_tolerance(run, expected))
+
+
+def _wrong_answers(truth: Array) -> Iterator[tuple[str, Array]]:
+    yield "zeros", np.zeros(truth.shape)
+    for axis in np.flatnonzero(np.array(truth.shape) > 1):
+        for step in (1, -1):
+            yield "a shifted answer", np.roll(truth, step, axis)
 
 
 def _tolerance(run: Run, expected: Array) -> tuple[Array, Array]:

@@ -136,10 +136,7 @@ def simulate(
     require(Plan, plan, "convlab.plan")
     require_memory("simulating this plan", host_bytes(plan))
     dead = tuple(sorted({placement.check_tile(plan, tile) for tile in listed(dead_tiles)}))
-    if overflow is not None:
-        one_of("overflow", overflow, ("nan", "saturate"))
-    seed = None if stochastic_seed is None else whole_number("stochastic_seed", stochastic_seed)
-    rounding = Rounding(overflow, seed)
+    rounding = _rounding(stochastic_seed, overflow)
     with_halos = not flag("drop_halos", drop_halos)
     reduces = not flag("skip_reduction", skip_reduction)
     with np.errstate(over="ignore", invalid="ignore"):  # on a tile, overflow is just a value
@@ -155,6 +152,12 @@ def simulate(
             output = engine.execute(*operands)
     run = Run(plan, operands, output, trace, dead, rounding, vanished)
     return run._warned(AS_PLANNED * plan.fits)
+
+
+def _rounding(seed: int | None, overflow: str | None) -> Rounding:
+    if overflow is not None:
+        one_of("overflow", overflow, ("nan", "saturate"))
+    return Rounding(overflow, None if seed is None else whole_number("stochastic_seed", seed))
 
 
 def _load(

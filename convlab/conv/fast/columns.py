@@ -191,15 +191,19 @@ def _unfold_axis(values: Array, window: Window, pair: Pair) -> Array:
     counts = len(window.taps), len(window.outputs)
     # A large stride or dilation skips most of the padding, which must then never be made.
     if min(counts) > FEW_RUNS and len(window.reach) <= window.entries:
-        below, size = max(-window.reach.start, 0), len(window.inputs)
-        padded = np.zeros(_replaced(values.shape, pair, 1, below + max(window.reach.stop, size)))
-        _in_front(padded, pair)[:, below : below + size] = _in_front(values, pair)
-        return _sliding_view(padded, window._replace(start=window.start + below), pair)
+        return _padded_view(values, window, pair)
     columns = np.empty(_replaced(values.shape, pair, *counts))
     source, target = _in_front(values, pair)[0], _in_front(columns, pair)
     for entries, met in window.runs():
         target[entries] = 0 if met is None else source[met]
     return columns
+
+
+def _padded_view(values: Array, window: Window, pair: Pair) -> Array:
+    below, size = max(-window.reach.start, 0), len(window.inputs)
+    padded = np.zeros(_replaced(values.shape, pair, 1, below + max(window.reach.stop, size)))
+    _in_front(padded, pair)[:, below : below + size] = _in_front(values, pair)
+    return _sliding_view(padded, window._replace(start=window.start + below), pair)
 
 
 def _sliding_view(values: Array, window: Window, pair: Pair) -> Array:

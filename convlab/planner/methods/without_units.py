@@ -26,13 +26,18 @@ class HMAC(Method):
     shares_positions = True
 
     def vertices(self, request: Request, problem: Problem) -> Iterator[Vertex]:
-        kind, partials_type, target = request.wide_input_type, request.partials_type, request.target
-        starting = target.worker_cycles + target.row_cycles  # it looks up its rows
+        target = request.target
         for in_channels in _dot_product_lengths(request, problem):
-            for out_channels in (1, 2) if partials_type == "half" else (1,):
-                grouping = Grouping(1, in_channels, out_channels)
-                each = DOT_PRODUCT_CYCLES + in_channels * out_channels / self.peak(request)
-                yield Vertex(self.name, grouping, kind, partials_type, each, starting)
+            for out_channels in (1, 2) if request.partials_type == "half" else (1,):
+                multiplying = in_channels * out_channels / self.peak(request)
+                yield Vertex(
+                    self.name,
+                    Grouping(1, in_channels, out_channels),
+                    request.wide_input_type,
+                    request.partials_type,
+                    position_cycles=DOT_PRODUCT_CYCLES + multiplying,
+                    pass_cycles=target.worker_cycles + target.row_cycles,  # it looks up its rows
+                )
 
     def peak(self, request: Request) -> float:
         return ELEMENTS_PER_CYCLE[request.wide_input_type]

@@ -110,7 +110,8 @@ class Tiles:
     """Holds the rewritten operands, and computes one serial step at a time."""
 
     def __init__(self, tiling: Tiling, inputs: Array, weights: Array, rounding: Rounding) -> None:
-        self.tiling, self.plan, options = tiling, tiling.plan, tiling.plan.request.options
+        self.tiling, self.plan = tiling, tiling.plan
+        options = self.plan.request.options
         no_chance = self.plan.method == "AMP" and options.disable_sr_for_amp_vertices
         self.rounding = replace(rounding, seed=None) if no_chance else rounding
         self.channels = tiling.in_channels.chunk * self.plan.grouping.in_channels  # on one tile

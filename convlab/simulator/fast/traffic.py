@@ -88,7 +88,7 @@ def rearrangement(plan: Plan, which: int, outside: Regions) -> Traffic:
         for number, each in enumerate(repeats):
             rows, columns = inner.edges[outer.ndim + 2 * number :][:2]
             held = [0, 1] if each.axis is None else outer.edges[each.axis]
-            sizes = sizes * each.count(rows, columns, held)
+            sizes = sizes * each.copies(rows, columns, held)
         return np.bincount(inner.tiles, sizes, tiles)
 
     def everywhere(shape: Shape) -> Regions:

@@ -50,7 +50,7 @@ class Repeats(NamedTuple):
     rows: range
     columns: range
 
-    def count(self, rows: Array, columns: Array, held: Any) -> Array:
+    def copies(self, rows: Array, columns: Array, held: Any) -> Array:
         """In each box of rows and columns, the copies of the elements in the interval `held`."""
         outer, inner = self.rows, self.columns
         if len(outer) > len(inner):  # either may be very long, so go through the other

@@ -101,8 +101,8 @@ class Tiling:
         edges = self.field[dim].edges.astype(np.int64)  # in a browser, an index has only 32 bits
         return (-(-edges * span.inputs // span.outputs)).astype(np.intp)  # tile 0 gets the most
 
-    def counts(self, step: int) -> tuple[Extent, Extent, Extent, Extent]:
-        """The groups, batch, input channels and output channels of each tile in one serial step."""
+    def _extents(self, step: int) -> tuple[Extent, Extent, Extent, Extent]:
+        """Each tile's groups, batch, input channels and output channels in one serial step."""
         splits, (groups, batch, *_, ins, outs) = self.plan.partition, self.coordinates
         return (
             self.groups.extent(groups),
@@ -116,7 +116,7 @@ class Tiling:
             return tuple(extent.size.astype(np.int64) for extent in extents)  # to be multiplied
 
         lines = map(sizes, (self.outputs, self.taps, self.inputs))
-        return Work._make((*sizes(self.counts(step)), *lines))
+        return Work._make((*sizes(self._extents(step)), *lines))
 
     def grain(self, role: int) -> Shape:
         """The shape of the elements of a tensor that always share a tile."""
@@ -125,7 +125,8 @@ class Tiling:
 
     def box(self, role: int, step: int) -> Array:
         """The grains of a tensor that each tile works on: axes × (start, stop) × tiles."""
-        (groups, batch, ins, outs), grouping = np.array(self.counts(step)), self.plan.grouping
+        groups, batch, ins, outs = np.array(self._extents(step))
+        grouping = self.plan.grouping
         if role == INPUT:
             return np.array([batch, groups, ins, *self.inputs])
         if role == WEIGHTS:
