@@ -269,18 +269,22 @@ def plan_network(
 def held_beside(network: Network, target: Target, training: bool) -> list[dict[str, Bytes]]:
     """For each layer and operation: a tile's even share of all that is not the plan's own."""
     weights, gradients = (_weight_bytes(network, kind) for kind in ("input_type", "output_type"))
-    all_weights, all_gradients, saved, found = sum(weights), sum(gradients), 0, []
+    all_weights, all_gradients = sum(weights), sum(gradients)
+    operations = TRAINING_PASSES if training else ["forward"]
 
     def shares(sizes: Bytes) -> Bytes:
         return {name: -(-size // target.tiles) for name, size in sizes.items() if size}
 
-    for params, own, gradient in zip((layer.params for layer in network), weights, gradients):
-        held = {"other weights": all_weights - own}
+    found, saved = [], 0
+    for layer, own, gradient in zip(network, weights, gradients):
+        params, held = layer.params, {"other weights": all_weights - own}
         if training:
             held |= {"other weight gradients": all_gradients - gradient, "saved inputs": saved}
-            saved += prod(params.input_shape) * BYTES[params.input_type]
-        kept = {x: kept_bytes(params, x) for x in (TRAINING_PASSES if training else ["forward"])}
-        found.append({x: shares(held | {"kept tensors": size}) for x, size in kept.items()})
+            if not (layer.left_weights and layer.has_weights):  # one operand is an activation
+                shape = params.weights_shape if layer.left_weights else params.input_shape
+                saved += prod(shape) * BYTES[params.input_type]
+        during = {x: held | {"kept tensors": kept_bytes(params, x)} for x in operations}
+        found.append({operation: shares(sizes) for operation, sizes in during.items()})
     return found
 
 
@@ -305,5 +309,5 @@ def plan_layer(layer: Layer, target: Target, shared: dict, others: dict[str, Byt
 
 def _weight_bytes(network: Network, kind: str) -> list[int]:
     """For each layer, in its `kind` of type."""
-    sizes = (prod(x.params.weights_shape) * BYTES[getattr(x.params, kind)] for x in network)
-    return [size * layer.has_weights for size, layer in zip(sizes, network)]
+    counts = (x.left_weights + prod(x.params.weights_shape) * x.has_weights for x in network)
+    return [count * BYTES[getattr(layer.params, kind)] for count, layer in zip(counts, network)]

@@ -221,3 +221,92 @@ def test_a_modules_weights_are_what_does_not_follow_from_its_input(device):
     module = Masked(8, 2, 8, batch_first=True, device=device)
     network = cl.read_network(module, torch.zeros(2, 32, 8, device=device))
     assert cl.plan_network(network, TARGET).weight_bytes == (3 + 1 + 2 + 1) * 64 * 4
+
+
+@pytest.mark.parametrize(
+    ("operator", "w", "x", "settings"),
+    [
+        ("MatMul", (64, 32), (32, 2), {}),
+        ("MatMul", (64, 32), (3, 32, 2), {}),  # the layer has a copy of W for each sample
+        ("MatMul", (2, 32, 32), (32,), {}),
+        ("Gemm", (32, 64), (32, 2), {"transA": 1}),
+    ],
+)
+def test_weights_on_the_left_count(operator, w, x, settings):
+    nodes = [node(operator, ["w", "x"], ["y"], **settings)]
+    network = cl.read_network(model(nodes, {"x": x}, {"w": whole_numbers(*w)}))
+    assert cl.plan_network(network, TARGET).weight_bytes == 2048 * 4
+    assert cl.plan_network(network.with_params(input_type="half"), TARGET).weight_bytes == 2048 * 2
+
+
+def chain_of_left_weights(as_inputs=False):
+    nodes = [node("MatMul", [f"w{at}", f"x{at}"], [f"x{at + 1}"]) for at in range(8)]
+    weights = {f"w{at}": whole_numbers(64, 64) for at in range(8)}
+    inputs = {"x0": (64, 1)} | dict.fromkeys(weights if as_inputs else (), (64, 64))
+    return cl.read_network(model(nodes, inputs, {} if as_inputs else weights))
+
+
+@pytest.mark.parametrize("as_inputs", [False, True])
+def test_weights_on_the_left_that_overflow_do_not_fit(as_inputs):
+    target = TARGET.replace(bytes_per_tile=12_000)
+    planned = cl.plan_network(chain_of_left_weights(as_inputs), target)
+    assert all(layer.tensors_fit for layer in planned.layers)
+    assert not planned.fits and not planned.weights_fit
+
+
+def test_training_saves_the_activation_and_not_the_weights_on_its_left():
+    held = cl.plan_network(chain_of_left_weights(), TARGET, training=True).layers[-1].contents
+    assert held["saved inputs"] == 7 * 64 * 4 // TARGET.tiles
+    assert held["other weights"] == held["other weight gradients"] == 7 * 4096 * 4 // TARGET.tiles
+
+
+def test_an_input_that_has_met_weights_is_no_weight_itself():
+    nodes = [node("MatMul", ["x", "w"], ["q"]), node("Transpose", ["q"], ["k"])]
+    nodes += [node("MatMul", ["x", "k"], ["y"])]
+    built = model(nodes, {"x": (64, 8)}, {"w": whole_numbers(8, 8)})
+    assert cl.plan_network(cl.read_network(built), TARGET).weight_bytes == 64 * 4
+
+
+def test_weights_with_a_low_rank_update_count():
+    nodes = [node("MatMul", ["b", "a"], ["update"]), node("Add", ["w", "update"], ["merged"])]
+    nodes += [node("MatMul", ["x", "merged"], ["y"])]
+    weights = {"w": whole_numbers(32, 32), "b": whole_numbers(32, 1), "a": whole_numbers(1, 32)}
+    network = cl.read_network(model(nodes, {"x": (2, 32)}, weights))
+    assert cl.plan_network(network, TARGET).weight_bytes == (1024 + 32 + 32) * 4
+
+
+def test_an_einsums_weights_may_be_an_input():
+    built = model([node("Einsum", "xw", "y", equation="bi,oi->bo")], {"x": (2, 8), "w": (4, 8)})
+    assert cl.plan_network(cl.read_network(built), TARGET).weight_bytes == 32 * 4
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+@pytest.mark.parametrize(
+    ("shape", "multiply"),
+    [
+        ((32,), lambda torch, w, x: w @ x),
+        ((32, 2), lambda torch, w, x: (2 * w) @ x),
+        ((3, 32, 2), lambda torch, w, x: w @ x),  # PyTorch's kernel gets these the other way round
+        ((3, 32, 2), lambda torch, w, x: torch.bmm(w.expand(3, -1, -1), x)),
+        ((3, 32, 2), lambda torch, w, x: torch.einsum("oi,bin->bon", w, x)),
+        ((32, 2), lambda torch, w, x: torch.addmm(x[0], w, x)),
+        ((2, 32), lambda torch, w, x: torch.nn.functional.linear(w, x)),
+    ],
+)
+def test_a_modules_weights_on_the_left_count(shape, multiply, device):
+    torch = pytest.importorskip("torch")
+
+    class Left(torch.nn.Linear):
+        def forward(self, x):
+            return multiply(torch, self.weight, x)
+
+    network = cl.read_network(Left(32, 64, device=device), torch.zeros(shape, device=device))
+    assert cl.plan_network(network, TARGET).weight_bytes == 2048 * 4
+
+
+def test_attention_among_learned_queries_adds_no_weights():
+    nodes = [node("MatMul", ["learned", "w"], ["q"]), node("Transpose", ["q"], ["k"])]
+    nodes += [node("MatMul", ["q", "k"], ["s"]), node("Add", ["s", "x"], ["y"])]
+    weights = {"learned": whole_numbers(64, 8), "w": whole_numbers(8, 8)}
+    network = cl.read_network(model(nodes, {"x": (64, 64)}, weights))
+    assert cl.plan_network(network, TARGET).weight_bytes == (512 + 64) * 4

@@ -130,9 +130,10 @@ class Watcher(TorchDispatchMode):
             query = query.expand(max(len(query), len(key)), *query.shape[1:]).flatten(1, -2)
             query = query.unflatten(1, (key.shape[1], -1))
             keys = key.mT
-            self.activations |= {keys: None, value: None}
+            scores = query @ keys
+            self.activations |= dict.fromkeys([query, keys, scores, value])
             self.product(query, keys)
-            self.product(query @ keys, value)
+            self.product(scores, value)
         elif OPAQUE.search(kernel) or func.namespace not in OWN_KERNELS:
             self.uncounted.append(f"{kernel} in {self.running[-1]!r}")
         return result
@@ -149,7 +150,8 @@ class Watcher(TorchDispatchMode):
         name, shapes = self._name(weights), (shape, tuple(weights.shape))
         with refusals_at(name):
             found = products.conv_product(name, *shapes, settings, is_transposed)
-        self.add(products.with_values(found, _values(weights), _values(bias), self.notes), weights)
+        layer = products.with_values(found, _values(weights), _values(bias), self.notes)
+        self.add(layer, data, weights)
 
     def product(
         self, left: Any, right: Any, addend: Any = None, alpha: Any = 1, beta: Any = 1
@@ -161,7 +163,8 @@ class Watcher(TorchDispatchMode):
         # An activation's values belong to this one example.
         weights = _values(right, alpha) if isinstance(_base(right), torch.nn.Parameter) else None
         found = products.matrix_product(self._name(right), *shapes, dtype)
-        self.add(products.with_values(found, weights, _values(addend, beta), self.notes), right)
+        layer = products.with_values(found, weights, _values(addend, beta), self.notes)
+        self.add(layer, left, right)
 
     def _type(self, tensor: torch.Tensor) -> str:
         return products.nearest_type(str(tensor.dtype).removeprefix("torch."), self.notes)
@@ -171,9 +174,17 @@ class Watcher(TorchDispatchMode):
         self.uses[name] += 1
         return name + (f"#{self.uses[name]}" if self.uses[name] > 1 else "")
 
-    def add(self, layer: Layer, right: torch.Tensor) -> None:
-        self.layers.append(replace(layer, has_weights=right not in self.activations))
+    def add(self, layer: Layer, left: torch.Tensor, right: torch.Tensor) -> None:
+        self.layers.append(self.with_weights_marked(layer, left, right))
         require_layer_count(len(self.layers))
+
+    def with_weights_marked(self, layer: Layer, left: torch.Tensor, right: torch.Tensor) -> Layer:
+        on_right = right not in self.activations
+        is_parameter = isinstance(_base(left), torch.nn.Parameter)
+        on_left = left not in self.activations and (is_parameter or not on_right)
+        # An axis that was only expanded has a stride of 0.
+        count = prod(n for n, stride in zip(left.shape, left.stride()) if stride) if on_left else 0
+        return replace(layer, has_weights=on_right, left_weights=count)
 
 
 class Calls(TorchFunctionMode):
@@ -211,7 +222,7 @@ class Calls(TorchFunctionMode):
             product = products.matrix_product(layer.name, *shapes, dtype)
             if product.layer.params.macs == layer.params.macs:  # under vmap, a call sees one sample
                 whole = products.with_values(product, weights, bias, watcher.notes)
-                watcher.layers[-1] = replace(whole, has_weights=layer.has_weights)
+                watcher.layers[-1] = watcher.with_weights_marked(whole, args[0], right)
         return result
 
 

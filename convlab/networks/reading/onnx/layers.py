@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 from operator import mul
 from typing import Annotated, Any, Literal
 
@@ -101,9 +102,40 @@ def multiplications(node: Node, facts: Facts) -> list[products.Multiplication]:
     return found
 
 
-def layer_of(
-    node: Node, product: products.Multiplication, facts: Facts, computed: set[str], notes: list[str]
-) -> Layer:
+class Origins:
+    """Tells weights from activations. It must `follow` the nodes in order."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.fixed = set(facts.constants)  # and products of those, which are never folded
+        self.activations: set[str] = set()  # those that went into a layer, or follow from one
+
+    def follow(self, node: Node) -> None:
+        if self.fixed.issuperset(node.reads):
+            self.fixed.update(node.results)
+        elif node.multiplications or not self.activations.isdisjoint(node.reads):
+            self.activations.update(node.results)
+
+    def with_weights_marked(self, layer: Layer, node: Node, left: str, right: str) -> Layer:
+        """Weights may also be inputs of the model. If either operand could be, the right one is."""
+        is_matrix_product = "Conv" not in node.op_type
+
+        def may_be_weights(name: str) -> bool:
+            is_stack = is_matrix_product and prod((self.facts.shape(name) or ())[:-2]) > 1
+            return not (is_stack or name in self.activations)
+
+        on_left, on_right = left in self.fixed, right in self.fixed
+        if on_left and on_right:  # as among learned queries, where only what is stored counts
+            on_left, on_right = left in self.facts.constants, right in self.facts.constants
+        elif not (on_left or on_right):
+            on_right = may_be_weights(right)
+            on_left = is_matrix_product and not on_right and may_be_weights(left)
+        self.activations |= {right if on_left else left} - self.fixed
+        count = prod(self.facts.shape(left) or ()) if on_left else 0
+        return replace(layer, has_weights=on_right, left_weights=count)
+
+
+def layer_of(node: Node, product: products.Multiplication, facts: Facts, notes: list[str]) -> Layer:
     """With its real weights and bias, where they are known. Gemm's factors go into them."""
     products.nearest_type(node.reads[product.names[0]].dtype.name, notes)
     given = read_attributes(node)
@@ -111,11 +143,7 @@ def layer_of(
         notes.append("MultiConv's inDilations and outPads are ignored, as PopART ignores them.")
     factors = zip(product.names[1:], (given.alpha, given.beta))
     weights, addend = (_real(node, name, facts, factor) for name, factor in factors)
-    # Weights may be inputs of the model, but are not `computed` from a layer, or stacked as keys.
-    name = product.names[1]
-    is_stack = node.op_type == "MatMul" and len(facts.shape(name) or ()) > 2
-    has_weights = name in facts.constants or not (name in computed or is_stack)
-    return replace(products.with_values(product, weights, addend, notes), has_weights=has_weights)
+    return products.with_values(product, weights, addend, notes)
 
 
 def _real(node: Node, name: str, facts: Facts, factor: float = 1) -> Array | None:

@@ -23,7 +23,7 @@ from convlab.networks.operators.quantised import unwrap
 from convlab.networks.operators.table import PRODUCTS
 from convlab.networks.reading.onnx.expansions import EXPANSIONS, Writer, write_out
 from convlab.networks.reading.onnx.inputs import Inputs, InputShape, NewBatch, stated_shapes
-from convlab.networks.reading.onnx.layers import layer_of, read_attributes
+from convlab.networks.reading.onnx.layers import Origins, layer_of, read_attributes
 from convlab.networks.reading.onnx.nodes import holds_products, is_defined, make_node, obstacle
 from convlab.networks.reading.onnx.tensors import Facts
 
@@ -81,16 +81,17 @@ class Model:
 
     def network(self, batch: int | None, input_shape: InputShape) -> Network:
         """The graph's layers. Other nodes matter only for the shapes that they give those."""
-        layers, multi_convs, computed = list[Layer](), [], set[str]()
+        layers, multi_convs = list[Layer](), []
         with failures_at(self.place, DAMAGED):
             found = Importer(self.proto, self.folder, Inputs(self.proto.graph, batch, input_shape))
             if fixable := [(place, why) for place, why in found.uncounted.items() if why]:
                 raise ConvLabError(": ".join(fixable[0]))
-            facts, notes = found.facts, found.inputs.notes
+            facts, notes, origins = found.facts, found.inputs.notes, Origins(found.facts)
             for node in found.nodes:
-                layers += [layer_of(node, x, facts, computed, notes) for x in node.multiplications]
-                if node.multiplications or computed & node.reads.keys():
-                    computed.update(node.results)
+                for product in node.multiplications:
+                    layer = layer_of(node, product, facts, notes)
+                    layers.append(origins.with_weights_marked(layer, node, *product.names[:2]))
+                origins.follow(node)
                 if node.op_type == "MultiConv":
                     positions = range(len(layers) - len(node.multiplications), len(layers))
                     multi_convs.append(MultiConv(positions, read_attributes(node).shared_options()))
