@@ -19,7 +19,7 @@ from convlab.networks.reading.sources import load_model
 from convlab.networks.running import CompiledNetwork, NetworkRun, require_room
 from convlab.planner import GivenOptions, Target, as_target
 from convlab.planner.target import MOST_TILES
-from convlab.simulator import Trace
+from convlab.simulator import Layout, Trace
 
 USUAL_SHARE = 0.65  # of a full tile, what the activations take, beside the temporary buffers
 WIDENED = "Layers with a float result use float partials, although half ones were asked for."
@@ -146,9 +146,10 @@ class _Settings:
 
     def _remedies(self, excess: int) -> str:
         """Each has been compiled, and seen to fit."""
-        task, ways, speed = self.task, [], ""
+        task = self.task
         if task.graph.uncounted:
             return "Try larger tiles."
+        ways, speed = [], ""
         with suppress(ConvLabError):  # the model may have its batch built in
             if (task.graph.batch or 1) > 1 and (batch := self.largest_batch()):
                 rate = figures_of(replace(self, batch=batch).compiled().samples_per_second)
@@ -166,8 +167,12 @@ class _Settings:
 
 
 def _nodes(schedule: Schedule) -> Iterator[CompiledNode]:
+    """One for each of the graph's nodes. The first of a fused node has the steps of them all."""
     for fused, bill, trace in zip(schedule.task.fused, schedule.bills, schedule.traces):
-        first, *rest = fused.nodes
-        yield CompiledNode(first, schedule, bill, trace, "")
-        no_steps = Bill(bill.target), Trace((), trace.resident)
-        yield from (CompiledNode(node, schedule, *no_steps, first.name) for node in rest)
+        leader = ""
+        for node in fused.nodes:
+            spreads = [schedule.spreads[name] for name in node.results]
+            layouts = (Layout.lazy(x.shape, x.to_array, grouping) for x, grouping, _ in spreads)
+            facts = dict(zip(node.results, layouts)), spreads[0].element_bytes, bill, trace, leader
+            yield CompiledNode(node.name, node.operator, *facts, node.kind == "host")
+            leader, bill, trace = fused.nodes[0].name, Bill(bill.target), Trace((), trace.resident)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from convlab._support import ConvLabError, ConvLabWarning, flag, one_of, write_file
 from convlab._support.files import as_csv
+from convlab._support.validation import WriteOnce
 from convlab._support.wording import counted, readable_bytes, some
 from convlab.conv import BYTES
 from convlab.conv.operations import random_operands
@@ -39,7 +40,7 @@ NO_LAYERS = "No convolution or matrix product was found, so nothing was planned 
 
 
 @dataclass
-class LayerPlan(Plans):
+class LayerPlan(Plans, WriteOnce):
     """A layer's plans, by operation. Its figures cover them all, run one after another."""
 
     layer: Layer

@@ -104,20 +104,28 @@ def _quarter_format(values: Array) -> Format:
     return Format.named("F143", scale=min(max(scale, -32), 31))
 
 
+@dataclass(eq=False, repr=False)
 class NodeRun(CompiledNode):
-    """A compiled node, with its `tensors` by the model's names. The first is its `output`."""
+    tensors: Mapping[str, Tiled]  # its results, by the model's names for them
+    least_scale: float  # its errors are shares of its largest value, or of this if it is more
 
-    def __init__(self, priced: CompiledNode, node: Node, given: Values, made: list[Array]) -> None:
-        vars(self).update(vars(priced))
-        self.tensors: dict[str, Tiled] = {}
+    @classmethod
+    def of(cls, priced: CompiledNode, node: Node, given: Values, made: list[Array]) -> "NodeRun":
+        tensors = {}
         for (name, (shape, dtype)), x in zip(node.results.items(), made):
             if not dtype.hasobject:  # what stays on the host has no layout of its own
-                layout = Layout.on_tile(x.shape, 0) if shape is None else self.layouts[name]
-                self.tensors[name] = Tiled(x, layout)
-        self.output = next(iter(self.tensors.values()), Tiled(np.zeros(0), Layout.on_tile((0,), 0)))
+                layout = Layout.on_tile(x.shape, 0) if shape is None else priced.layouts[name]
+                tensors[name] = Tiled(x, layout)
         # A sum that cancels is all rounding error, so it cannot be judged by its own size.
         is_sum = node.op_type in SUMS and is_real(given[node.inputs[0]].dtype)
-        self.least_scale = largest_ordinary(given[node.inputs[0]]) / 100 if is_sum else 0
+        least = largest_ordinary(given[node.inputs[0]]) / 100 if is_sum else 0
+        figures = {each.name: getattr(priced, each.name) for each in fields(priced)}
+        return cls(**figures, tensors=tensors, least_scale=least)
+
+    @property
+    def output(self) -> Tiled:
+        """Its first result."""
+        return next(iter(self.tensors.values()), Tiled(np.zeros(0), Layout.on_tile((0,), 0)))
 
     def error(self, other: Mapping[str, Any]) -> float:
         shared = [name for name in self.tensors if name in other]
@@ -220,7 +228,7 @@ class CompiledNetwork(Figures[CompiledNode]):
 
         def execute(node: Node, values: Values) -> list[Array]:
             results = runner.execute(node, values)
-            nodes[node.name] = NodeRun(nodes[node.name], node, values, results)
+            nodes[node.name] = NodeRun.of(nodes[node.name], node, values, results)
             bar.update()
             return results
 

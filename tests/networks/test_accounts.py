@@ -1,6 +1,6 @@
 """The roofline and energy, against counts made by hand and by the plain machine."""
 
-from dataclasses import asdict
+from dataclasses import FrozenInstanceError, asdict, replace
 from math import inf
 
 import numpy as np
@@ -177,3 +177,17 @@ def test_refusals(plan, call, words):
 
 def test_joules_take_the_unit_that_suits_them():
     assert [joules(pj) for pj in (0, 2.5, 999.9, 1.234e7)] == ["0 pJ", "2.5 pJ", "1 nJ", "12.3 µJ"]
+
+
+def test_results_cannot_be_changed_but_can_be_replaced(plan):
+    roof, energy = cl.roofline(plan, 100), cl.energy(plan)
+    [layer] = cl.plan_network([LAYER], EIGHT).layers
+    for result, name in ((roof, "off_chip"), (roof, "cycles"), (energy, "parts"), (layer, "plans")):
+        assert replace(result) == result
+        with pytest.raises(FrozenInstanceError):
+            setattr(result, name, ())
+    assert replace(roof, dram_gb_per_second=50).bandwidth == roof.bandwidth / 2
+    assert replace(energy, prices=cl.EnergyPrices(**FREE)).picojoules == 0
+    assert replace(layer, plans={}).bottleneck == "none"
+    energy.to_dict()["parts"].clear()
+    assert energy.parts

@@ -1,6 +1,7 @@
 """`compile_network` and `largest_batch`: their counts, fusion, the choice of plans, and advice."""
 
 import re
+from dataclasses import FrozenInstanceError, replace
 
 import numpy as np
 import pytest
@@ -254,3 +255,13 @@ def test_a_layer_that_multiplies_nothing_spreads_its_tensors_as_its_plan_does():
     net = cl.compile_network(built, chip(4))
     (plan,) = net[0].plans
     assert plan.is_empty and net.peak_bytes == plan.peak_bytes == 64 * 16 + 32 * 16 + 64 * 32
+
+
+def test_nodes_cannot_be_changed_but_can_be_replaced():
+    net = digits(cl.Target.named("mk2", tiles=4), batch=1)
+    run = net.run(np.zeros(net.schedule.graph.tensors[net.schedule.graph.inputs[0]].shape))
+    for each in (net[0], run[0]):
+        renamed = replace(each, name="other")
+        assert renamed.row() == each.row() | {"name": "other"} and len({each, renamed}) == 2
+        with pytest.raises(FrozenInstanceError):
+            each.peak_bytes = 0

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from convlab._support import ConvLabError, Drawable, one_of
-from convlab._support.validation import amount
+from convlab._support.validation import WriteOnce, amount
 from convlab.networks.accounts.ledger import Ledger, ledger_of, tensors_named
 
 HOROWITZ = "sourced: Horowitz, ISSCC 2014, 45 nm"
@@ -53,7 +53,7 @@ class EnergyPrices(Drawable):
 
 
 @dataclass(repr=False)
-class Energy(Drawable):
+class Energy(Drawable, WriteOnce):
     """Made by `convlab.energy`. Its `parts` are in picojoules."""
 
     ledger: Ledger
@@ -62,7 +62,7 @@ class Energy(Drawable):
 
     def __post_init__(self) -> None:
         self.counts = counts = self.ledger.total
-        prices, members = asdict(self.prices), self.ledger.layers.items()
+        prices = asdict(self.prices)
         multiplying = (n * prices[f"{kind}_multiply"] for kind, n in counts.multiplications.items())
         # No sum is kept in quarter: such a result is added in half, and then rounded.
         adding = (
@@ -76,12 +76,12 @@ class Energy(Drawable):
             "dram": counts.dram_bytes(self.off_chip) * self.prices.dram_byte,
         }
         self.picojoules = sum(self.parts.values())
-        self.layers = {name: replace(self, ledger=each) for name, each in members}
+        self.layers = {name: replace(self, ledger=x) for name, x in self.ledger.layers.items()}
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "picojoules": self.picojoules,
-            "parts": self.parts,
+            "parts": dict(self.parts),
             "layers": [{"name": name} | each.parts for name, each in self.layers.items()],
             "off_chip": list(self.off_chip),
             "prices": asdict(self.prices),

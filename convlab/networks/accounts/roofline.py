@@ -5,14 +5,14 @@ from math import inf
 from typing import Any
 
 from convlab._support import ConvLabError, Drawable, figures_of
-from convlab._support.validation import amount
+from convlab._support.validation import WriteOnce, amount
 from convlab.networks.accounts.ledger import Ledger, ledger_of, tensors_named
 
 FIGURES = ("macs", "bytes", "intensity", "peak", "bandwidth", "achieved", "bound_by")
 
 
 @dataclass(repr=False)
-class Roofline(Drawable):
+class Roofline(Drawable, WriteOnce):
     """Made by `convlab.roofline`. Speeds are multiply-accumulates a cycle, on the whole target."""
 
     ledger: Ledger
@@ -23,11 +23,11 @@ class Roofline(Drawable):
         counts, target, parts = self.ledger.total, self.ledger.target, self.ledger.layers
         self.layers = {name: replace(self, ledger=each) for name, each in parts.items()}
         self.macs = counts.macs
-        self.cycles: float = counts.cycles
         # The link is what the bytes cross. Its bandwidth, in bytes a cycle, is the roof's slope.
         if self.dram_gb_per_second is None:
             self.link, self.bytes = "exchange", counts.exchange_bytes
             self.bandwidth: float = target.tiles * target.exchange_bytes_per_cycle
+            self.cycles: float = counts.cycles
         else:
             self.link, self.bytes = "DRAM", counts.dram_bytes(self.off_chip)
             self.bandwidth = self.dram_gb_per_second / target.clock_ghz

@@ -2,11 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from convlab._support import Drawable, counted, figures_of, one_of, readable_bytes, some
+from convlab._support.validation import WriteOnce
 from convlab.conv import Array
 from convlab.planner import PHASES, Target
 from convlab.simulator import Layout, Trace
@@ -15,29 +16,28 @@ from convlab.simulator.trace import Entry, write_trace
 if TYPE_CHECKING:  # which would load ONNX, for whoever only wants a plan's energy
     from convlab.networks.compiling.costs import Bill
     from convlab.networks.compiling.schedule import Schedule
-    from convlab.networks.graph import Node
 
 UNFITTED = "Cycles are estimates; for all but convolutions and matrix products, unfitted ones."
 
 
-class CompiledNode:
-    """The first of the nodes that are fused has the steps of them all. The others name it."""
+@dataclass(eq=False, repr=False)
+class CompiledNode(WriteOnce):
+    name: str
+    operator: str
+    layouts: Mapping[str, Layout]  # of its results, by the model's names for them
+    element_bytes: int
+    bill: "Bill"
+    trace: Trace  # whose `resident` has all the weights, and every live activation
+    fused_into: str  # the node whose steps include this one's work, or ""
+    is_on_host: bool
 
-    def __init__(
-        self, node: "Node", schedule: "Schedule", bill: "Bill", trace: Trace, fused_into: str
-    ) -> None:
-        self.name, self.operator, self.is_on_host = node.name, node.operator, node.kind == "host"
-        self.bill, self.plans, self.fused_into = bill, tuple(bill.plans), fused_into
+    def __post_init__(self) -> None:
+        self.plans = tuple(self.bill.plans)
         self.macs = sum(plan.params.macs for plan in self.plans)
-        spreads = [schedule.spreads[name] for name in node.results]
-        layouts = (Layout.lazy(x.shape, x.to_array, grouping) for x, grouping, _ in spreads)
-        self.layouts = dict(zip(node.results, layouts))  # by the model's names for its results
-        self.element_bytes = spreads[0].element_bytes
-        self.trace = trace  # whose `resident` has all the weights, and every live activation
-        self.phases, self.cycles = trace.phases, trace.total_cycles
-        self.tile_bytes = trace.held  # the most that each tile holds during this node
-        self.peak_bytes = trace.peak_bytes
-        self.fits = self.peak_bytes <= bill.target.bytes_per_tile
+        self.phases, self.cycles = self.trace.phases, self.trace.total_cycles
+        self.tile_bytes = self.trace.held  # the most that each tile holds during this node
+        self.peak_bytes = self.trace.peak_bytes
+        self.fits = self.peak_bytes <= self.bill.target.bytes_per_tile
 
     def row(self) -> dict[str, Any]:
         return {
