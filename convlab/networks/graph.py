@@ -185,7 +185,8 @@ class Graph:
 
     def arrays(self, inputs: Any) -> Values:
         """What the user gives, by name and in the model's types. All the weights must be there."""
-        arrays, missing = by_name(inputs, {x: self.tensors[x].shape for x in self.inputs}), []
+        arrays = by_name(inputs, {name: self.tensors[name].shape for name in self.inputs})
+        missing = []
         for name in dict.fromkeys(name for node in self.nodes for name in node.reads):
             try:
                 self.constants.get(name)

@@ -197,10 +197,10 @@ def ledger_of(work: Any) -> Ledger:
 def _node(node: CompiledNode) -> Ledger:
     """Beside any products, each operation on an element is priced as an addition."""
     bill, kind = node.bill, "float" if node.element_bytes >= 4 else "half"
-    additions, on_host = Counter({kind: bill.element_operations}), f"{node.name} (on the host)"
+    additions = Counter({kind: bill.element_operations})
     rest = Counts(additions=additions, memory_bytes=bill.memory_bytes)
-    total = traced(node.trace, *node.plans) + rest
-    return Ledger(bill.target, total, node.fits, {}, [on_host] * node.is_on_host)
+    left_out = [f"{node.name} (on the host)"] if node.is_on_host else []
+    return Ledger(bill.target, traced(node.trace, *node.plans) + rest, node.fits, {}, left_out)
 
 
 def _network_plan(planned: NetworkPlan) -> Ledger:

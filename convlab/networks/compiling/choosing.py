@@ -64,10 +64,7 @@ class Chooser:
         self.rivals = EFFORT // len(task.fused) ** 2  # a large network can afford none
         self.unplanned = Schedule(task, {})  # in which every tensor is spread evenly
         self.resident = {x: self.unplanned.traces[self.places[x]].resident.mean() for x in requests}
-        self.rooms: dict[str, float] = {}  # an average tile, less what is not the layer's own
-        for name, each in requests.items():
-            others = max(self.resident[name] - sum(each.tensor_bytes) / task.target.tiles, 0)
-            self.rooms[name] = int(task.target.bytes_per_tile - others) if each.memory_limit else 0
+        self.rooms = {name: self._room(name) for name in requests}
 
     def best(self, is_any_fit_enough: bool = False) -> Schedule:
         """Try plans that suit their neighbours, then one proportion for all, then the leanest."""
@@ -146,8 +143,14 @@ class Chooser:
         lacks = (needs[x] - self.rooms[x] for x in needs if x in self.free and self.rooms[x])
         return max([0, *lacks])
 
-    def _matched(self, rooms: Mapping[str, float]) -> tuple[dict[str, Plan], dict[str, int]]:
-        """The plans that are fastest together, and the bytes that each needs, copies included."""
+    def _room(self, name: str) -> float:
+        """An average tile, less the tensors that are not the layer's own."""
+        request, target = self.requests[name], self.task.target
+        others = max(self.resident[name] - sum(request.tensor_bytes) / target.tiles, 0)
+        return int(target.bytes_per_tile - others) if request.memory_limit else 0
+
+    def _choices(self, rooms: Mapping[str, float]) -> dict[str, list[Plan]]:
+        """For each layer, its fastest plan, and then any that may suit its neighbours better."""
         choices = {name: [self.plan(name, room)] for name, room in rooms.items()}
         for name in self.free & self.sources.keys():  # one that leaves room for its input's copy
             copy = choices[name][0].resident.get("input", 0)
@@ -156,6 +159,11 @@ class Chooser:
             for own, other, side in ((source, name, "out"), (name, source, "in")):
                 if own in self.free:
                     choices[own] += _like(choices[own][0], choices[other][0], side, rooms[own])
+        return choices
+
+    def _matched(self, rooms: Mapping[str, float]) -> tuple[dict[str, Plan], dict[str, int]]:
+        """The plans that are fastest together, and the bytes that each needs, copies included."""
+        choices = self._choices(rooms)
         # Each layer has at most one source, so the layers form trees. Solve them from the leaves.
         totals = {name: {x: float(x.cycles) for x in plans} for name, plans in choices.items()}
 

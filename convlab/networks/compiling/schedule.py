@@ -56,18 +56,23 @@ class Schedule:
             self._operand(name)
             self.allocations[name].last = 0
 
-        changes = np.zeros((len(self.bills) + 2, self.target.tiles), np.int64)
-        self.weight_bytes = sum(map(self._bytes, self.weights.values()), np.zeros_like(changes[0]))
-        for each in set(self.allocations.values()):
-            changes[each.first] += each.bytes
-            changes[each.last + 1] -= each.bytes
-        resident = self.weight_bytes + changes.cumsum(axis=0)
-        self.traces = [Trace(tuple(bill.events), held) for bill, held in zip(self.bills, resident)]
+        nothing = np.zeros(self.target.tiles, np.int64)
+        self.weight_bytes = sum(map(self._bytes, self.weights.values()), nothing)
+        self.traces = self._traces()
         self.cycles = sum(trace.total_cycles for trace in self.traces)
         # For each fused node, the bytes that its fullest tile needs beyond what it has.
         self.excess = [trace.peak_bytes - self.target.bytes_per_tile for trace in self.traces]
         self.peak_bytes = max(self.excess) + self.target.bytes_per_tile
         self.overflow = max(0, *self.excess)
+
+    def _traces(self) -> list[Trace]:
+        """Of each fused node. Its `resident` has all the weights, and every live activation."""
+        changes = np.zeros((len(self.bills) + 2, self.target.tiles), np.int64)
+        for each in set(self.allocations.values()):
+            changes[each.first] += each.bytes
+            changes[each.last + 1] -= each.bytes
+        resident = self.weight_bytes + changes.cumsum(axis=0)
+        return [Trace(tuple(bill.events), held) for bill, held in zip(self.bills, resident)]
 
     def _price(self, fused: Fused) -> None:
         first = fused.nodes[0]

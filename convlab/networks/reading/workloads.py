@@ -203,6 +203,12 @@ def _timeloop_params(shape: _Shape, instance: Mapping[str, Any]) -> tuple[ConvPa
             unused.append(key)
     if missing := [name for name in shape.dimensions if name not in values]:
         raise ConvLabError(f"it gives no size for {some(missing, most=10)}; add it, or the shape")
+    sizes = {name: values[name] for name in shape.dimensions}
+    return _params(sizes, _timeloop_tensors(shape, values)), unused
+
+
+def _timeloop_tensors(shape: _Shape, values: Mapping[str, int]) -> list[list[Axis]]:
+    """The axes of the input, the weights and the output."""
     operands = [space for space in shape.spaces if not space.read_write]
     results = [space for space in shape.spaces if space.read_write]
     if (len(operands), len(results)) != (2, 1):
@@ -221,8 +227,7 @@ def _timeloop_params(shape: _Shape, instance: Mapping[str, Any]) -> tuple[ConvPa
         return is_plain, space.name.lower().startswith(("w", "filter"))
 
     spaces = sorted(operands, key=is_like_weights) + results
-    tensors = [[Axis(dict(starmap(term, terms))) for terms in x.projection] for x in spaces]
-    return _params({name: values[name] for name in shape.dimensions}, tensors), unused
+    return [[Axis(dict(starmap(term, terms))) for terms in space.projection] for space in spaces]
 
 
 class _Entry(BaseModel):

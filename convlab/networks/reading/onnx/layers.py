@@ -20,7 +20,8 @@ from convlab.networks.reading.onnx.tensors import Facts
 
 # A plain Conv gives one value where a MultiConv gives a list.
 AsList = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-Rounded = Annotated[float, AfterValidator(lambda share: round(share, 6))]  # from 32 bits
+# ONNX stores 0.6 in 32 bits, as 0.6000000238.
+Rounded = Annotated[float, AfterValidator(lambda share: round(share, 6))]
 Word = Annotated[str, AfterValidator(str.lower)]
 
 

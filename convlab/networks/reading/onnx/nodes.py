@@ -58,7 +58,8 @@ def make_node(written: onnx.NodeProto, facts: Facts, opsets: protos.Opsets) -> N
     _declare_results(node, facts, _true_shapes(node, facts) if is_static else [])
     is_pure = not (protos.subgraphs(written) or RANDOM_NAMES.match(written.op_type))
     if is_pure and not holds_products(written) and all(name in facts.constants for name in reads):
-        node.kind, types = "constant", [tensor.dtype.name for tensor in node.results.values()]
+        node.kind = "constant"
+        types = [tensor.dtype.name for tensor in node.results.values()]
         if len(types) > 1 or (node.op_type == "QuantizeLinear" and types[0] not in INTEGER_TYPES):
             node.function = None  # only ONNX's own gives those
     elif not is_static or any(tensor.shape is None for tensor in node.results.values()):
