@@ -1,8 +1,5 @@
 """Run a kernel on the probes and on the user's layers, and reach a verdict."""
 
-import os
-import pkgutil
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import Any
@@ -190,16 +187,3 @@ def unchecked_layers(reasons: Mapping[str, str]) -> list[str]:
     missed = [f"{label} [{reason}]" for label, reason in reasons.items() if reason]
     phrase = f"{len(missed)} of your {counted(len(reasons), 'layer')}: {some(missed)}"
     return [phrase] if missed else []
-
-
-def load_kernel(name: str) -> Kernel:
-    """Import "module:function". The module may be installed, or lie in the current folder."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ConvLabError(
-            f"cannot load the kernel {name!r}: {error}; write it as module:function, with the "
-            f"module installed, on PYTHONPATH or in {os.getcwd()}"
-        ) from error

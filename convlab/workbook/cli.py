@@ -1,20 +1,16 @@
 """The `convlab` command. Each command imports what it needs, so that `--help` is quick."""
 
-import os
 import shlex
-import subprocess
-import sys
 from difflib import get_close_matches
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from convlab._support import ConvLabError, counted, notebooks_folder, some, write_output
-from convlab._support.files import is_replaceable
-from convlab.workbook.checking import CHECKS, SEED_VARIABLE, SOLUTIONS
+from convlab._support import ConvLabError, counted, notebooks_folder, some
+from convlab.workbook.checking import SEED_VARIABLE
+from convlab.workbook.lab import TOUR, copy_workbook, demo_arguments, run_module
 from convlab.workbook.stopping import stoppable
 
 app = typer.Typer(
@@ -25,7 +21,6 @@ app = typer.Typer(
 )
 
 HERE, WORKBOOK, MARKS, SLIDES = map(Path, (".", "convlab-workbook", "marks.csv", "slides"))
-TOUR, DEMO = "00-tour.ipynb", "demo.ipynb"
 FAILED, REFUSED = 1, 2  # exit statuses
 
 Rerun = Annotated[bool, typer.Option(help="Run the chapters, so that pictures answer the pointer.")]
@@ -63,30 +58,13 @@ def lab(
     for option in jupyter_options or []:
         for ours in get_close_matches(option, ["--solutions", "--no-open"], cutoff=0.8):
             raise ConvLabError(f"unknown option {option}; did you mean {ours}?")
-    # `cl.check` would prefer a copy of the checks, which no upgrade could then correct.
-    copy_workbook(folder, withheld=[CHECKS] if solutions else [CHECKS, SOLUTIONS])
-    if launch:
-        start = [TOUR] if (folder / TOUR).exists() else []
-        run_module(["jupyterlab", *start, *(jupyter_options or [])], folder)
-
-
-def copy_workbook(folder: Path, withheld: list[str]) -> None:
-    """Add or update files, but keep the reader's own."""
-    source, written, kept = notebooks_folder(), 0, []
-    for name in sorted(path.relative_to(source) for path in source.rglob("*") if path.is_file()):
-        if name.parts[0] in withheld or any(part.startswith((".", "__")) for part in name.parts):
-            continue
-        content, target = (source / name).read_bytes(), folder / name
-        if os.access(target, os.R_OK) and target.is_file() and target.read_bytes() == content:
-            continue
-        if is_replaceable(target, folder) and not target.is_symlink():
-            write_output(target, content, folder)
-            written += 1
-        else:
-            kept.append(name)
-    typer.echo(f"Wrote {counted(written, 'file')} to {folder}.")
+    written, kept = copy_workbook(folder, solutions)
+    typer.echo(f"Wrote {counted(len(written), 'file')} to {folder}.")
     if kept:
         typer.echo(f"Kept your own {some(kept)}. Move or delete a file to get a fresh copy.")
+    if launch:
+        start = [TOUR] if (folder / TOUR).exists() else []
+        raise typer.Exit(run_module(["jupyterlab", *start, *(jupyter_options or [])], folder))
 
 
 @app.command(cls=Command)
@@ -99,38 +77,7 @@ def demo(
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
     """Serve every widget full-page, with no code showing. Stop it with Ctrl-C."""
-    try:
-        address = ip_address("127.0.0.1" if ip == "localhost" else ip)
-    except ValueError:
-        raise ConvLabError(
-            f"{ip!r} is not an IP address; give one of this computer's, or 0.0.0.0 for them all"
-        ) from None
-    options = [
-        f"--Voila.ip={address}",
-        f"--port={port}",
-        f"--Voila.open_browser={browser}",
-        f"--theme={'dark' if dark else 'light'}",
-        "--strip_sources=True",
-        # voila.json ends the kernels of closed pages, and forbids outside styles. Voila links to
-        # icons on the web that it also has itself, and on a network that drops requests the page
-        # would stay blank until the browser gave up waiting for them.
-        f"--Voila.config_file_paths={Path(__file__).parent}",
-        # Every visit starts a kernel, so strangers are kept out.
-        f"--Voila.auto_token={not address.is_loopback}",
-    ]
-    run_module(["voila", DEMO, *options], notebooks_folder())
-
-
-def run_module(arguments: list[str], folder: Path) -> None:
-    """Hand this process over to `python -m ...`, so that Ctrl-C and kill reach the server."""
-    command = [sys.executable, "-m", *arguments]
-    # A terminal in JupyterLab should find `papermill` and `convlab` without activating anything.
-    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    os.chdir(folder)
-    if os.name == "posix":
-        sys.stdout.flush()
-        os.execv(sys.executable, command)
-    raise typer.Exit(subprocess.call(command))
+    raise typer.Exit(run_module(demo_arguments(ip, port, dark, browser), notebooks_folder()))
 
 
 @app.command(cls=Command)
