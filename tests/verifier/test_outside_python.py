@@ -56,6 +56,13 @@ def test_a_command_that_writes_nothing_is_told_which_file():
         cl.command_kernel("./not-built-yet")
 
 
+def test_a_path_means_the_program_that_it_named_when_the_kernel_was_made(built, monkeypatch):
+    monkeypatch.chdir((program := built()).parent)
+    kernel = cl.command_kernel(Path(program.name))
+    monkeypatch.chdir(HERE)
+    assert cl.verify(kernel, **ONE_LAYER).ok
+
+
 @pytest.mark.parametrize(
     ("flags", "names"),
     [([], []), (["WRONG_SIDE"], ["padding-side"]), (["NO_REMAINDER"], ["tile-remainder"])],

@@ -272,7 +272,8 @@ class command_kernel(CaseWriter):
             )
         if not isinstance(self.timeout, Real) or not 0 < self.timeout < float("inf"):
             raise ConvLabError(f"timeout must be a number of seconds above 0, not {self.timeout!r}")
-        self.words: list[str] = words
+        # `bound` makes a copy from this, perhaps when another folder is the current one.
+        self.command = self.words = tuple(words)
 
     def __call__(self, params: ConvParams, *operands: Array, **keywords: Any) -> Array:
         with TemporaryDirectory(prefix="convlab-") as name:
