@@ -326,3 +326,12 @@ def test_marks_of_a_release_or_with_corrections_are_kept_beside_the_new(tmp_path
     assert grade(tmp_path).exit_code == grade(tmp_path).exit_code == 0
     assert (tmp_path / "marks.csv.earlier").read_bytes() == old
     assert [row["total"] for row in table(tmp_path / "marks.csv")] == ["1"]
+
+
+@pytest.mark.parametrize("handed_in", [f"a/{ONE}", "a.zip"])
+def test_the_sandbox_has_to_hide_a_file_that_is_really_there(tmp_path, monkeypatch, handed_in):
+    private = []
+    monkeypatch.setattr(marking, "find_sandbox", private.extend)
+    unpacked(tmp_path, {handed_in: usual(handed_in) or zipped({ONE: usual(ONE)})})
+    marking.Marks(tmp_path, tmp_path / "marks.csv", [], None, 0).run(10, 1, trust=False)
+    assert private == [tmp_path / handed_in]

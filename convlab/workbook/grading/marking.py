@@ -67,9 +67,12 @@ class Marks:
         if not (runnable := [each for each in self.marked if each.code is not None]):
             print("Nothing was marked: no readable notebook of these chapters was handed in.")
             return
-        private = [self.source if self.source.is_file() else self.source / runnable[0].path]
+        # The sandbox must be seen to hide a submission: a notebook, or the zip file that holds it.
+        handed_in = self.source / runnable[0].path
+        private = [path for path in (handed_in, *handed_in.parents) if os.path.isfile(path)]
         private += self.checks.glob("*.py") if self.checks not in (None, SHIPPED.resolve()) else ()
-        sandbox, data = None if trust else find_sandbox(private), cache(self._handed_out)
+        sandbox = None if trust else find_sandbox(private)
+        data = cache(self._handed_out)
 
         def run_one(each: Received) -> Marked:
             assert each.chapter is not None and each.code is not None
