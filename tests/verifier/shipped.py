@@ -22,7 +22,6 @@ LAYERS = [
 SLOW = {
     "pairs",
     "odd_pairs",
-    "half_multiplier",
     "remainder",
     "int16",
     "seven_bits",

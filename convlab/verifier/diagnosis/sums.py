@@ -1,6 +1,6 @@
 """Names that are read from how the values are wrong: the sum, and the steps that follow it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -157,6 +157,8 @@ def _wrong_integers(evidence: Evidence) -> Iterator[Explanation]:
         yield from found
     elif evidence.make.requantizes and all(map(_is_only_scaling, evidence.failures)):
         yield Explanation("requantization", "it is wrong only at ties, or where it saturates")
+    elif evidence.make.requantizes and _has_coarse_multiplier(evidence):
+        yield Explanation("requantization", "it is right if the multiplier is a power of two")
     elif 2 <= terms(start, "forward") <= 4 and passes(evidence.bench.try_out(lone, "real")):
         pairs = Explanation("pair-saturation", "large products are right alone, but not in pairs")
         yield next(narrow_accumulator(evidence), pairs)
@@ -200,3 +202,18 @@ def _is_only_scaling(trial: Trial) -> bool:
     is_near_tie = (np.abs(scaled % 1 - 0.5) <= NEAR_TIE) & (np.abs(trial.error) <= 1)
     is_saturated = np.isin(trial.expected, RANGES[case.promise.types[3]])
     return not (trial.wrong & ~is_near_tie & ~is_saturated).any()
+
+
+def _has_coarse_multiplier(evidence: Evidence) -> bool:
+    """Whether the failures beyond ties go with the multiplier's digits, and not with the sums."""
+    cases = [trial.case for trial in evidence.failures if not _is_only_scaling(trial)]
+    # A wrong sum shows under one of the two: the lower saturates no more, the higher is no coarser.
+    changed = (_by_power_of_two(case, way) for case in cases for way in (np.floor, np.ceil))
+    return all(passes(evidence.bench.ask(case)) for case in changed)
+
+
+def _by_power_of_two(case: Case, rounding: Callable) -> Case:
+    """The same sums, under a nearby multiplier that needs no digits."""
+    power = np.asarray(2 ** rounding(np.log2(case.q.multiplier)), np.float32)
+    q = case.q._replace(x_scale=case.q.y_scale, w_scale=power if power.ndim else float(power))
+    return replace(case, q=q)
