@@ -55,13 +55,13 @@ from .simulator.run import simulate_matmul as simulate_matmul
 from .simulator.tile_programs import run_tiles as run_tiles
 from .simulator.training import training_step as training_step
 from .verifier.captures import diagnose as diagnose
-from .verifier.captures import export_cases as export_cases
-from .verifier.captures import judge_cases as judge_cases
 from .verifier.cases.layers import Supports as Supports
 from .verifier.cases.promises import Precision as Precision
 from .verifier.checking import assert_verified as assert_verified
 from .verifier.checking import products as products
 from .verifier.checking import verify as verify
+from .verifier.exporting import export_cases as export_cases
+from .verifier.exporting import judge_cases as judge_cases
 from .verifier.kernels.adapters import jax_kernel as jax_kernel
 from .verifier.kernels.adapters import onnx_kernel as onnx_kernel
 from .verifier.kernels.adapters import torch_kernel as torch_kernel

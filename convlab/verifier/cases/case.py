@@ -210,9 +210,7 @@ def detached(values: Any) -> Any:
 def _of_sums(case: Case) -> Array | float:
     precision, (first, second, *rest) = case.promise.precision, case.operands
     # Multiples of a power of two add up just as integers do.
-    unit, finest = 1.0, FINEST_UNIT if case.promise.activation else 1.0
-    while unit > finest and not is_whole(*(each / unit for each in (second, *rest))):
-        unit /= 2
+    unit = _unit(second, *rest) if case.promise.activation else 1.0
     largest_product, bias = peak(first) * peak(second), max(map(peak, rest), default=0.0)
     largest_sum = largest_product * terms(case.params, case.operation) + bias
     whole = not precision.inexact and is_whole(first, *(each / unit for each in (second, *rest)))
@@ -232,6 +230,13 @@ def _of_sums(case: Case) -> Array | float:
     size = np.abs(case.sums) + bias + error
     fits = (error < unit / 2) & whole & (size <= exact_result)
     return error + np.where(fits, 0, 2 * FORMATS[precision.output].roundoff * size)
+
+
+def _unit(*arrays: Array) -> float:
+    unit = 1.0
+    while unit > FINEST_UNIT and not is_whole(*(each / unit for each in arrays)):
+        unit /= 2
+    return unit
 
 
 def _summing_error(case: Case, magnitudes: Array) -> Array:

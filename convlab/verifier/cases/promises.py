@@ -116,6 +116,22 @@ class Promise:
         self.precision = Precision.of(self.precision)
         self.activation = activation_of(self.activation)
         self.assumes = listed("assumption", self.assumes, partial(one_of, known=ASSUMPTIONS))
+        self._require_consistent()
+        reference = self.reference
+        if reference and isinstance(reference, Adapter):  # it gets dense operands, and no buffer
+            dense = replace(self, reference=reference.__call__, strided=False, out=False)
+            self.reference = reference.bound(dense)
+        # Of the two operands, the bias and the result.
+        self.types = *[self.precision.dtype] * 3, self.precision.output
+        if scheme := self.quantization:
+            self.types = scheme.input, scheme.weights, "int32", scheme.output
+        self.requantizes = bool(scheme and not scheme.is_raw)
+        self.clamp = self.activation if isinstance(self.activation, Clamp) else None
+        # Whether the answer goes through the user's code, of which nothing is known.
+        self.has_function = bool(reference or (self.activation and not self.clamp))
+        self.is_fused = bool(self.activation or scheme or reference) or self.padding_mode != "zeros"
+
+    def _require_consistent(self) -> None:
         extras = {"a bias": self.bias, "an activation": self.activation}
         for what, is_asked in (extras | {"quantization": self.quantization}).items():
             if is_asked and self.operation != "forward":
@@ -126,22 +142,11 @@ class Promise:
             raise ConvLabError(
                 f"reference must be a function, called as the kernel is, not {reference!r:.60}"
             )
-        if reference and isinstance(reference, Adapter):  # it gets dense operands, and no buffer
-            dense = replace(self, reference=reference.__call__, strided=False, out=False)
-            self.reference = reference.bound(dense)
-        # Of the two operands, the bias and the result.
-        self.types = *[self.precision.dtype] * 3, self.precision.output
         if (scheme := self.quantization) is not None:
             require(Quantization, scheme, "convlab.Quantization(...)")
             scheme.require_fusable(None if reference else self.activation)
             if self.precision != Precision():
                 raise ConvLabError("quantization declares the number types; leave precision out")
-            self.types = scheme.input, scheme.weights, "int32", scheme.output
-        self.requantizes = bool(scheme and not scheme.is_raw)
-        self.clamp = self.activation if isinstance(self.activation, Clamp) else None
-        # Whether the answer goes through the user's code, of which nothing is known.
-        self.has_function = bool(reference or (self.activation and not self.clamp))
-        self.is_fused = bool(self.activation or scheme or reference) or self.padding_mode != "zeros"
 
     def finish(self, sums: Array, q: Scales) -> Array:
         """The result, from sums that have the bias in them."""

@@ -272,8 +272,8 @@ class command_kernel(CaseWriter):
             )
         if not isinstance(self.timeout, Real) or not 0 < self.timeout < float("inf"):
             raise ConvLabError(f"timeout must be a number of seconds above 0, not {self.timeout!r}")
-        # `bound` makes a copy from this, perhaps when another folder is the current one.
-        self.command = self.words = tuple(words)
+        self.words: list[str] = words
+        self.command = words  # `bound` copies this, perhaps after a change of the current folder
 
     def __call__(self, params: ConvParams, *operands: Array, **keywords: Any) -> Array:
         with TemporaryDirectory(prefix="convlab-") as name:

@@ -111,8 +111,10 @@ class Trial:
     def doubt(self) -> str:
         """Why a result that is within the tolerance shows nothing, if it does not."""
         case, expected = self.case, self.expected
-        if self.failed or not case.is_answerable.all():
-            return "" if self.failed else NOT_FINITE
+        if self.failed:
+            return ""
+        if not case.is_answerable.all():
+            return NOT_FINITE
         if case.promise.quantization or case.has_special_values or not expected.any():
             return ""
         if peak(case.tolerance) < TIGHT * peak(expected):
@@ -186,7 +188,8 @@ def attempt(kernel: Kernel, case: Case, is_probe: bool) -> Trial:
     """Call the kernel, and judge all that it did. An experiment is about its last call alone."""
     case.expected  # noqa: B018  (a reference that skips the case spares the kernel from it)
     handed, keywords = case.arguments()
-    assumes, kept, earlier = case.promise.assumes, None, None
+    assumes = case.promise.assumes
+    kept = earlier = None
     try:
         if case.before:
             arrays, others = case.before.arguments()
@@ -304,7 +307,7 @@ class Bench:
             return None
         try:
             spend(steps((made := case() if callable(case) else case).params))
-            trial = attempt(self.kernel, made, is_probe=callable(case))
+            trial = attempt(self.kernel, made, is_probe=callable(case))  # else an experiment
         except NotImplementedError as refusal:
             self.skip(f"{refusal!s:.100}" or "NotImplementedError")
             return None

@@ -97,9 +97,13 @@ class Marks:
         table = rows + [self._row(Student(""), [each]) for each in unowned]
         columns = [_column(number) for numbers in self.exercises.values() for number in numbers]
         write_output(self.output, as_csv(["student", *columns, *LAST_COLUMNS.split()], table))
-
         faults = {number: why for e in self.marked.values() for number, why in e.faults.items()}
-        for number, fault in faults.items():  # the gravest first
+        self._print_remarks(faults, rows, unowned)
+        return any(each.code is not None for each in self.marked) and not faults
+
+    def _print_remarks(self, faults: dict[str, str], rows: list, unowned: list[Received]) -> None:
+        """What the lecturer should know before opening the table, the gravest first."""
+        for number, fault in faults.items():
             print(f"Exercise {number} could not be checked, and is left empty. {fault}.")
         everyone, noted = counted(len(rows), "student"), sum(bool(row["notes"]) for row in rows)
         print(f"Wrote the marks of {everyone} to {self.output}; {noted:,} with notes.")
@@ -111,7 +115,6 @@ class Marks:
         }.items():
             if files:
                 print(f"{words}: {some((each.path for each in files), 10)}.")
-        return any(each.code is not None for each in self.marked) and not faults
 
     def _handed_out(self, chapter: int) -> dict[str, bytes]:
         """The data of the lecturer's copy of a chapter. A student's copy could name any file."""

@@ -162,17 +162,19 @@ def _page(chapter: Chapter, has_lite: bool) -> str:
     } | {escape(data): quote(data) for data in chapter_data(chapter.path)}
     links = " · ".join(f'<a href="{link}">{words}</a>' for words, link in ways.items() if link)
     start = _directive("raw", f'<p class="ways">{links}<br>{NO_KERNEL}</p>{PAGE_ASSETS}', "html")
-    blocks = []
-    for cell in chapter.cells:
-        if cell.cell_type == "markdown":  # MyST takes an embedded SVG only as HTML
-            text = SVG.sub(lambda it: f'<img alt="{escape(it[1])}" src="{it[2]}">', cell.source)
-            blocks.append(text)
-        elif cell.cell_type == "code":
-            blocks.append(f"{FENCE}python\n{cell.source}\n{FENCE}")
-            blocks += (_directive("raw", html, "html") for html in chapters.outputs_as_html(cell))
-    body = "\n\n".join(blocks)
+    body = "\n\n".join(_blocks(chapter))
     has_title = f"# {chapter.title}".split() in map(str.split, body.splitlines())
     return "\n\n".join([start, *([] if has_title else [f"# {chapter.title}"]), body])
+
+
+def _blocks(chapter: Chapter) -> Iterator[str]:
+    for cell in chapter.cells:
+        if cell.cell_type == "markdown":
+            # MyST takes an embedded SVG only as HTML.
+            yield SVG.sub(lambda it: f'<img alt="{escape(it[1])}" src="{it[2]}">', cell.source)
+        elif cell.cell_type == "code":
+            yield f"{FENCE}python\n{cell.source}\n{FENCE}"
+            yield from (_directive("raw", html, "html") for html in chapters.outputs_as_html(cell))
 
 
 def _directive(name: str, body: str, argument: str = "") -> str:
@@ -213,15 +215,8 @@ def write_sources(work: Path, paths: Sequence[Path]) -> None:
         notebook.metadata["kernelspec"] = KERNEL
         files.write_file(work / "files" / path.name, nbformat.writes(notebook).encode())
     _wheel(work / "pypi", "convlab", ours, [*FROM_PYODIDE, *FROM_HERE])
-    for name in FROM_HERE:  # its own files and licence, without what was compiled for this computer
-        installed = {
-            file.as_posix(): Path(file.locate())
-            for file in distribution(name).files or []
-            if (file.parts[0] == name or "LICENSE" in file.name)
-            and file.parts[0] != ".."
-            and file.suffix not in (".pyc", ".so", ".pyd")
-        }
-        _wheel(work / "pypi", name, installed, [])
+    for name in FROM_HERE:
+        _wheel(work / "pypi", name, _installed(name), [])
 
 
 def _checks(text: str, folder: Path) -> Iterator[tuple[str, Path]]:
@@ -231,6 +226,17 @@ def _checks(text: str, folder: Path) -> Iterator[tuple[str, Path]]:
             if re.search(rf"""(?m)^[^#\n]*["']{re.escape(number)}["']""", path.read_text("utf-8")):
                 needed = {path.name: path} | chapter_data(path)
                 yield from ((f"{CHECKS}/{name}", file) for name, file in needed.items())
+
+
+def _installed(name: str) -> dict[str, Path]:
+    """A library's own files and its licence, without what was compiled for this computer."""
+    return {
+        file.as_posix(): Path(file.locate())
+        for file in distribution(name).files or []
+        if (file.parts[0] == name or "LICENSE" in file.name)
+        and file.parts[0] != ".."
+        and file.suffix not in (".pyc", ".so", ".pyd")
+    }
 
 
 def _wheel(folder: Path, name: str, contents: Mapping[str, Path], needs: Sequence[str]) -> None:

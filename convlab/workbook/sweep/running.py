@@ -8,7 +8,7 @@ import logging
 import os
 import subprocess
 import time
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
 from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
@@ -142,20 +142,6 @@ def _execute(job: Job, folder: Path, stop: Event) -> Outcome:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
 
-    class Manager(AsyncKernelManager):
-        async def start_kernel(self, **keywords: Any) -> None:  # type: ignore[override]
-            # Use this very Python, whatever else the user has installed as "python3".
-            self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
-            self.connection_file = str(folder.with_name("kernel.json"))
-            # Kernels that start together can pick the same free port, so prefer socket files.
-            if os.name == "posix" and len(bytes(folder)) < LONGEST_SOCKET_PATH:
-                self.transport, self.ip = "ipc", str(folder.with_name("socket"))
-            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-            place = {"cwd": str(folder), "env": ONE_THREAD | dict(os.environ)}
-            await super().start_kernel(**keywords | quiet | place)
-            pid = self.provisioner.pid  # type: ignore[union-attr]
-            Thread(target=watch, args=(pid,), daemon=True).start()
-
     try:
         papermill.execute_notebook(
             source,
@@ -164,7 +150,7 @@ def _execute(job: Job, folder: Path, stop: Event) -> Outcome:
             kernel_name="python3",
             language="python",
             progress_bar=False,
-            kernel_manager_class=Manager,
+            kernel_manager_class=_manager(folder, watch),
             shutdown_kernel="immediate",
         )
     except papermill.PapermillExecutionError as error:
@@ -179,6 +165,24 @@ def _execute(job: Job, folder: Path, stop: Event) -> Outcome:
         outcome = Outcome("timeout", f"still running after {job.timeout:g} s; raise the timeout")
     outcome.seconds = round(time.monotonic() - started, 2)
     return outcome
+
+
+def _manager(folder: Path, watch: Callable[[int], None]) -> type[AsyncKernelManager]:
+    class Manager(AsyncKernelManager):
+        async def start_kernel(self, **keywords: Any) -> None:  # type: ignore[override]
+            # Use this very Python, whatever else the user has installed as "python3".
+            self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
+            self.connection_file = str(folder.with_name("kernel.json"))
+            # Kernels that start together can pick the same free port, so prefer socket files.
+            if os.name == "posix" and len(bytes(folder)) < LONGEST_SOCKET_PATH:
+                self.transport, self.ip = "ipc", str(folder.with_name("socket"))
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            place = {"cwd": str(folder), "env": ONE_THREAD | dict(os.environ)}
+            await super().start_kernel(**keywords | quiet | place)
+            pid = self.provisioner.pid  # type: ignore[union-attr]
+            Thread(target=watch, args=(pid,), daemon=True).start()
+
+    return Manager
 
 
 def _read_result(outcome: Outcome) -> None:
