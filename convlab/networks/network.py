@@ -17,6 +17,7 @@ class Layer:
     `options` holds any planner options that the file gave this layer, under PopLibs' keys.
     `has_weights` is false if its second operand is an activation, as attention's keys are.
     `left_weights` counts the weights in its first operand, as in `W @ x`.
+    `shares_with` names an earlier layer that has the very same weights, as a recurrent step does.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Layer:
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     has_weights: bool = field(default=True, repr=False)
     left_weights: int = field(default=0, repr=False)
+    shares_with: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         check_params(self.params)

@@ -111,7 +111,7 @@ class NetworkPlan(Plans):
 
     @property
     def weight_bytes(self) -> int:
-        return sum(_weight_bytes(self.network, "input_type"))
+        return _weight_bytes(self.network, "input_type")[1]
 
     @property
     def weights_fit(self) -> bool:
@@ -269,8 +269,8 @@ def plan_network(
 
 def held_beside(network: Network, target: Target, training: bool) -> list[dict[str, Bytes]]:
     """For each layer and operation: a tile's even share of all that is not the plan's own."""
-    weights, gradients = (_weight_bytes(network, kind) for kind in ("input_type", "output_type"))
-    all_weights, all_gradients = sum(weights), sum(gradients)
+    weights, all_weights = _weight_bytes(network, "input_type")
+    gradients, all_gradients = _weight_bytes(network, "output_type")
     operations = TRAINING_PASSES if training else ["forward"]
 
     def shares(sizes: Bytes) -> Bytes:
@@ -308,7 +308,13 @@ def plan_layer(layer: Layer, target: Target, shared: dict, others: dict[str, Byt
     return LayerPlan(layer, plans, others=others)
 
 
-def _weight_bytes(network: Network, kind: str) -> list[int]:
-    """For each layer, in its `kind` of type."""
-    counts = (x.left_weights + prod(x.params.weights_shape) * x.has_weights for x in network)
-    return [count * BYTES[getattr(layer.params, kind)] for count, layer in zip(counts, network)]
+def _weight_bytes(network: Network, kind: str) -> tuple[list[int], int]:
+    """In each layer's `kind` of type: for each layer, and in all, where shared ones count once."""
+    sizes, total, seen = [], 0, set[tuple[str, int]]()
+    for layer in network:
+        size = BYTES[getattr(layer.params, kind)]
+        right = prod(layer.params.weights_shape) * layer.has_weights * size
+        sizes.append(right + layer.left_weights * size)
+        total += sizes[-1] - right * ((layer.shares_with, right) in seen)
+        seen |= {(name, right) for name in (layer.name, layer.shares_with) if name}
+    return sizes, total

@@ -310,3 +310,25 @@ def test_attention_among_learned_queries_adds_no_weights():
     weights = {"learned": whole_numbers(64, 8), "w": whole_numbers(8, 8)}
     network = cl.read_network(model(nodes, {"x": (64, 64)}, weights))
     assert cl.plan_network(network, TARGET).weight_bytes == (512 + 64) * 4
+
+
+def chain_of_one_matrix():
+    nodes = [node("MatMul", [f"x{at}", "w"], [f"x{at + 1}"]) for at in range(8)]
+    return cl.read_network(model(nodes, {"x0": (1, 64)}, {"w": whole_numbers(64, 64)}))
+
+
+def test_shared_weights_count_once_in_a_network_and_in_any_part_of_it():
+    network, size = chain_of_one_matrix(), 64 * 64 * 4
+    for layers in (network, network[3:], network[-1:]):
+        planned = cl.plan_network(layers, TARGET)
+        assert planned.weight_bytes == size
+        assert not any("other weights" in layer.contents for layer in planned.layers)
+    assert cl.plan_network([*network, *network], TARGET).weight_bytes == 2 * size
+
+
+@pytest.mark.parametrize("suffix", [".json", ".yaml", ".csv"])
+@pytest.mark.parametrize("make", [chain_of_left_weights, chain_of_one_matrix])
+def test_a_written_network_never_has_fewer_weights(make, suffix, tmp_path):
+    cl.write_network(make(), path := tmp_path / f"layers{suffix}")
+    before, after = (cl.plan_network(each, TARGET).weight_bytes for each in (make(), path))
+    assert after >= before if suffix == ".csv" else after == before

@@ -261,3 +261,10 @@ def test_a_module_is_exported_once_for_any_batch_with_its_cache():
     hidden, keys = graph.walk(graph.arrays(x)).values()
     np.testing.assert_allclose(hidden, module(x)["hidden"].detach(), atol=1e-5)
     np.testing.assert_array_equal(keys, -x)
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
+def test_the_steps_of_a_recurrent_layer_share_their_weights(kind):
+    module = kind(8, 16, num_layers=2, bidirectional=True, bias=False)
+    planned = cl.plan_network(cl.read_network(module, torch.zeros(5, 1, 8)), cl.Target(tiles=4))
+    assert planned.weight_bytes == 4 * sum(each.numel() for each in module.parameters())

@@ -14,6 +14,7 @@ from convlab._support import ConvLabError, one_of, read_text, refusals_at, some,
 from convlab._support.documents import read_document, read_yaml
 from convlab._support.errors import UnknownKey
 from convlab._support.files import require_version
+from convlab._support.validation import Count, Flag, Schema, validate
 from convlab.conv import ConvParams, convolution
 from convlab.networks.network import Layer, Network, require_layer_count
 from convlab.networks.reading import workloads
@@ -34,6 +35,14 @@ NOT_WORKLOADS = {
     "spatial_mapping": "a ZigZag mapping",
     "memory_operand_links": "a ZigZag mapping",
 }
+
+
+class _Weights(Schema):
+    """The fields of a `Layer` that say which operands are weights."""
+
+    has_weights: Flag = True
+    left_weights: Count = 0
+    shares_with: str = ""
 
 
 def read(path: Path) -> Network:
@@ -64,7 +73,7 @@ def _read(path: Path) -> Network:
         with refusals_at(f"layer {number}"):
             layers.append(layer_from(entry, f"layer{number}"))
         if "params" in entry:
-            ignored |= entry.keys() - {"name", "params", "options"}
+            ignored |= entry.keys() - {"name", "params", "options", "weightUse"}
     if isinstance(document, Mapping) and str(document.get("version")) == "1":
         layers = [replace(layer, options=from_version_1(layer.options)) for layer in layers]
     notes = [f"Keys that were not used: {some(sorted(map(str, ignored)))}."] if ignored else []
@@ -100,8 +109,10 @@ def layer_from(entry: Any, default_name: str) -> Layer:
     name, options = settings.pop("name", None), settings.pop("options", None) or {}
     if not isinstance(options, Mapping):
         raise ConvLabError(f"options must be keys and values, not {options!r:.60}")
+    weights = validate(_Weights, settings.pop("weightUse", {}), "weightUse")
     params = _params(settings.get("params", settings))
-    return Layer(default_name if name in (None, "") else str(name), params, options=options)
+    name = default_name if name in (None, "") else str(name)
+    return Layer(name, params, options=options, **weights.model_dump())
 
 
 def _params(settings: Any) -> ConvParams:
@@ -117,11 +128,13 @@ def _params(settings: Any) -> ConvParams:
 
 
 def write(layers: Iterable[Layer], as_json: bool) -> bytes:
-    entries = [
-        {"name": layer.name, "params": layer.params.to_dict()}
-        | ({"options": dict(layer.options)} if layer.options else {})
-        for layer in layers
-    ]
+    entries = []
+    for layer in layers:
+        weights = _Weights.model_construct(**{x: getattr(layer, x) for x in _Weights.model_fields})
+        unusual = weights.model_dump(by_alias=True, exclude_defaults=True)
+        rest = {"options": dict(layer.options), "weightUse": unusual}
+        entry = {"name": layer.name, "params": layer.params.to_dict()}
+        entries.append(entry | {key: value for key, value in rest.items() if value})
     document = {"format": "convlab-network", "version": LIST_VERSION, "layers": entries}
     if as_json:
         return json.dumps(document, indent=1).encode()

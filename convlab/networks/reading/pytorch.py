@@ -98,6 +98,7 @@ class Watcher(TorchDispatchMode):
         self.left_out = Counter[str]()
         self.uncounted: list[str] = []
         self.uses = Counter[str]()
+        self.first_users: dict[tuple, str] = {}  # of each view of a parameter
         # The inputs, and all that follows from them.
         self.activations = WeakIdKeyDictionary(dict.fromkeys(_tensors_in(call.inputs, set())))
         self.unpadded: tuple[int, ...] = ()  # the input's shape, while padding="same" is at work
@@ -184,7 +185,13 @@ class Watcher(TorchDispatchMode):
         on_left = left not in self.activations and (is_parameter or not on_right)
         # An axis that was only expanded has a stride of 0.
         count = prod(n for n, stride in zip(left.shape, left.stride()) if stride) if on_left else 0
-        return replace(layer, has_weights=on_right, left_weights=count)
+        first = layer.name
+        if isinstance(_base(right), torch.nn.Parameter):  # other tensors' ids may be used again
+            axes = sorted(zip(right.stride(), right.shape))  # in any order, as in a transpose
+            view = id(_base(right)), right.storage_offset(), *axes
+            first = self.first_users.setdefault(view, first)
+        shared = "" if first == layer.name else first
+        return replace(layer, has_weights=on_right, left_weights=count, shares_with=shared)
 
 
 class Calls(TorchFunctionMode):

@@ -43,7 +43,7 @@ NO_AXES = "none"
 # Two columns go by the frameworks' word, not by the keyword of `ConvParams`.
 KEYWORDS = {"dilation": "kernel_dilation", "padding": "input_padding"}
 DEFAULTS = dict.fromkeys(["stride", "dilation", "input_dilation", "batch", "groups", VERSION], 1)
-DEFAULTS |= dict.fromkeys(["input_flip", "kernel_flip", *PER_SIDE], 0)
+DEFAULTS |= dict.fromkeys(["input_flip", "kernel_flip", *PER_SIDE, "left_weights"], 0)
 
 
 @lru_cache(maxsize=4096)
@@ -52,7 +52,8 @@ def _key(heading: str) -> str:
     return re.sub(r"\(.*?\)|[\W_]|(?<=\w)s\b", "", heading[:80].lower())
 
 
-_COLUMNS = [*SYNONYMS, *OPTIONAL, *PER_AXIS, *PER_SIDE, *MEASURED, "output_type", VERSION, *"mnk"]
+_COLUMNS = [*SYNONYMS, *OPTIONAL, *PER_AXIS, *PER_SIDE, *MEASURED, VERSION, *"mnk"]
+_COLUMNS += ["output_type", "left_weights"]
 _COLUMNS += [f"{setting}_{side}" for setting in PER_SIDE for side in SIDES]
 MEANINGS = {_key(word): name for name in _COLUMNS for word in (name, *SYNONYMS.get(name, []))} | {
     stem + word: f"{setting}_{axis}"
@@ -216,7 +217,8 @@ class Row(NamedTuple):
         else:
             params = self._convolution(groups, batch=batch, input_type=dtype)
         output_type = self.read("output_type", tensor_type, params.output_type)
-        return Layer(self.name, params.replace(output_type=output_type))
+        params = params.replace(output_type=output_type)
+        return Layer(self.name, params, left_weights=self.integer("left_weights"))
 
     def _convolution(self, groups: int, **given: Any) -> ConvParams:
         given["field"] = self.per_axis("field", None)
@@ -267,6 +269,8 @@ def row_from(layer: Layer) -> dict[str, Any]:
             cells[column] = cell
     if params.output_type != params.input_type:
         cells["output_type"] = params.output_type
+    if layer.left_weights:  # or the table could seem to fit where the model does not
+        cells["left_weights"] = layer.left_weights
     return cells | {VERSION: TABLE_VERSION}
 
 

@@ -110,6 +110,7 @@ class Origins:
         self.facts = facts
         self.fixed = set(facts.constants)  # and products of those, which are never folded
         self.activations: set[str] = set()  # those that went into a layer, or follow from one
+        self.first_users: dict[str, str] = {}  # of each tensor of weights
 
     def follow(self, node: Node) -> None:
         if self.fixed.issuperset(node.reads):
@@ -133,7 +134,9 @@ class Origins:
             on_left = is_matrix_product and not on_right and may_be_weights(left)
         self.activations |= {right if on_left else left} - self.fixed
         count = prod(self.facts.shape(left) or ()) if on_left else 0
-        return replace(layer, has_weights=on_right, left_weights=count)
+        shared = self.first_users.get(right, "") * on_right
+        self.first_users.setdefault(right, layer.name)
+        return replace(layer, has_weights=on_right, left_weights=count, shares_with=shared)
 
 
 def layer_of(node: Node, product: products.Multiplication, facts: Facts, notes: list[str]) -> Layer:
