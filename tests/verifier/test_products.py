@@ -183,3 +183,10 @@ def test_the_picture_has_a_line_for_each_product_and_each_outputs_two_sums(loop)
     (outputs,) = (mark for mark in drawn["marks"] if mark.get("name") == "y")
     due, computed = outputs["notes"][0].split("The kernel computes")
     assert "x[0, 0, 0] * w[0, 0, 0, 0]" in due and "w[0, 0, 0, 0]" not in computed
+
+
+def test_a_loop_with_pytorchs_arguments_and_no_adapter_is_told_of_the_adapters():
+    def conv2d(x, w, stride=1):
+        return x.shape
+
+    assert "torch_kernel" in " ".join(cl.verify(conv2d, progress=False).notes)

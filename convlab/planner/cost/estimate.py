@@ -1,7 +1,8 @@
 """The cost model: cycles for every step, on the busiest tile.
 
 It takes one partition, or arrays that hold thousands. In an array, either all partitions split
-input channels serially, or all split output channels serially, or none does either.
+input channels serially, or all split output channels serially, or none does either. `memory.py`
+explains grains and sharers.
 """
 
 from functools import cached_property, reduce

@@ -2,6 +2,9 @@
 
 A run counts every tile, and the planner only tile 0, because no tile holds more. It has the
 largest chunk of every dimension, and the longest run of whatever is dealt out.
+
+An operand is stored in grains: the few input channels, of a few groups, that a method reads
+together. The tiles that read the same block, its sharers, each store a run of its grains.
 """
 
 from functools import reduce

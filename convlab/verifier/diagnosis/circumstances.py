@@ -81,7 +81,9 @@ def earlier_calls(evidence: Evidence) -> Iterator[Explanation]:
 
 def clues(evidence: Evidence) -> Iterator[str]:
     bench, failures, case = evidence.bench, evidence.failures, evidence.failures[0].case
-    if not bench.passes and all(t.message.startswith("raised TypeError") for t in failures):
+    # With another signature, the call itself fails, or the parameters are taken for an array.
+    misfits = ("raised TypeError", "'ConvParams' object")
+    if not bench.passes and all(any(x in t.message for x in misfits) for t in failures):
         operands = ", ".join([*case.named_operands, *(f"{key}=" for key in case.arguments()[1])])
         yield (
             f"no call succeeded; a kernel is called as kernel(params, {operands}), and other "
