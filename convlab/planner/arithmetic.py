@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-Amount = Any  # a whole number, or an array of them
+Amount = Any  # an integer, or an array of them
 SLACK = 1 + 1e-9  # so that rounding in a bound never drops a tie
 
 

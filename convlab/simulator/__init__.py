@@ -8,5 +8,5 @@ from convlab.simulator.layouts.layout import Layout, Tiled
 from convlab.simulator.layouts.tiling import Tiling
 from convlab.simulator.multi import MultiRun
 from convlab.simulator.run import MatmulRun, Run, simulate
-from convlab.simulator.trace import Event, Trace
+from convlab.simulator.trace import Trace
 from convlab.simulator.training import TrainingStep

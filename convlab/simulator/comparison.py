@@ -126,7 +126,7 @@ class Comparison(Drawable):
 def compare(run: Run) -> Comparison:
     """Check a run against the reference, on the operands as the tiles held them.
 
-    Each output is allowed the error that the plan's rounding really makes in its sum. Whole numbers
+    Each output is allowed the error that the plan's rounding really makes in its sum. Integers
     that a format can hold are not rounded at all, so small integer data must match exactly. A
     comparison that could see nothing is false, and `unchecked` says why.
     """
@@ -161,7 +161,7 @@ def _tolerance(run: Run, expected: Array) -> tuple[Array, Array]:
     sound = Engine(tiling, replace(run.rounding)).execute(*run.operands)
     unrounded = Engine(tiling, NoRounding()).execute(*(x.astype(float) for x in run.operands))
     sound = np.where(np.isfinite(sound), sound, unrounded)  # an overflow is no rounding error
-    # Whole numbers add up exactly in float32, in any order, so they need no margin.
+    # Integers add up exactly in float32, in any order, so they need no margin.
     is_certain = is_whole & (magnitude <= 1 / FORMATS["float"].roundoff)
     margin = np.where(is_certain, 0, _margin(plan, sound, magnitude))
     return np.fmin(cap, np.abs(sound - unrounded) + margin), sound

@@ -12,7 +12,7 @@ from convlab.views.pictures.gauges import SideBySide, by_phase, phase_legend
 from convlab.views.scene import Bar, Picture, Row, Swatch, Table, Text, small
 from convlab.views.scene.chart import Chart, Series, around
 
-LONGEST = 4  # times the yardstick; a longer bar is drawn broken, so that the rest stay readable
+LONGEST = 4  # times the baseline; a longer bar is drawn broken, so that the rest stay readable
 MOST_ROWS = 14
 
 
@@ -23,19 +23,19 @@ class Lane(NamedTuple):
     stands_out: bool = False
 
 
-def race(lanes: Sequence[Lane], yardstick: Plan, title: str = "Estimated cycles") -> Table:
-    """A line runs down through the bars at the `yardstick`'s cycles, and ratios are to those."""
-    full = min(max(lane.plan.cycles for lane in lanes if lane.plan), LONGEST * yardstick.cycles)
+def race(lanes: Sequence[Lane], baseline: Plan, title: str = "Estimated cycles") -> Table:
+    """A line runs down through the bars at the `baseline`'s cycles, and ratios are to those."""
+    full = min(max(lane.plan.cycles for lane in lanes if lane.plan), LONGEST * baseline.cycles)
     is_contest = sum(lane.plan.fits for lane in lanes if lane.plan) > 1
     rows: list[list[object]] = []
     for name, plan, remark, is_bold in lanes:
         if plan is None:
             rows.append([Text(name, colour="muted"), small(remark, 660)])
             continue
-        bar = Bar(by_phase(plan.phases), full, mark=yardstick.cycles)
+        bar = Bar(by_phase(plan.phases), full, mark=baseline.cycles)
         verdict = small(remark) if plan.fits else Text("does not fit", 13, "error")
         cycles = Text(f"{plan.cycles:,}", bold=is_bold)
-        ratio = times(plan, yardstick) * is_contest
+        ratio = times(plan, baseline) * is_contest
         rows.append([Text(name, bold=is_bold), bar, cycles, ratio, verdict])
     return Table((), rows, "<<>>", title=title, width=900, gap=16)
 
@@ -44,11 +44,11 @@ def race_legend(lanes: Sequence[Lane]) -> dict[str, str | Swatch]:
     return phase_legend(phase for lane in lanes if lane.plan for phase in lane.plan.phases)
 
 
-def times(plan: Plan, yardstick: Plan) -> str:
+def times(plan: Plan, baseline: Plan) -> str:
     """Nothing, unless both can run: the cycles of a plan that does not fit measure nothing."""
-    if not (plan.fits and yardstick.fits and yardstick.cycles):
+    if not (plan.fits and baseline.fits and baseline.cycles):
         return ""
-    ratio = plan.cycles / yardstick.cycles
+    ratio = plan.cycles / baseline.cycles
     return f"{ratio:,.{2 if ratio < 10 else 0}f}×"
 
 
