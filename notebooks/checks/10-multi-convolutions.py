@@ -114,7 +114,7 @@ def _best_shares(answer: Answer, costs: Sequence[Cost], tiles: int) -> list[int]
     if given.shape != (len(costs),) or given.dtype.kind not in "iuf":
         raise Wrong(f"{case}. Return a list with a number of tiles for each.")
     if np.any(given % 2 != 0):
-        raise Wrong(f"{case}. Tiles go in pairs, so every share is an even whole number.")
+        raise Wrong(f"{case}. Tiles go in pairs, so every share is an even integer.")
     if given.min() < 2:
         raise Wrong(f"{case}. Every convolution needs at least 2 tiles.")
     if given.sum() > tiles:
