@@ -114,11 +114,11 @@ def run_tiles(
     with np.errstate(all="ignore"):  # on a tile, overflow is just a value
         for tile, account, given in zip(tiles, accounts, memories):
             tile.memory._account = account
-            tile.memory.data = {name: account.store(array) for name, array in given.items()}
+            tile.memory.data = {name: account.store(np.asarray(x)[()]) for name, x in given.items()}
         waiting = {tile: _started(program, tile) for tile in tiles}
         while waiting := _compute(run, tiles, waiting):
             _exchange(run, tiles)
-    run.memories = [{name: x._data.copy() for name, x in tile.memory.items()} for tile in tiles]
+    run.memories = [{name: np.array(x._data) for name, x in t.memory.items()} for t in tiles]
     return run
 
 
@@ -185,7 +185,7 @@ def _exchange(run: TileRun, tiles: list[Tile]) -> None:
 
 def _end_event(run: TileRun, tiles: list[Tile], kind: str, cycles: Any, *traffic: Any) -> None:
     def glimpse(x: Value) -> Array:
-        return x._data.copy() if x.size <= MOST_DRAWN else np.broadcast_to(np.nan, x.shape)
+        return np.array(x._data) if x.size <= MOST_DRAWN else np.broadcast_to(np.nan, x.shape)
 
     step, peaks = Step(kind, kind, kind), {"values": np.array([t._account.peak for t in tiles])}
     run.events.append(Event(step, len(run.exchanges), cycles, traffic[0], traffic[1], peaks))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from math import ceil, isqrt, prod
 from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -42,6 +43,7 @@ class Account:
     dtype: np.dtype
     hosts: set[int]  # the ids of the caller's own arrays
     outbox: list[list[Any]] = field(default_factory=list)  # of receiver, name and value
+    borrowers: Any = field(default_factory=WeakValueDictionary)  # elements with no memory yet
     log: Callable[..., None] = lambda *_: None  # told of every operation; for a check's tape
     cycles: int = 0
     held: int = 0
@@ -50,12 +52,14 @@ class Account:
 
     def store(self, data: Any) -> "Value":
         """A copy of `data` in a new piece of this tile's memory."""
-        if (data := np.asarray(data)).dtype.kind not in "biuf":
+        is_number, data = np.isscalar(data), np.asarray(data)
+        if data.dtype.kind not in "biuf":
             raise ConvLabError(f"a tile holds arrays of real numbers, not {data.tolist()!r:.40}")
         self.held += data.size * self.dtype.itemsize
         self.peak = max(self.peak, self.held)
         require_memory("a run with every tile as full as this", self.held * self.count)
-        return Value(np.array(data, bool if data.dtype == bool else self.dtype), self, None)
+        data = np.array(data, bool if data.dtype == bool else self.dtype)
+        return Number(data[()], self, None) if is_number else Value(data, self, None)
 
     def own(self, given: Any) -> "Value":
         """One of the running tile's values. A plain array is a constant, and is written first."""
@@ -89,7 +93,7 @@ def refusal(what: str, instead: str = INSTEAD) -> Callable[..., NoReturn]:
 class Value(np.lib.mixins.NDArrayOperatorsMixin):
     """An array on one tile. Its memory is free again when nothing refers to it or to a view."""
 
-    _data: Array
+    _data: Any  # an array, or for a `Number` a NumPy scalar
     _account: Account
     _viewed: "Value | None"
     # It is equal for two views of just the same elements.
@@ -119,12 +123,12 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
         return lambda *arguments, **keywords: operate(f".{name}", (self, *arguments), keywords)
 
     def __getitem__(self, index: Any) -> "Value":
-        index = index if isinstance(index, tuple) else (index,)
-        ending = () if any(each is ... for each in index) else (...,)  # so one element is a view
-        return operate(".__getitem__", (self, index + ending), {})
+        return operate(".__getitem__", (self, index), {})
 
     def __setitem__(self, index: Any, source: Any) -> None:
-        if (place := self[index])._viewed is None and place.size:
+        index = index if isinstance(index, tuple) else (index,)
+        ending = () if any(each is ... for each in index) else (...,)  # so one element is a view
+        if (place := self[index + ending])._viewed is None and place.size:
             refusal("writing to a list of places", "write to slices, or use np.where")()
         if not isinstance(source, Value) or source._place != place._place:  # as in x[0] += y
             operate("copy", (source,), {"out": place})
@@ -146,6 +150,14 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
     __reduce_ex__ = refusal("copying a value in this way", "use .copy()")
 
 
+class Number(Value):
+    """A single element, or a total. As in NumPy it never changes, so `+=` makes a new value."""
+
+    _place = property(id)
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = lambda *_: NotImplemented
+    __imod__ = __ipow__ = __iand__ = __ior__ = __ixor__ = __iadd__
+
+
 def operate(name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
     """Do it with NumPy, and pay for it. A name that starts with a dot is an array's method."""
     verb = name.removeprefix(".")
@@ -154,9 +166,10 @@ def operate(name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
         refusal(f"this call of NumPy's {verb}")()
     account = RUNNING.get(None) or Account(0, 1, Target(), np.dtype(float), set())
     operands = [_adopted(each, account) for each in arguments[:count]]
-    settings, named = arguments[count:], {key: x for key, x in keywords.items() if key != "dtype"}
-    into = leaves(named.pop("out", None))[0]
-    if into is not None and not isinstance(into, Value):
+    keywords = {key: x and np.dtype(x).name if key == "dtype" else x for key, x in keywords.items()}
+    settings, named = arguments[count:], {key: x for key, x in keywords.items() if key != "out"}
+    outs = leaves(keywords.get("out"))
+    if not all(isinstance(each, Value | None) for each in outs):
         refusal("writing into a plain array", "make it with tile.zeros(shape)")()
     for setting in leaves([*settings, *named.values()]):
         is_index = verb == "__getitem__" and isinstance(setting, slice | range | np.ndarray)
@@ -167,6 +180,10 @@ def operate(name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
     arrays = mapped(lambda each: each._data if isinstance(each, Value) else each, operands)
 
     def kept(result: Any) -> Value:
+        if verb == "__getitem__" and np.isscalar(result):
+            number = Number(result, account, values[0])
+            return account.borrowers.setdefault(id(number), number)
+        into = outs.pop(0) if outs else None
         viewed = [each for each in values if np.may_share_memory(result, each._data)]
         if viewed and into is None:
             return Value(result, account, viewed[0])
@@ -175,7 +192,7 @@ def operate(name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
         account.effort += size // 50
         return account.store(result) if into is None else _write(result, into, verb, values)
 
-    home = np.ndarray if verb != name else np if hasattr(np, verb) else np.lib.stride_tricks
+    home = type(arrays[0]) if verb != name else np if hasattr(np, verb) else np.lib.stride_tricks
     result = mapped(kept, getattr(home, verb)(*arrays, *settings, **named))
     account.effort += 100
     account.log(name, [*operands, *settings], keywords, result)
@@ -191,14 +208,17 @@ def _adopted(given: Any, account: Account) -> Any:
 
 def _write(result: Any, into: Value, verb: str, operands: list[Value]) -> Value:
     """Write in place. Whatever is still needed of the old numbers must be kept somewhere else."""
-    into._account.own(into)
-    for parcel in into._account.outbox:
-        if np.shares_memory(into._data, parcel[-1]._data):
-            parcel[-1] = parcel[-1].copy()
+    account = into._account.own(into)._account
+    while account.borrowers:
+        _, number = account.borrowers.popitem()
+        number._viewed = account.store(number._data)
+    unsent = {x._place: x for *_, x in account.outbox if np.shares_memory(into._data, x._data)}
+    copies = {place: x.copy() for place, x in unsent.items()}  # one for all of a multicast
+    account.outbox = [[*address, copies.get(x._place, x)] for *address, x in account.outbox]
     for each in operands:
         is_in_step = each._place == into._place and verb not in PRODUCTS + MOVES
         if not is_in_step and np.shares_memory(into._data, each._data):
-            into._account.store(result)
+            account.store(result)
     np.copyto(into._data, result)
     return into
 

@@ -88,6 +88,10 @@ PRICED = [
     lambda x: np.einsum("cnk,ck->n", sliding_window_view(x, 3, axis=1), x[:, :3]),
     lambda x: np.tensordot(x, x, 2),
     lambda x: np.zeros_like(x, dtype=float),
+    lambda x: np.full_like(x > 3, 5, dtype=x.dtype),
+    lambda x: np.ones_like(x, dtype=bool) & (x > 3),
+    lambda x: np.matmul(x > 3, x.T > 5, dtype=float),
+    lambda x: np.divmod(x, 4, out=(x * 0, x * 1))[0],
 ]
 
 
@@ -148,6 +152,75 @@ def test_writing_in_place_costs_cycles_and_overlap_costs_memory():
     assert np.array_equal(run(add).memories[0]["x"], X + [[0], [1], [1], [1]])
     assert run(reverse).peak_bytes == 192
     assert np.array_equal(run(reverse).memories[0]["x"], X[::-1])
+
+
+def swaps(x):
+    x[0, 0], x[0, 1] = x[0, 1], x[0, 0]
+    return x
+
+
+def adds_up_a_row(x):
+    total = x[0, 0]
+    for each in x[0, 1:]:
+        total += each
+    return x / total
+
+
+def differences_in_place(x):
+    row, before = x[0], 0
+    for place, now in enumerate(row):
+        row[place], before = now - before, now
+    return x
+
+
+def keeps_the_old_maximum(x):
+    old = most = x.max()
+    most += x[0]
+    return most - old
+
+
+def keeps_an_edge(x):
+    edge = x[0, 0][None]
+    x[0, 0, ...] *= 9
+    return np.concatenate([edge, x[0]])
+
+
+@pytest.mark.parametrize(
+    "function", [swaps, adds_up_a_row, differences_in_place, keeps_the_old_maximum, keeps_an_edge]
+)
+def test_a_single_number_never_changes_as_in_numpy(function):
+    assert np.allclose(run(computing(function)).memories[0]["y"], function(X.copy()))
+
+
+def test_single_elements_take_memory_once_their_array_may_have_changed():
+    def program(tile):
+        tile.memory.update(enumerate(tile.memory["x"][0]))
+        yield
+        tile.memory["x"] *= 0
+
+    done = run(program)
+    assert done.trace.live[:, 0].tolist() == [96, 96, 96 + 24]
+    assert type(done.memories[0][5]) is np.ndarray and done.memories[0][5] == 6
+
+
+@pytest.mark.parametrize("given", [3, np.int64(3), np.array(3)])
+def test_a_tile_may_be_given_a_single_number(given):
+    def program(tile):
+        tile.memory["x"] += 1
+
+    assert cl.run_tiles(checked(program), [{"x": given}]).memories == [{"x": 4}]
+
+
+def test_a_multicast_needs_one_copy_if_its_array_is_then_written_to():
+    def program(tile):
+        for other in (1, 2, 3) * (tile.number == 0):
+            tile.send(other, "got", tile.memory["x"])
+        tile.memory["x"] *= 0
+        yield
+
+    done = run(program, 4)
+    assert (done.trace.sent.max(), done.peak_bytes) == (96, 2 * 96)
+    assert np.array_equal(done.memories[3]["got"], X)
 
 
 def test_a_message_has_the_numbers_that_were_sent_and_keeping_them_is_paid_for():
