@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from convlab._support import ConvLabError, require_memory
-from convlab.conv import Array, matmul
+from convlab.conv import matmul
 from convlab.planner import Target
 from convlab.planner.cost import prices
 from convlab.planner.planning import plan
@@ -52,14 +52,13 @@ class Account:
 
     def store(self, data: Any) -> "Value":
         """A copy of `data` in a new piece of this tile's memory."""
-        is_number, data = np.isscalar(data), np.asarray(data)
-        if data.dtype.kind not in "biuf":
-            raise ConvLabError(f"a tile holds arrays of real numbers, not {data.tolist()!r:.40}")
-        self.held += data.size * self.dtype.itemsize
+        if (array := np.asarray(data)).dtype.kind not in "biuf":
+            raise ConvLabError(f"a tile holds arrays of real numbers, not {array.tolist()!r:.40}")
+        self.held += array.size * self.dtype.itemsize
         self.peak = max(self.peak, self.held)
         require_memory("a run with every tile as full as this", self.held * self.count)
-        data = np.array(data, bool if data.dtype == bool else self.dtype)
-        return Number(data[()], self, None) if is_number else Value(data, self, None)
+        array = array.astype(bool if array.dtype == bool else self.dtype)
+        return Number(array[()], self, None) if np.isscalar(data) else Value(array, self, None)
 
     def own(self, given: Any) -> "Value":
         """One of the running tile's values. A plain array is a constant, and is written first."""
@@ -126,9 +125,8 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
         return operate(".__getitem__", (self, index), {})
 
     def __setitem__(self, index: Any, source: Any) -> None:
-        index = index if isinstance(index, tuple) else (index,)
-        ending = () if any(each is ... for each in index) else (...,)  # so one element is a view
-        if (place := self[index + ending])._viewed is None and place.size:
+        ending = () if any(each is ... for each in leaves(index)) else (...,)  # it makes a view
+        if (place := self[np.index_exp[index] + ending])._viewed is None and place.size:
             refusal("writing to a list of places", "write to slices, or use np.where")()
         if not isinstance(source, Value) or source._place != place._place:  # as in x[0] += y
             operate("copy", (source,), {"out": place})
@@ -153,7 +151,7 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
 class Number(Value):
     """A single element, or a total. As in NumPy it never changes, so `+=` makes a new value."""
 
-    _place = property(id)
+    _place = property(lambda number: id(number))
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = lambda *_: NotImplemented
     __imod__ = __ipow__ = __iand__ = __ior__ = __ixor__ = __iadd__
 
@@ -166,10 +164,9 @@ def operate(name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
         refusal(f"this call of NumPy's {verb}")()
     account = RUNNING.get(None) or Account(0, 1, Target(), np.dtype(float), set())
     operands = [_adopted(each, account) for each in arguments[:count]]
-    keywords = {key: x and np.dtype(x).name if key == "dtype" else x for key, x in keywords.items()}
-    settings, named = arguments[count:], {key: x for key, x in keywords.items() if key != "out"}
-    outs = leaves(keywords.get("out"))
-    if not all(isinstance(each, Value | None) for each in outs):
+    named = {key: x and np.dtype(x).name if key == "dtype" else x for key, x in keywords.items()}
+    settings, (into,) = arguments[count:], leaves(named.pop("out", None))
+    if into is not None and not isinstance(into, Value):
         refusal("writing into a plain array", "make it with tile.zeros(shape)")()
     for setting in leaves([*settings, *named.values()]):
         is_index = verb == "__getitem__" and isinstance(setting, slice | range | np.ndarray)
@@ -181,9 +178,7 @@ def operate(name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
 
     def kept(result: Any) -> Value:
         if verb == "__getitem__" and np.isscalar(result):
-            number = Number(result, account, values[0])
-            return account.borrowers.setdefault(id(number), number)
-        into = outs.pop(0) if outs else None
+            return account.borrowers.setdefault(object(), Number(result, account, values[0]))
         viewed = [each for each in values if np.may_share_memory(result, each._data)]
         if viewed and into is None:
             return Value(result, account, viewed[0])
@@ -195,7 +190,7 @@ def operate(name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
     home = type(arrays[0]) if verb != name else np if hasattr(np, verb) else np.lib.stride_tricks
     result = mapped(kept, getattr(home, verb)(*arrays, *settings, **named))
     account.effort += 100
-    account.log(name, [*operands, *settings], keywords, result)
+    account.log(name, [*operands, *settings], named | {"out": into}, result)
     return result
 
 

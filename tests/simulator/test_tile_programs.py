@@ -91,7 +91,6 @@ PRICED = [
     lambda x: np.full_like(x > 3, 5, dtype=x.dtype),
     lambda x: np.ones_like(x, dtype=bool) & (x > 3),
     lambda x: np.matmul(x > 3, x.T > 5, dtype=float),
-    lambda x: np.divmod(x, 4, out=(x * 0, x * 1))[0],
 ]
 
 
@@ -397,6 +396,7 @@ def misaddressed(tile):
         (lambda tile: tile.send(1, "x", 0), "add a yield"),
         (lambda tile: tile.memory["x"], "put results in tile.memory"),
         (lambda tile: (yield {0: 1}), "yield takes nothing"),
+        (computing(lambda x: np.divmod(x, 4, out=(x * 0, x * 1))), "too many values"),
         (lambda tile: tile.memory.update(y="text"), "real numbers"),
     ],
 )
