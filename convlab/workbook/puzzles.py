@@ -106,8 +106,9 @@ def _case(sizes: Mapping[str, int]) -> str:
 
 def _differ(got: Any, wanted: Any) -> Any:
     """Integers must be met exactly, and other numbers to the precision of a long sum."""
-    slack = 0.1 if np.asarray(wanted).dtype.kind in "iu" else np.abs(wanted).max(initial=0) / 1e4
-    return ~(np.abs(got - wanted) <= slack + 1e-30)
+    largest = np.abs(wanted).max(initial=0, where=np.isfinite(wanted))
+    slack = largest / 1e4 + 1e-30 if largest.dtype.kind == "f" else 0.1
+    return ~np.isclose(got, wanted, rtol=0, atol=slack)
 
 
 def tile_puzzle(number: str, title: str, **terms: Any) -> Callable[[Callable], Exercise]:

@@ -9,7 +9,7 @@ import pytest
 import convlab as cl
 from convlab.views.showing import picture_of
 from convlab.workbook.authoring import try_chapters
-from convlab.workbook.checking import exercises_of
+from convlab.workbook.checking import exercises_of, judge
 from tests.workbook.test_exercises import solutions
 
 PUZZLES = [*exercises_of(18), *exercises_of(19)]
@@ -81,6 +81,21 @@ def test_the_manuals_puzzle_passes_convlab_try_and_a_wrong_solution_does_not(tmp
         solution.write_text(f"{source}\n yield\n")
         ((_, problems),) = try_chapters(tmp_path, None, [])
         assert (problems == []) == is_right
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: np.pad(x, 1, constant_values=-np.inf), lambda x: x > 0]
+)
+def test_a_puzzle_may_end_with_infinities_or_a_mask(function):
+    def deal(random, n):
+        x = random.normal(size=n)
+        return {"start": [{"x": x}], "end": [{"y": function(x)}]}
+
+    sizes = {"drawn": {"n": 3}, "scored": {"n": 9}, "unseen": {"n": (4, 5)}}
+    puzzle = cl.tile_puzzle("43.1", "Title", par=(0, 0, 0), **sizes)(deal)
+    assert judge(puzzle, lambda tile: tile.memory.update(y=function(tile.memory["x"])), 0)
+    for wrong in (lambda x: function(-x), lambda x: np.maximum(function(x), 0) * 2):
+        assert not judge(puzzle, lambda tile, f=wrong: tile.memory.update(y=f(tile.memory["x"])), 0)
 
 
 def test_an_ordinary_exercise_is_no_puzzle():
