@@ -102,16 +102,17 @@ def _is_canvas(place: str, named: Matches, files: Files) -> bool:
     loose = [file for file in named if file.path.name in uploads and not file.is_folder]
     if not loose and not any(map(is_archive, uploads)):
         return False  # Canvas hands out files, not folders
+    is_class = all(len({m[key] or m["id"] for m in uploads.values()}) > 1 for key in ("name", "id"))
+    # It gives each upload a number of its own. And hw_1_71_ada and hw_1_72_bob are not both "hw".
     numbers = [named[file][0] for file in loose if file.is_notebook]
-    if len(numbers) > len(set(numbers)):
-        return False  # and it gives each upload a number of its own
-    if len({(match["name"] or match["id"]) for match in uploads.values()}) > 1:
-        return True
+    copies = [(m["name"], m["id"], e.chapter) for e, m in named.items() if e.chapter]
+    if any(len(each) > len(set(each)) for each in (numbers, [] if is_class else copies)):
+        return False
     # One student alone proves little, and least of all inside what may be a student's folder.
     others = [file for file in files if file.is_notebook and file not in named]
     is_whole = all(str(file.path).startswith(place) for file in files if file.is_notebook)
     is_alone = bool(loose) and is_whole and len(others) <= 1
-    return is_alone or PurePosixPath(place).name.startswith("submissions")
+    return is_class or is_alone or PurePosixPath(place).name.startswith("submissions")
 
 
 def _is_sakai(_: str, named: Matches, __: Files) -> bool:
