@@ -187,3 +187,25 @@ def test_broken_checks_stop_marking_before_it_starts(course):
     result = grade(course / "in", "--checks", course)
     assert result.exit_code == 2 and "line 1: ZeroDivisionError" in result.output
     assert not (course / "in/marks.csv").exists()
+
+
+OWN_PUZZLE = """import convlab as cl
+@cl.tile_puzzle("41.1", "Title", drawn={"n": 2}, scored={"n": 8}, unseen={"n": [3]}, par=(0, 0, 0))
+def double(random, n):
+    x = random.integers(1, 99, n)
+    return {"start": [{"x": x}], "end": [{"y": 2 * x}], "hint": "nougat"}
+"""
+
+
+def test_a_student_may_run_the_lecturers_puzzle_before_checking_it(course):
+    write(course / "checks/41-a.py", OWN_PUZZLE)
+    answer = """import cloudpickle, convlab as cl
+puzzle = cl.puzzle("41.1")
+def double(tile): tile.memory["y"] = tile.memory["x"] * 2
+assert [puzzle.run(double, scored).peak_bytes for scored in (False, True)] == [16, 64]
+assert b"nougat" not in cloudpickle.dumps([puzzle, puzzle.task()]) and not puzzle.unseen
+cl.check("41.1", double)"""
+    hand_in(course / "class/a.ipynb", answer)
+    assert grade(course / "class", "--checks", course).exit_code == 0
+    (row,) = table(course / "class/marks.csv")
+    assert (row["total"], row["notes"]) == ("1", "")

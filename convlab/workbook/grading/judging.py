@@ -7,7 +7,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -98,8 +98,8 @@ class Judge:
 
     def run(self) -> None:
         """A cell that raises does not stop the rest, though the first often causes more."""
-        self.side.keep(self.check)  # so that it is lent
-        self.side.ask(student.begin, self.task.files, self.check)
+        self.side.kept += [self.check, self.puzzle]  # so that they are lent
+        self.side.ask(student.begin, self.task.files, self.check, self.puzzle)
         raised = [self.side.ask(student.run_cell, cell) for cell in self.task.code]
         if errors := [error for error in raised if error]:
             first = " ".join(f"{errors[0]:.300}".split())
@@ -124,15 +124,22 @@ class Judge:
                     self.judge(other, number)
         return {"status": status, "score": self.marked.correct.get(number)}
 
+    def puzzle(self, number: object) -> object:
+        """The student's `cl.puzzle`: the data of its two examples, and none of the check's code."""
+        known: Any = exercises_of(int(str(number).partition(".")[0]), self.task.checks)
+        whole = {each.number: each.check for each in known}[str(number)].puzzle
+        tasks = [dict(zip(("start", "end"), whole.task(scored))) for scored in (False, True)]
+        scored_sizes = whole.scored
+        return replace(whole, deal=lambda _, **sizes: tasks[sizes == scored_sizes], unseen={})
+
     def judge(self, exercise: Exercise, key: str) -> str:
         number, status = exercise.number, "wrong"
         seed = self.task.seed + self.tries[key] // TRIES_FOR_A_SEED
         try:
             result = judge(exercise, key, seed, partial(self.side.ask, student.answer))
+            status = result.status
         except FaultyCheck as fault:
             self.marked.faults[number] = str(fault)
-        else:
-            status = result.status
         if status == "correct" and not self.is_patched():
             self.marked.correct[number] = result.score and dict(result.score)
             self.once_correct.add(number)

@@ -148,7 +148,7 @@ def _prove(sandbox: str, private: list[Path]) -> None:
                 raise ConvLabError(f"it has {theirs}, but this is {student.versions()}")
             if reached := side.ask(student.reachable, paths, listener.getsockname()[1]):
                 raise ConvLabError(f"a student could reach {some(reached)}")
-            side.ask(student.begin, {"written": b""}, None)
+            side.ask(student.begin, {"written": b""}, None, None)
             side.ask(student.run_cell, "open('../canary', 'w').write('written')")
         if canary.read_bytes():
             raise ConvLabError("a student could write outside their folder")

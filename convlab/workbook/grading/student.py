@@ -5,7 +5,6 @@ import socket
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from importlib import import_module
 from importlib.metadata import version
 from sysconfig import get_python_version
 from typing import IO, Any
@@ -13,7 +12,7 @@ from typing import IO, Any
 from IPython.core.interactiveshell import InteractiveShell
 
 import convlab
-from convlab._support import ConvLabError, notebooks_folder, write_file
+from convlab._support import notebooks_folder, write_file
 from convlab.workbook.checking import Result
 from convlab.workbook.handles import Side, StudentSide
 
@@ -70,24 +69,15 @@ def versions() -> str:
     return f"convlab {version('convlab')} on Python {get_python_version()}"
 
 
-class _Shell(InteractiveShell):
-    def enable_gui(self, gui: object = None) -> None:
-        """`%matplotlib inline` must not stop its cell."""
-
-
-def begin(files: Mapping[str, bytes], judge: Callable[[str], dict[str, Any]]) -> None:
+def begin(files: Mapping[str, bytes], judge: Callable[[str], Any], puzzle: object) -> None:
     def check(exercise: str, answer: Any) -> Result:
         _given[str(exercise)] = answer
         return Result(str(exercise), "", 0, **judge(str(exercise)))
 
-    def puzzle(number: str) -> object:
-        with suppress(ConvLabError):  # a lecturer's own would need its check, which is not here
-            return import_module("convlab.workbook.puzzles").puzzle(number)
-        return None
-
     for name, content in files.items():
         write_file(name, content)
-    shell: Any = _Shell.instance()
+    shell: Any = InteractiveShell.instance()
+    shell.enable_gui = lambda *_, **__: None  # `%matplotlib inline` must not stop its cell
     # Nobody will see the outputs, and pictures take time.
     shell.display_formatter.format = lambda *_, **__: ({}, {})
     vars(convlab).update(check=check, puzzle=puzzle)
@@ -97,14 +87,14 @@ def begin(files: Mapping[str, bytes], judge: Callable[[str], dict[str, Any]]) ->
 
 def run_cell(source: str) -> str:
     """Returns the error that it raised, if any."""
-    result = _Shell.instance().run_cell(source)
+    result = InteractiveShell.instance().run_cell(source)
     error = result.error_before_exec or result.error_in_exec
     return "" if error is None else f"{type(error).__name__}: {error!s:.200}"
 
 
 def answer(key: str) -> Any:
     """What `cl.check` was last given for an exercise's number, or else a variable by its name."""
-    return _given.get(key, _Shell.instance().user_ns.get(key))
+    return _given.get(key, InteractiveShell.instance().user_ns.get(key))
 
 
 def patched() -> list[str]:
