@@ -196,7 +196,7 @@ def exercises_of(chapter: int, folder: Path | None = None) -> list[Exercise]:
     shipped, paths = _shipped(chapter), numbered(folder).get(chapter, [])
     if not folder or not paths or folder.samefile(SHIPPED):
         return shipped
-    own = _read(chapter, paths)
+    own = read_checks(chapter, paths)
     names = {each.number: each.name for each in shipped}
     is_another = any(names.get(each.number, each.name) != each.name for each in own)
     if is_another or any((SHIPPED / path.name).exists() for path in paths):
@@ -246,10 +246,10 @@ def variables_of(path: Path) -> dict[str, Any]:
 
 @cache
 def _shipped(chapter: int) -> list[Exercise]:
-    return _read(chapter, numbered(SHIPPED).get(chapter, []))
+    return read_checks(chapter, numbered(SHIPPED).get(chapter, []))
 
 
-def _read(chapter: int, paths: list[Path]) -> list[Exercise]:
+def read_checks(chapter: int, paths: list[Path]) -> list[Exercise]:
     found: dict[str, Exercise] = {}
     for path in paths:
         variables = variables_of(path)

@@ -19,6 +19,7 @@ from convlab.workbook.sweep.grid import OUTPUTS, Sweep
 from convlab.workbook.sweep.jobs import Outcome, Packer, store
 from tests.chapters import NOTEBOOKS
 from tests.workbook.sweeps import runs, sweep, write_sweep
+from tests.workbook.test_own_chapters import checking
 from tests.workbook.test_reports import start
 
 RELEASED = Path(__file__).with_name("released")  # folders as the releases wrote them
@@ -214,8 +215,11 @@ def test_slides_replace_only_their_own(course):
 
 
 def test_jupyterlite_gets_only_the_checks_and_data_that_its_chapters_need(course):
-    checks = {"41-kept": "import helpers\n'41.1'", "41-hidden": "'41.9'", "42-answers": "'42.1'"}
-    checks["41-hidden"] += "  # like '41.1'\n'Harder than 41.1.'"
+    checks = {
+        "41-kept": "import helpers\n" + checking("41.1").replace("'41.1'", "f'41.{1}'"),
+        "41-hidden": checking("41.9", """"Harder than '41.1'."  # like '41.1'"""),
+        "42-answers": checking("42.1"),
+    }
     for name, text in (checks | {"helpers": "", "exam": ""}).items():
         put(course / f"checks/{name}.py", text)
     write_sources(work := course.with_name("lite"), [course / "41-kept.ipynb"])
@@ -232,6 +236,12 @@ def test_a_chapter_that_compiles_a_network_installs_onnx_in_the_browser(tmp_path
     write_sources(tmp_path / "lite", [path])
     notebook = nbformat.read(tmp_path / "lite/files" / path.name, as_version=4)
     assert notebook.cells[1].source.endswith(" onnx")
+
+
+def test_an_output_in_svg_is_published_as_a_picture():
+    data = {"image/svg+xml": "<svg/>", "text/plain": "<Figure>"}
+    cell = new_code_cell(outputs=[nbformat.v4.new_output("display_data", data)])
+    assert 'src="data:image/svg+xml;base64,PHN2Zy8+"' in chapter.outputs_as_html(cell)[0]
 
 
 def test_what_is_published_has_no_saved_widgets_and_finds_a_picture_with_brackets(tmp_path):

@@ -29,7 +29,7 @@ from convlab._support.files import PACKAGE, shipped
 from convlab.exercises import NUMBER
 from convlab.views.render.canvas import PAGE_ASSETS
 from convlab.workbook.chapter_files import chapter_data, find_chapters, read_notebook, without_notes
-from convlab.workbook.checking import CHECKS, SHIPPED, numbered
+from convlab.workbook.checking import CHECKS, SHIPPED, numbered, read_checks
 from convlab.workbook.publishing import chapter as chapters
 from convlab.workbook.publishing.chapter import Chapter
 
@@ -223,7 +223,7 @@ def _checks(text: str, folder: Path) -> Iterator[tuple[str, Path]]:
     """The files with an exercise that a chapter's `text` checks, and what those files use."""
     for number, chapter in set(EXERCISE.findall(text)):
         for path in numbered(folder).get(int(chapter), []):
-            if re.search(rf"""(?m)^[^#\n]*["']{re.escape(number)}["']""", path.read_text("utf-8")):
+            if any(each.number == number for each in read_checks(int(chapter), [path])):
                 needed = {path.name: path} | chapter_data(path)
                 yield from ((f"{CHECKS}/{name}", file) for name, file in needed.items())
 

@@ -122,9 +122,10 @@ def _as_html(output: NotebookNode) -> str:
     if "text/markdown" in data:
         return markdown2html_mistune(data["text/markdown"])
     text = data.get("text/plain") or output.get("text") or "\n".join(output.get("traceback", []))
-    for kind in data.keys() & {"image/png", "image/jpeg"}:
+    for kind in filter(data.__contains__, ("image/png", "image/jpeg", "image/svg+xml")):
         width = output.metadata.get(kind, {}).get("width", "")
-        source = f"data:{kind};base64,{''.join(data[kind].split())}"
+        content = b64encode(data[kind].encode()).decode() if "svg" in kind else data[kind]
+        source = f"data:{kind};base64,{''.join(content.split())}"
         return f'<img src="{escape(source)}" width="{escape(str(width))}" alt="{escape(text)}">'
     return f"<pre>{escape(strip_ansi(text))}</pre>"
 
