@@ -1,6 +1,7 @@
 """The `convlab` command. Each command imports what it needs, so that `--help` is quick."""
 
 import shlex
+import sys
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
@@ -156,10 +157,7 @@ def sweep(
     """
     from convlab.workbook.sweep.running import run_sweep
 
-    given = {"--output": output, "--jobs": jobs, "--scheduler": scheduler}
-    options = [str(word) for pair in given.items() if pair[1] for word in pair]
-    again = shlex.join(["convlab", "sweep", str(file), *options])
-    with stoppable(f"Finished runs are kept. To resume, run: {again}"):
+    with stoppable(f"Finished runs are kept. To resume, run: convlab {shlex.join(sys.argv[1:])}"):
         if not run_sweep(file, output or Path(f"{file.stem}-results"), jobs, scheduler):
             raise typer.Exit(FAILED)
 

@@ -34,9 +34,8 @@ def options_by_operation(options: Mapping[str, Any] | None) -> dict[str, dict[st
     """Options for all operations. Those under an operation's name are for that one alone."""
     options = options or {}
     shared = {key: value for key, value in options.items() if key not in OPERATIONS}
-    for operation in OPERATIONS:
-        read_options(options.get(operation))
-    read_options(shared)
+    for each in (*map(options.get, OPERATIONS), shared):
+        read_options(each)
     return {operation: shared | (options.get(operation) or {}) for operation in OPERATIONS}
 
 

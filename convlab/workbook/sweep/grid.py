@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nbconvert.filters import ipython2python
+from nbconvert.preprocessors import ClearOutputPreprocessor
 from nbformat import NotebookNode
 from pydantic import Field
 
@@ -110,11 +111,8 @@ def _read_notebook(name: str, folder: Path) -> NotebookNode:
     notebook = read_notebook(path, limit=256 * 2**20)  # stored pictures make a notebook large
     # An executed copy would bring the parameters and outputs of its own run along.
     notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in _tags(cell)]
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.update(outputs=[], execution_count=None)
     notebook.metadata.pop("widgets", None)
-    return notebook
+    return ClearOutputPreprocessor().preprocess(notebook, {})[0]
 
 
 def _tags(cell: NotebookNode) -> list[str]:
