@@ -9,6 +9,7 @@ from numpy.random import Generator
 import convlab as cl
 
 LEAP = 200  # one tile's numbers are sometimes so much larger that no other's maximum will do
+OFFSETS = (-300, -150, 150, 300)  # two come with a leap, as one may fall on a lone tile
 OVERFLOW = "A nan means that exp overflowed, or that all of it underflowed: subtract the maximum."
 
 
@@ -107,13 +108,13 @@ def fused(random: Generator, tiles: int, ins: int, wide: int, n: int) -> dict[st
     "Softmax across tiles",
     drawn={"tiles": 3, "n": 3, "offset": 0},
     scored={"tiles": 8, "n": 1024, "offset": 100},
-    unseen={"tiles": (1, 2, 4, 5), "n": range(2, 7), "offset": (-300, -150, 150, 300)},
+    unseen={"tiles": (1, 2, 4, 5), "n": range(2, 7), "offset": OFFSETS},
     par=(10_075, 448, 12_292),
     limit=20_480,
 )
 def wide_softmax(random: Generator, tiles: int, n: int, offset: int) -> dict[str, Any]:
     x = random.integers(0, 4, (tiles, n)) + offset
-    x[-1] += LEAP * (offset > 200)
+    x[-1] += LEAP * (offset > 100)
     return {
         "start": [{"x": own} for own in x],
         "end": [{"y": own} for own in softmax(x.ravel()).reshape(tiles, n)],
@@ -126,7 +127,7 @@ def wide_softmax(random: Generator, tiles: int, n: int, offset: int) -> dict[str
     "Attention",
     drawn={"tiles": 2, "n": 2, "d": 3, "offset": 0},
     scored={"tiles": 6, "n": 64, "d": 16, "offset": 100},
-    unseen={"tiles": (1, 3, 4), "n": (2, 3, 5), "d": (2, 3, 4), "offset": (-300, -150, 150, 300)},
+    unseen={"tiles": range(1, 5), "n": (2, 3, 5), "d": (2, 3, 4), "offset": OFFSETS},
     par=(219_016, 245_760, 46_080),
     limit=90_112,
 )
@@ -134,7 +135,7 @@ def attention(random: Generator, tiles: int, n: int, d: int, offset: int) -> dic
     q, k = random.integers(-1, 2, (2, tiles * n, d))
     v = random.integers(1, 10, (tiles * n, d))
     q[:, 0], k[:, 0] = 1, k[:, 0] + offset  # which adds the offset to every score
-    k[-n:, 0] += LEAP * (offset > 200)
+    k[-n:, 0] += LEAP * (offset > 100)
     return {
         "start": [dict(zip("qkv", own)) for own in zip(*np.reshape([q, k, v], (3, tiles, n, d)))],
         "end": [{"y": own} for own in np.split(softmax(q @ k.T) @ v, tiles)],

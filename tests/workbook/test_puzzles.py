@@ -98,6 +98,24 @@ def test_a_puzzle_may_end_with_infinities_or_a_mask(function):
         assert not judge(puzzle, lambda tile, f=wrong: tile.memory.update(y=f(tile.memory["x"])), 0)
 
 
+@pytest.mark.parametrize(("number", "name"), [("19.5", "x"), ("19.6", "k")])
+def test_at_every_seed_some_tile_has_numbers_that_overflow_with_anothers_maximum(
+    number, name, monkeypatch
+):
+    puzzle, gaps = cl.puzzle(number), []
+
+    def attempt(_, task, __):
+        gaps.append(task.start[-1][name].max() - task.start[0][name].max())
+        return done
+
+    done = puzzle.run(lambda tile: None)
+    monkeypatch.setattr(puzzle, "_attempt", attempt)
+    for seed in range(20):
+        gaps.clear()
+        puzzle.check(None, np.random.default_rng(seed))
+        assert max(gaps) > np.log(np.finfo(np.float32).max)
+
+
 def test_an_ordinary_exercise_is_no_puzzle():
     with pytest.raises(cl.ConvLabError, match="not a tile puzzle"):
         cl.puzzle("6.1")
