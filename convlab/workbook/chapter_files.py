@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from glob import glob
 from pathlib import Path
 from urllib.parse import unquote
@@ -24,6 +25,7 @@ QUOTED = re.compile(r"""(?=(?:(["'`])|\()(.{1,200}?)(?(1)\1|\)))""")  # or in a 
 IMPORTED = re.compile(r"^\s*(?:from +(\w+)|import +([\w., ]+))", re.MULTILINE)
 MAGIC = re.compile(r"^\s*[%!]\w+ (.+)", re.MULTILINE)
 WITHHELD = re.compile(rf"(?i)\..*|.*\.ipynb|({CHECKS}|{SOLUTIONS}|{WRONG_ANSWERS})(\.py)?")
+MARKS_HEADER = re.compile(rb'(\xef\xbb\xbf)?"?student\W.*\Wtotal\W+seed\W+files\W+notes\b')
 
 
 def find_chapters(names: Sequence[str], *folders: Path) -> list[Path]:
@@ -91,7 +93,13 @@ def chapter_data(path: Path) -> dict[str, Path]:
                 if not is_withheld and name.as_posix() not in found and (folder / name).is_file():
                     found[name.as_posix()] = folder / name
                     unread += [folder / name] * (name.suffix == ".py")
-    return found
+    return {name: file for name, file in found.items() if not holds_marks(file)}
+
+
+def holds_marks(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:  # whoever needs the file reports that
+        return bool(MARKS_HEADER.match(file.readline(2**16)))
+    return False
 
 
 def _patterns(path: Path, folder: Path) -> set[str]:

@@ -44,3 +44,12 @@ def test_only_what_a_chapter_names_goes_along(tmp_path, text, wanted):
     path = tmp_path / "course/41-a.ipynb"
     nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
     assert set(chapter_data(path)) == set(wanted.split())
+
+
+@pytest.mark.parametrize("name", ["marks.csv", "week-3.csv", "marks.csv.earlier"])
+def test_marks_are_never_data_whatever_their_name(tmp_path, name):
+    write(tmp_path / name, "student,exercise_41.1,total,seed,files,notes\nada,1,1,7,a.ipynb,\n")
+    write(tmp_path / "heights.csv", "student,total\nada,170\n")
+    cell = nbformat.v4.new_markdown_cell(f"Average `heights.csv`. Your mark goes to `{name}`.")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "41-a.ipynb")
+    assert set(chapter_data(tmp_path / "41-a.ipynb")) == {"heights.csv"}

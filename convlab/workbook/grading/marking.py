@@ -1,7 +1,6 @@
 """What `convlab grade` does: mark each notebook, and write a row for each student."""
 
 import os
-import re
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ from tqdm import tqdm
 
 from convlab._support import ConvLabError, counted, read_bytes, refusals_at, some, write_output
 from convlab._support.files import as_csv, require_replaceable
-from convlab.workbook.chapter_files import chapter_data
+from convlab.workbook.chapter_files import chapter_data, holds_marks
 from convlab.workbook.checking import SHIPPED, checks_folder, numbered
 from convlab.workbook.grading.download import Received, Student
 from convlab.workbook.grading.judging import Marked, Task, mark
@@ -21,7 +20,6 @@ from convlab.workbook.grading.sandbox import DISK, find_sandbox
 from convlab.workbook.grading.submissions import Course, companions
 from convlab.workbook.stopping import threads
 
-MARKS_HEADER = re.compile(rb'(\xef\xbb\xbf)?"?student\W.*\Wtotal\W+seed\W+files\W+notes\b')
 LAST_COLUMNS = "total seed files notes id platform late other_files scores"
 MOST_LISTED = 200  # files in one cell; a spreadsheet's cell holds 32,767 characters
 
@@ -36,8 +34,7 @@ class Marks:
         if output.suffix.lower() != ".csv":
             raise ConvLabError(f"the marks are a CSV file, not {output}; end --output with .csv")
         # Marks that were corrected, or that an older convlab wrote, are kept beside the new ones.
-        is_open = output.is_file() and os.access(output, os.R_OK | os.W_OK)
-        if not (is_open and MARKS_HEADER.match(output.read_bytes())):
+        if not (output.is_file() and os.access(output, os.W_OK) and holds_marks(output)):
             require_replaceable(output)
         self.source, self.output, self.checks = source, output, checks and checks_folder(checks)
         self.seed = 1 + secrets.randbelow(10**9) if seed is None else seed
