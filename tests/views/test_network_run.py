@@ -1,5 +1,8 @@
 """The picture of a network's run, and the widget that looks inside it."""
 
+import re
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from onnx.helper import make_node
@@ -8,6 +11,7 @@ import convlab as cl
 from convlab.views.pictures.networks import NodeCharts, draw_compiled_network
 from tests.networks.onnx_models import model
 from tests.views.driving import grid_of
+from tests.views.reading import words_of
 
 CHIP = cl.Target.named("mk2", tiles=4)
 
@@ -62,3 +66,12 @@ def test_any_tensor_can_be_shown(shape):
     run = chain(1, np.full(shape, 99, np.float32))
     assert cl.views.inside_network(run).picture.lay_out().width < 950
     assert draw_compiled_network(run).lay_out()
+
+
+@pytest.mark.parametrize("count", [3, 7, 14])
+def test_every_column_of_a_short_network_is_named(count):
+    names = [f"block/MatMul_WWW_{n}" for n in range(count + 1)]
+    nodes = [make_node("Exp", [x], [y], name=y) for x, y in pairwise(names)]
+    net = cl.compile_network(model(nodes, {names[0]: (5,)}), CHIP)
+    written = [word.rpartition("_")[2] for word in words_of(net) if re.match(r"\S*_\d+$", word)]
+    assert written == [str(n + 1) for n in range(count)] * 2  # under both charts

@@ -16,6 +16,7 @@ from convlab.views.pictures.gauges import Banner, figure, figures, memory_gauge,
 from convlab.views.pictures.strips import by
 from convlab.views.scene import Bar, Column, Picture, Swatch, Table, Text, small
 from convlab.views.scene.chart import Chart, Scale, Series, columns, counting, ratios
+from convlab.views.scene.marks import text_width
 from convlab.views.scene.parts import SOLID
 from convlab.views.scene.picture import keys
 
@@ -196,13 +197,19 @@ class NodeCharts:
     def _chart(self, name: str, up: Scale, height: float, **looks: Any) -> Chart:
         count = len(self.columns)
         if count <= MOST_NAMED:
-            names = [short_name(nodes[0].name, max(100 // count, 8) + 2) for nodes in self.columns]
+            names = _abreast([nodes[0].name for nodes in self.columns])
             across = Scale(0, count, {column + 0.5: text for column, text in enumerate(names)})
         else:
             ticks = counting(len(self.run.nodes) - 1, ticks=10).ticks
             places = {(node + 0.5) / self.bins.each: text for node, text in ticks.items()}
             across = Scale(0, count, places)
         return Chart(name, across, up, WIDTH, height, left=LEFT, **looks)
+
+
+def _abreast(names: list[str]) -> list[str]:
+    """Cut until each fits its column, since an axis leaves out a label that would overlap."""
+    cuts = ([short_name(name, longest) for name in names] for longest in range(24, 1, -1))
+    return next(cut for cut in cuts if max(text_width(n, 12) for n in cut) < WIDTH / len(cut) - 4)
 
 
 def _holdings(run: Figures, node: CompiledNode) -> list[tuple[float, Swatch, str]]:
