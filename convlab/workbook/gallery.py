@@ -54,6 +54,7 @@ IN_CHAPTERS = {
     "staircase": (17, "Quantising", "Take bits away, then narrow the range."),
     "clipping": (17, "Calibration", "Change the bits, and see where the least error lies."),
     "traffic": (18, "Tile programs", "Compare one to all with all to one, in cycles and memory."),
+    "trade": (19, "Memory for time", "Cut the work into strips. When do more stop paying?"),
     "against_cycles": (20, "Sparsity", "Change the hardware, and see which zeros save time."),
     "doubling": (21, "Design a chip", "Change the network. What is worth buying for it?"),
 }

@@ -1,3 +1,5 @@
+import numpy as np
+
 import convlab as cl
 
 EVERY_PAIR = True
@@ -33,3 +35,10 @@ def claim_the_planner_wins_by_an_eighth_with_another_split(plan, last, layer):
     assert (
         layer.out_channels == sizes["tiles"] * sizes["outs"] and plan.tiles_used == sizes["tiles"]
     )
+
+
+def claim_more_strips_save_less_and_each_costs_as_much(trade, doublings):
+    peaks, cycles = trade()["from 32 strips to 1"]
+    saved, for_a_strip = -np.diff(peaks), np.diff(cycles) / np.diff(doublings)
+    assert (saved > 0).all() and (np.diff(saved) < 0).all()
+    assert np.allclose(for_a_strip, for_a_strip[0], rtol=0.02)
