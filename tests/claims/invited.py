@@ -9,7 +9,7 @@ import numpy as np
 from tests.chapters import cells_of, is_parameters, parameters_of
 
 LITERAL = r"""\[.*?\]|\(.*?\)|".*?"|-?\d+(?:,\d{3})*(?:\.\d+)?(?:e-?\d+)?(?![\w-])"""
-INVITATION = re.compile(rf"(?:\b(?:try|or|from|to) |(?<=\"), |: (?=\d+ to))({LITERAL})")
+INVITATION = re.compile(rf"(?:\b(?:try|or|from|to) |(?<=\"), |(?:^|: )(?=\d+ to))({LITERAL})")
 
 
 def values_in(comment):

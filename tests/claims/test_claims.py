@@ -36,6 +36,7 @@ def test_a_comment_invites_its_ends_and_examples():
     assert values_in("3×3 ones: try (4, 1), or [1, -2]") == [(4, 1), [1, -2]]
     assert values_in('or "jax", "onnx" or "poplibs"') == ["jax", "onnx", "poplibs"]
     assert values_in("on tile 3: 0 to 47") == [0, 47]
+    assert values_in("1 to 16") == [1, 16]
 
 
 def test_every_pair_of_parameters_meets_at_every_corner():
