@@ -33,3 +33,7 @@ def claim_the_receptive_fields(seen_by, plain, wavenet, deep):
     assert len(seen_by(plain[0].field[0] // 2, plain)) == 7
     assert len(seen_by(16, wavenet)) == 2**4
     assert len(seen_by(150, deep[1:])) < 224 <= len(seen_by(150, deep))
+
+
+def always_each_layer_widens_the_receptive_field_by_one_less_than_its_taps(plain, depth, kernel):
+    assert len(cl.views.receptive_field(plain).value) == depth * (kernel - 1) + 1
