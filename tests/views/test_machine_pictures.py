@@ -9,7 +9,7 @@ from hypothesis import given, settings
 import convlab as cl
 from convlab.views.pictures.chip import MOST_CELLS, Chip
 from convlab.views.pictures.comparisons import wrong_map
-from convlab.views.pictures.timeline import spans, timeline
+from convlab.views.pictures.timeline import STRENGTH, spans, timeline
 from convlab.views.render.canvas import scene
 from convlab.views.scene.parts import PAGE_WIDTH
 from convlab.views.showing import picture_of
@@ -182,3 +182,23 @@ def test_a_widget_about_a_layer_takes_its_plan_or_run(name):
         assert from_run.params == params and from_run.partition == from_plan.partition
     else:
         assert from_run == from_plan == widget(params).value
+
+
+def test_a_program_that_has_done_nothing_yet_is_all_to_come():
+    def program(tile):
+        tile.send(1 - tile.number, "theirs", tile.memory["x"])
+        yield
+        tile.memory["y"] = tile.memory["x"] + tile.memory["theirs"]
+
+    run = cl.run_tiles(program, [{"x": np.ones(4)}] * 2)
+    begun = [
+        {band.colour for band in frame.parts[1].patches if band.strength == STRENGTH}
+        for frame in cl.views.machine(run).frames()
+    ]
+    assert begun == [set(), {"exchange"}, {"exchange", "compute"}]
+
+
+def test_tiles_whose_elements_are_not_drawn_look_like_their_key():
+    picture = picture_of(cl.Layout.linear((40, 28, 28), tiles=40))
+    (key,), chip = picture.legend.values(), picture.parts[0].parts[1]
+    assert (np.ravel(chip.colour)[39], np.ravel(chip.strength)[39]) == (key.colour, key.strength)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.views.pictures.alternatives import chart
 from convlab.views.pictures.gauges import phase_colour
 from convlab.views.pictures.rewriting import end_passes, passes, positions, real_share
 from convlab.views.render.canvas import scene
@@ -134,3 +135,18 @@ def test_a_phase_has_one_colour_in_every_picture():
         bars = scene(Picture("without its legend", *picture_of(thing).parts))["marks"]
         used = {name for mark in bars for name in mark.get("colours") or [mark.get("colour")]}
         assert wanted <= used
+
+
+def test_only_perfect_sharing_is_dotted():
+    lines = chart(cl.scaling(cl.plan(cl.convolution(64, 3)), [1, 2, 4]), 400, 300).lines
+    assert [line.colour for line in lines if line.join == "dotted"] == ["muted"]
+
+
+def test_a_limit_beyond_the_scale_is_not_drawn_at_its_end():
+    curve = cl.frontier(cl.plan(cl.convolution(64, 3), cl.Target(tiles=2)))
+
+    def is_marked(limit):
+        marks = chart(curve, 400, 300, limit).lay_out().marks
+        return any(getattr(mark, "colour", "") == "error" for mark in marks)
+
+    assert is_marked(curve.plan.peak_bytes) and not is_marked(600_000)

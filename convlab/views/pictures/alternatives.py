@@ -154,7 +154,7 @@ def chart(curve: Curve, width: float, height: float, limit: int | None = None) -
     is_memory, plans = curve.against == "memory", _in_order(curve)
     points = [(_amount(curve, plan), plan.cycles) for plan in plans]
     own = _amount(curve, curve.plan), curve.plan.cycles
-    lines = [Series(points, "compute", join="stairs" if is_memory else "dotted")]
+    lines = [Series(points, "compute", join="stairs" if is_memory else "solid")]
     if not is_memory:
         first = next((plan for plan in plans if plan.fits), curve.plan)
         work = first.target.tiles * first.cycles

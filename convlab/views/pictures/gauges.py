@@ -37,7 +37,7 @@ _COLOURS = {
     **{name: name for name in ("exchange", "reduce", "input", "output")},
     **dict.fromkeys(("arithmetic", "compute", "copying"), "series0"),
     "moving": "exchange",
-    **dict.fromkeys(("leak", "temporary", "convolving"), "muted"),
+    **dict.fromkeys(("leak", "temporary", "convolving", "waiting", "the rest"), "muted"),
     "memory": "series6",
     "dram": "series1",
     "weights": "kernel",

@@ -71,7 +71,7 @@ class TensorMap:
         chip = self.chip.grid("Tiles", self.colours, self.strengths, self._holding)
         result = Picture(description, Row(tensor, chip, gap=36), *below, caption=self._balance())
         if np.count_nonzero(self.held) > len(self.shown):
-            result.legend["pale tile: its elements are not drawn"] = Swatch("series0", PALE)
+            result.legend["faint tile: its elements are not drawn"] = Swatch(self.colours[-1], PALE)
         owned = (zip(owners.flat, grid.where(True)) for grid, owners in zip(grids, self.owners))
         for tile, cells in grouped(chain(*owned)).items():
             result.link(cells + self.chip.cells([tile]))

@@ -90,7 +90,7 @@ def names(plan: MultiPlan) -> dict[str, str | Swatch]:
 
 def schedule_legend(plan: MultiPlan) -> dict[str, str | Swatch]:
     return names(plan) | {
-        "pale: exchanging, copying or reducing": Swatch("muted", PALE),
+        "faint: exchanging, copying or reducing": Swatch("muted", PALE),
         "blank: idle": Swatch("muted", 0),
     }
 

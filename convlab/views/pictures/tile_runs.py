@@ -36,7 +36,9 @@ def draw_tile_run(run: TileRun, event: int | None = None) -> Picture:
     """The messages, the timeline and each tile's memory: at the end, or just after one `event`."""
     trace, at = run.trace, len(run.events) - 1 if event is None else event
     stretches, peaks = spans(trace), trace.held if event is None else trace.live[event]
-    current = next((n for n, each in enumerate(stretches) if event in each.rows), None)
+    # An event that takes no time has no stretch, and lies between two.
+    between = None if event is None else sum(each.rows[0] < event for each in stretches) - 0.5
+    current = next((n for n, each in enumerate(stretches) if event in each.rows), between)
     when = "at the end" if event is None else f"after step {at // 2}'s {trace.steps[at].name}"
     moment = "at the peak" if event is None else "at most, just now"
     sent, room = trace.received.sum(), run.target.bytes_per_tile
@@ -80,7 +82,7 @@ def _tiles(title: str, held: Memories, wrong: Any = (), peaks: Any = (), side: i
 
 def _array(grid: str, name: Any, x: Any, wrong: Any) -> Grid | Text:
     if not 0 < x.size <= MOST_DRAWN or x.shape[-1:] > (16,):
-        return Text(f"{name}  {x.shape}", 13, "error" if np.any(wrong) else "ink")
+        return Text(f"{name}: shape {x.shape}", 13, "error" if np.any(wrong) else "ink")
     colour = "kernel" if str(name).startswith("w") else "output" if name == "y" else "input"
     rows = (-1, *x.shape[-1:]) if x.ndim else (1, 1)
     texts = np.char.mod("%.6g", x.astype(float).round(3) + 0.0).reshape(rows)

@@ -75,7 +75,7 @@ def tiles_down(count: int, height: float, above: float = 0) -> Scale:
 
 
 def timeline(
-    stretches: list[Stretch], title: str = TITLE, height: float = 132, current: int | None = None
+    stretches: list[Stretch], title: str = TITLE, height: float = 132, current: float | None = None
 ) -> Chart:
     """Each stretch has a header, which can be hovered. Those after the `current` one are faint."""
     times = np.cumsum([0, *(span.length for span in stretches)])

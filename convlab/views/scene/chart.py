@@ -184,7 +184,7 @@ class Chart:
                 yield rule(self.left, self._y(value), self.width, 1, "rule")
         yield from self.across.along(self.left, self._y(self.up.start), self.width)
         yield Label(0, 12, self.up.label, TEXT_SIZE)
-        if self.limit is not None:
+        if self.limit is not None and self.limit < self.across.stop:
             x, top = self._place((self.limit, self.up.stop))
             yield Box(x, top, self.left + self.width - x, self.height, "error", 0.1, line=0)
             yield rule(x - 1, top, 2, self.height, "error")

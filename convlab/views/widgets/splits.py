@@ -116,7 +116,7 @@ class by_hand(Explorer[Plan]):
             Row(Column(cuts.strips(), width=HALF_PAGE), cuts.tile_map(), gap=40),
             race(lanes, self.best),
             Text(told, 13, "ink" if self["reveal"] else "muted"),
-            legend={**race_legend(lanes), "idle tile; a pale one has less work": IDLE},
+            legend={**race_legend(lanes), "idle tile; a faint one has less work": IDLE},
             caption=self._advice(value),
         )
         cuts.link(result)
