@@ -27,7 +27,7 @@ from convlab.planner.target import Target
 FORMAT = "convlab plan"
 FORMAT_VERSION = 1
 _BOUNDS = {
-    "compute": "the tiles spend longest multiplying",
+    "compute": "loading weights and multiplying takes longest",
     "exchange": "fetching input and weights takes longer than any other phase",
     "reduce": "adding up partial sums from different tiles takes longest",
     "rearrange": "copying tensors into the order that the method needs takes longest",

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from convlab._support import counted
 from convlab.conv import Array
 from convlab.planner.arithmetic import SLACK, Amount
 from convlab.planner.methods import METHODS
@@ -233,9 +234,9 @@ def _why_no_split(dim: Dimension, tiles: int, method: str) -> tuple[Hurdle, str,
         asked = f"{dim.key} is {serial} serial × {dim.parallel or 'any'} parallel"
     if dim.rule:
         reason = f"{method} allows only {dim.rule}, so {dim.key} must be {dim.size} in all"
-        return Hurdle.SPLIT, dim.key, f"{reason}, on at most {tiles} tiles"
+        return Hurdle.SPLIT, dim.key, f"{reason}, on at most {counted(tiles, 'tile')}"
     if parallel > tiles and is_useful(dim.size, parallel * serial):
-        return Hurdle.TILES, "tiles", f"{asked}, but there are only {tiles} tiles"
+        return Hurdle.TILES, "tiles", f"{asked}, but the target has only {counted(tiles, 'tile')}"
     legal = useful_splits(dim.size, 4 * parallel * serial)
     nearest = sorted(sorted(map(int, legal), key=lambda split: abs(split - parallel * serial))[:4])
     reason = (
