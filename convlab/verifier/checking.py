@@ -129,7 +129,7 @@ def _run_probes(bench: Bench, bar: tqdm) -> None:
             bench.skip("the kernel ran out of memory")
         elif trial:
             bench.record(trial)
-            probes.accept()
+            probes.accepted = True
             bar.update()
         failures = len(bench.failures)
         if bench.hangs or failures >= max(ENOUGH_FAILURES, ENOUGH_CASES - len(bench.passes)):

@@ -120,7 +120,7 @@ def _probes(make: CaseMaker, supports: Supports, limit: int | None) -> list[Prob
     probes, chosen = Probes(make, supports), []
     for probe in probes:
         if not supports.objection(probe.params):
-            probes.accept()
+            probes.accepted = True
             chosen.append(probe)
     count = len(chosen) if limit is None else min(whole_number("limit", limit, 1), len(chosen))
     return [chosen[index] for index in np.arange(count) * len(chosen) // max(count, 1)]

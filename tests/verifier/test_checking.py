@@ -112,7 +112,7 @@ def test_a_kernel_is_given_only_what_it_declares():
 def test_probes_break_symmetry_and_cross_boundaries():
     probes, seen = Probes(CaseMaker(seed=5), cl.Supports()), []
     for probe in probes:
-        probes.accept()
+        probes.accepted = True
         seen.append(probe.params)
     assert any(len({*np.ravel(params.input_padding)}) == 4 for params in seen)
     assert any(params.stride[0] > params.kernel[0] > 1 for params in seen)

@@ -23,7 +23,7 @@ PATHS = {
 def test_the_probes_reach_the_usual_fast_paths():
     probes, layers = Probes(CaseMaker(seed=0), cl.Supports()), []
     for probe in probes:
-        probes.accept()
+        probes.accepted = True
         layers.append(probe.params)
     assert [name for name, is_taken in PATHS.items() if not any(map(is_taken, layers))] == []
 

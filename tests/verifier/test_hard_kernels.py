@@ -21,7 +21,7 @@ def verify(kernel, **options):
 def test_large_sizes_meet_every_feature_and_large_settings_are_run():
     probes, layers = Probes(CaseMaker(seed=1), cl.Supports()), []
     for probe in probes:
-        probes.accept()
+        probes.accepted = True
         layers.append(probe.params)
     large = {
         "in_channels": lambda p: p.in_channels > 256,

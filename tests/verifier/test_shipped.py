@@ -174,7 +174,7 @@ def test_thin_probes_pass_65536_and_padding_is_never_too_long_to_fill():
     make = CaseMaker(padding_mode="reflect")
     probes, layers = Probes(make, cl.Supports(rank=2, only=["batch", "input_padding"])), []
     for probe in probes:
-        probes.accept()
+        probes.accepted = True
         layers.append(probe.params)
     for size in ("batch", "in_channels", "out_channels", "output_field"):
         assert max(np.max(getattr(params, size)) for params in layers) > 2**16

@@ -95,7 +95,7 @@ def test_a_race_is_nondeterministic(chance):
 def test_each_rank_meets_each_large_size_and_is_reported_apart():
     probes, layers = Probes(CaseMaker(seed=3), cl.Supports()), []
     for probe in probes:
-        probes.accept()
+        probes.accepted = True
         layers.append(probe.params)
     for rank in (1, 2, 3):
         for name in ("batch", "in_channels", "out_channels"):

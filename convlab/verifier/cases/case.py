@@ -192,11 +192,11 @@ def zero_points(params: ConvParams, q: Scales) -> tuple[Any, ...]:
     return q.x_zero_point, q.w_zero_point.reshape(filters) if is_per_channel else q.w_zero_point, 0
 
 
-def keywords_of(function: Callable[..., Any]) -> list[str]:
+def keywords_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """The parameters that a function names. Compiled functions do not say."""
     with suppress(ValueError):
-        return list(inspect.signature(function).parameters)
-    return []
+        return dict(inspect.signature(function).parameters)
+    return {}
 
 
 def detached(values: Any) -> Any:

@@ -3,7 +3,6 @@
 The three adapters are classes that are used as functions are, and so are named like `partial`.
 """
 
-import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -89,10 +88,9 @@ class Framework(Adapter):
         name = getattr(getattr(self.function, "func", self.function), "__name__", "")
         rank = re.search(r"conv(?:_?transpose)?_?(\d)d", name.lower())
         skip_if(rank and int(rank[1]) != params.rank, f"{params.rank}-D layers")
-        other = "stride" if self.transposed else "input_dilation"
-        for name in (*_NO_FRAMEWORK_HAS, "output_padding", other):
-            is_allowed = name == "input_dilation" and self.dilates_input
-            skip_if(uses(params, name) and not is_allowed, name.replace("_", " "))
+        others = ["stride"] if self.transposed else ["input_dilation"] * (not self.dilates_input)
+        for name in (*_NO_FRAMEWORK_HAS, "output_padding", *others):
+            skip_if(uses(params, name), name.replace("_", " "))
         skip_if(set(params.kernel_flip) - {self.transposed}, "a kernel flipped the other way")
 
     def settings(self, params: ConvParams) -> dict[str, Any]:
@@ -142,11 +140,8 @@ class Framework(Adapter):
 
 def _taken_by(function: Callable[..., Any], settings: dict[str, Any]) -> dict[str, Any]:
     """Leave out the keywords that the function lacks, and skip a case that needs one."""
-    try:
-        parameters = inspect.signature(function).parameters
-    except ValueError:  # compiled functions do not say
-        return settings
-    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+    parameters = keywords_of(function)
+    if not parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         return settings
     lacked = [name for name in settings if name in _DEFAULTS and name not in parameters]
     for name in lacked:

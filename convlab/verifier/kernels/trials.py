@@ -115,9 +115,8 @@ class Trial:
             return ""
         if not case.is_answerable.all():
             return NOT_FINITE
-        if case.promise.quantization or case.has_special_values or not expected.any():
-            return ""
-        if peak(case.tolerance) < TIGHT * peak(expected):
+        is_exempt = case.promise.quantization or case.has_special_values or not expected.any()
+        if is_exempt or peak(case.tolerance) < TIGHT * peak(expected):
             return ""
         precision = case.promise.precision
         names = precision.dtype, precision.accumulator, precision.output

@@ -75,7 +75,7 @@ class Probe(NamedTuple):
 
 
 class Probes:
-    """An iterator of probes. Call `accept` after each one that the kernel did not skip."""
+    """An iterator of probes. Set `accepted` after each one that the kernel did not skip."""
 
     def __init__(self, make: CaseMaker, supports: Supports) -> None:
         self.make, self.supports, self.random = make, supports, Random(make.seed)
@@ -85,9 +85,6 @@ class Probes:
         self.large: list[ConvParams] = []
         self.seen: set[Probe] = set()
         self.accepted = False
-
-    def accept(self) -> None:
-        self.accepted = True
 
     def __iter__(self) -> Iterator[Probe]:
         yield from self._small_layers()
