@@ -192,7 +192,8 @@ def _small(zero_point: int, sixteenths: int, case: Case) -> Case:
     w_scale = q.w_scale * (1 if sixteenths == 16 else steps * sixteenths / 16)
     w_zero = q.w_zero_point + 2 * zero_point * steps * (not scheme.symmetric)
     y_zero = 0 if scheme.is_raw else 4 * zero_point
-    q = Scales(q.x_scale, zero_point, w_scale, w_zero, q.y_scale, y_zero)
+    both = 1 if sixteenths == 16 else 2  # which a right multiplier cancels
+    q = Scales(both * q.x_scale, zero_point, w_scale, w_zero, both * q.y_scale, y_zero)
     return replace(case.with_operands(x, *rest), q=q)
 
 

@@ -32,6 +32,7 @@ FINE, ROUGH = 1e-4, 0.02  # noise in a count: from float32, and from 16-bit tran
 TELLING_COUNT, TELLING_OUTPUTS = 3, 4  # the lengths that the axes of a telling case are given
 TELLING_STEPS = 30_000_000
 SHAPES_SEEN, LEAST_LAYERS, REFITS = 60, 8, 20  # for a size rule; few layers could fit by chance
+UNDONE = "(output{0} - 1) * stride{0} + dilation{0} * (kernel{0} - 1) + 1 - lower{0} - upper{0}"
 
 
 class Unexplained(ConvLabError):
@@ -67,7 +68,7 @@ def _why(bench: Bench, trial: Trial, found: Products) -> str:
     why = bench.history(trial) or (trials.STATEFUL if trial.case.before else "")
     if why or trial.kind not in ("", "values"):
         return f"no sum of products reproduces the kernel, as {why or trial.message}"
-    start = "the products are right on small values, but" if found.ok else "whatever its products,"
+    start = "the products are right one by one, but" if found.ok else "whatever its products,"
     return f"{start} the kernel is not bilinear: look at what it rounds, scales, clamps or offsets"
 
 
@@ -97,8 +98,10 @@ def calm(case: Case) -> Case:
     if not (scheme := case.promise.quantization):
         return case
     w_zero, y_zero = ((sum(RANGES[name]) + 1) // 2 for name in (scheme.weights, scheme.output))
-    w_scale, w_zero = 0 * case.q.w_scale + SMALL, 0 * case.q.w_zero_point + w_zero
-    return replace(case, q=Scales(1.0, 0, w_scale, w_zero, SMALL, y_zero))
+    # Even a wrong formula for the multiplier gives 1 if all scales are 1, which only a ReLU allows.
+    unit = 1.0 if case.promise.activation in (None, (0, np.inf)) else SMALL
+    w_scale, w_zero = 0 * case.q.w_scale + unit, 0 * case.q.w_zero_point + w_zero
+    return replace(case, q=Scales(1.0, 0, w_scale, w_zero, unit, y_zero))
 
 
 def _terms(case: Case, run: Callable[[Case], Array]) -> dict[Term, float]:
@@ -256,6 +259,7 @@ def _formulas(names: dict[str, Array], lengths: Array, chosen: Array) -> Iterato
     yield from (_tidy(f"{total} {constant:+}"), "groups * out_channels", "groups * in_channels")
     for stride, after in product(strides, (1, 0, 2, -1)):
         yield _tidy(f"({_tidy(f'{total} {constant - after:+}')}) // {stride} {after:+}")
+    yield from (UNDONE.format(stride.removeprefix("stride")) for stride in strides)
     yield from (_tidy(f"{n} {more:+}") for n in names if "output" in n for more in (0, 1, -1))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from convlab._support import Drawable, counted, some
 from convlab.conv import TENSORS, Array, ConvParams, Shape
 from convlab.verifier.cases.case import OPERAND_NAMES, RESULT_NAMES, Case
+from convlab.verifier.cases.layers import with_entry
 
 # Flat indices into the result and the two operands. The bias follows the second operand's
 # elements, and ONE stands for a factor that is not there, so a bias is the product ONE * bias.
@@ -70,7 +71,7 @@ class Products(Drawable):
         self.miscounted = [term for term in whole(self.faulty) if term in due]
         # Terms that lack a factor, as when the padding holds a number, are no products.
         self.strays = [term for term in self.faulty if ONE in term and not self.is_bias(term)]
-        self._partners = {self._without_input(term): term for term in whole(due)}
+        self._partners = {with_entry(term, index, None): term for term in due for index in range(3)}
 
     @property
     def wrong(self) -> list[Difference]:
@@ -96,7 +97,7 @@ class Products(Drawable):
         outputs, firsts, seconds = np.array(list(counts), int).reshape(-1, 3).T
         first = np.append(case.operands[0], 1)
         second = np.concatenate([*case.operands[1:], 1], axis=None)
-        terms = first[firsts] * second[seconds] * list(counts.values())
+        terms = first[firsts] * second[seconds] * np.array(list(counts.values()), float)
         sums = np.bincount(outputs, terms, prod(self.shapes[0]))
         return case.finished(sums.reshape(self.shapes[0]))
 
@@ -122,12 +123,9 @@ class Products(Drawable):
         factors = [each for each in (f"{count:.6g}", *factors) if each != "1"]
         return f"{result} += {' * '.join(factors) or 1}"
 
-    def partner(self, term: Term) -> Term | None:
-        """The due product with the same output and weight, or None if they meet in the padding."""
-        return self._partners.get(self._without_input(term))
-
-    def _without_input(self, term: Term) -> tuple:
-        return tuple(flat for flat, tensor in zip(term, self.tensors) if tensor != "input")
+    def partner(self, term: Term, tensor: str = "input") -> Term | None:
+        """The due term that differs only in this tensor's index. The padding has none."""
+        return self._partners.get(with_entry(term, self.tensors.index(tensor), None))
 
     def loops(self, terms: Sequence[Term]) -> list[Loop]:
         """Where these products lie along each loop."""
@@ -187,16 +185,20 @@ def _times(count: float) -> str:
 
 def _listed(found: Products, terms: Sequence[Term], most: int = MOST_LISTED) -> str:
     """The first few terms, one by one."""
-    clauses = []
-    for term in terms[:most]:
-        due, added, partner = found.due.get(term), found.added.get(term, 0), found.partner(term)
-        if due:
-            clauses.append(f"{found.written(term)} is {_times(added / due)}")
-        else:
-            instead = f"where {found.written(partner)} is due" if partner else "which is not due"
-            clauses.append(f"it does {found.written(term, added)}, {instead}")
     more = [f"and {len(terms) - most:,} more"] * (len(terms) > most)
-    return "; ".join(clauses + more)
+    return "; ".join([_described(found, term) for term in terms[:most]] + more)
+
+
+def _described(found: Products, term: Term) -> str:
+    """An extra term comes with the missing one that it replaces, or else the sum it is from."""
+    if term in found.due:
+        return f"{found.written(term)} is {_times(found.added.get(term, 0) / found.due[term])}"
+    does = f"it does {found.written(term, found.added[term])}"
+    near = {tensor: found.partner(term, tensor) for tensor in ("input", "weights", "output")}
+    if missing := [each for each in near.values() if each and each not in found.added]:
+        return f"{does}, where {found.written(missing[0])} is due"
+    home = near["input"] and near[found.tensors[0]]
+    return does + (f", which belongs in {found.names(home)[0]}" if home else ", which is not due")
 
 
 def _counting(found: Products) -> Iterator[str]:
