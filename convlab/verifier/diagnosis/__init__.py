@@ -24,12 +24,13 @@ from convlab.verifier.shrinking import shrink
 Rule = Callable[[Evidence], Iterable[Explanation]]
 # The first stage that names anything settles it. Within a stage, several names make a tie.
 STAGES: tuple[tuple[Rule, ...], ...] = (
+    (places.overwritten, reproduce),
     (sums.integer_result, places.size_limit),
-    (sums.wrong_step,),
+    (sums.wrong_step, places.output_size),
     (reproduce_nearby,),
     (sums.narrow_accumulator, places.wiring),
     (places.wrong_border, places.tile_remainder, sums.split_reduction, sums.lost_run),
-    (places.halo_seam, places.output_size),
+    (places.halo_seam,),
     (partial(places.size_limit, least=places.LEAST_LIMIT),),
 )
 STEPS_PER_RULE = 60_000_000  # each has a budget of its own, so that none starves the rest
@@ -60,7 +61,7 @@ def investigate(bench: Bench) -> dict[str, Any]:
         stage = (places.wrong_border, places.tile_remainder)[: 1 if is_unsteady else 2]
         names = _first(evidence, [stage]) or history
     elif not names and smallest.kind not in ("operand", "output", "hang"):
-        names = _first(evidence, [(reproduce,), *STAGES * smallest.case.has_usual_shape])
+        names = _first(evidence, STAGES if smallest.case.has_usual_shape else STAGES[:1])
     raised = [trial for trial in real if trial.line]
     if smallest.kind == "shape" and not summary and raised:  # then that line says more
         smallest = shrink(bench, raised[0], "digits")

@@ -70,7 +70,7 @@ def earlier_calls(evidence: Evidence) -> Iterator[Explanation]:
     if UNREPEATABLE in history or (is_suspect and evidence.is_cured(lambda case: case)):
         yield Explanation("nondeterministic", UNREPEATABLE)
     elif all(trial.case.before for trial in failures):
-        yield Explanation("stale-output", "it misses new values in an array that it has had before")
+        yield Explanation("stale-output", "it is wrong only when it gets the same arrays again")
     elif any(history) or (are_met and plain >= LEAST_REPEATS):
         yield Explanation("stale-output", "it keeps state: its result depends on earlier calls")
     elif are_met and results and len(np.unique((last := results[-1]).result)) > 2:

@@ -174,7 +174,7 @@ ADVICE = {
     "stale-output": "Write or clear every element of the output and of any scratch space in each "
     "call, and keep nothing from an earlier call; or declare what it keeps with assumes=.",
     "nondeterministic": "Look for threads that add into one element with no lock or atomic, a "
-    "missing barrier, or memory that is read before it is written.",
+    "missing barrier, or a read of memory that is unwritten or past the end of an array.",
     "special-values": "Look for a comparison, a cast or a skipped zero that drops NaN or "
     'infinity. If they never occur, say assumes="finite_operands".',
     "size-limit": "Look for an index or a count in too narrow a type, a buffer of fixed size, or "

@@ -29,26 +29,32 @@ BORDER_SHARE = 0.2  # a fault on one side of one axis spares the rest of the bor
 BEYOND_BLOCKS, LEAST_LIMIT = 4096, 127  # no block is as long as the one; a byte holds the other
 
 
+def overwritten(evidence: Evidence) -> Iterator[Explanation]:
+    """Each sum is its last product outside the padding, in the order of either operand."""
+    for operand in (1, 2) if (found := evidence.products) else ():
+        lasts = {term[0]: term for term in sorted(whole(found.due), key=lambda t: t[operand])}
+        is_last = set(whole(found.added)) == set(lasts.values())
+        is_last &= 0 < len(lasts) <= len(found.miscounted)
+        if is_last and not any(split_reduction(evidence)):  # a last slice may be one term long
+            yield Explanation("sum-overwritten", "only the last terms of each sum are left", True)
+
+
 def wiring(evidence: Evidence) -> Iterator[Explanation]:
     """Names that the products decide on their own."""
     if not (found := evidence.products):
         return
-    added, kept = found.extras + found.strays, whole(found.added)
-    lasts = {term[0]: term for term in sorted(whole(found.due), key=lambda term: term[2])}
+    added, sums = found.extras + found.strays, {term[0] for term in whole(found.due)}
     spread = {"forward": "input_dilation", "input_gradient": "stride"}.get(found.operation, "")
-    if found.miscounted and not added:
-        is_last = set(kept) == set(lasts.values()) and len(kept) < len(found.miscounted)
-        if is_last and not any(split_reduction(evidence)):  # a last slice may be one term long
-            yield Explanation("sum-overwritten", "each sum keeps only its last product", True)
-        elif spread and evidence.all_use(spread) and max(lasts) > max(kept, default=[-1])[0]:
+    if found.miscounted and not added and spread and evidence.all_use(spread):
+        if max(sums) > max(whole(found.added), default=[-1])[0]:
             yield Explanation("output-padding-as-zeros", "the last results get no products", True)
     elif found.miscounted or found.wrong_bias or any(map(found.partner, added)):
         return
-    elif all(found.added[term] == UNWRITTEN and term[0] in lasts for term in added):
+    elif all(found.added[term] == UNWRITTEN and term[0] in sums for term in added):
         yield Explanation("stale-output", "it adds to memory that it never cleared", True)
     elif found.extras and evidence.all_use("input_padding"):
         yield Explanation("border-overread", "it reads the input in place of padding", True)
-    elif not found.extras and all(term[2] != ONE or term[0] not in lasts for term in added):
+    elif not found.extras and all(term[2] != ONE or term[0] not in sums for term in added):
         yield Explanation("padding-value", "the padding holds a number", True)
 
 
@@ -152,7 +158,10 @@ def _is_periodic(evidence: Evidence, cuts: Sequence[tuple[Blocked, int]]) -> boo
     rounds = list(product((1, 2, 3), (0, 1)))
     if any(fails(run(*each, 0)) for each in rounds) or not passes(run(1, 0, 0)):
         return False
-    return sum(fails(run(*each, 1)) for each in rounds[:4]) > (1 if evidence.products else 3)
+    failed = [trial for each in rounds[:4] if (trial := run(*each, 1)) and trial.failed]
+    if cuts[0][0] in evidence.result_loops:  # whole blocks stay right, or any odd-size fault fits
+        failed = [trial for trial in failed if trial.kind != "values" or trial.wrong.mean() < 2 / 3]
+    return len(failed) > (1 if evidence.products else 3)
 
 
 def size_limit(evidence: Evidence, least: int = BEYOND_BLOCKS) -> Iterator[Explanation]:

@@ -84,6 +84,8 @@ def _explaining(bench: Bench, failures: Sequence[Trial], passes: list[ConvParams
 
 def _suspects(make: CaseMaker) -> list[Variant]:
     rewirings = SETTING_VARIANTS + TENSOR_VARIANTS
+    if make.operation != "forward":  # a gradient sums over other axes of the weights
+        rewirings = tuple(each for each in rewirings if each.name != "sum-overwritten")
     # Input gradients are commonly written as a forward convolution, which can have its own faults.
     # In a weight gradient's, dy stands for the weights, and only a flip keeps its meaning.
     flips = tuple(variant for variant in rewirings if variant.name == "kernel-flip")

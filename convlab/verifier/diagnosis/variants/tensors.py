@@ -38,8 +38,9 @@ def _moved(name: str, text: str, tensors: str, move: Callable[..., Array], **how
 
 
 def _transposed(values: Array, order: Sequence[int], undo: bool) -> Array:
-    """Reorder the leading axes, or with no `order` reverse the field's. Or `undo` that."""
-    order = [*order, *range(3, values.ndim)] if order else [0, 1, 2, *range(3, values.ndim)[::-1]]
+    """Reorder the axes, where 3 is the field's and -3 those in reverse. Or `undo` that."""
+    field = range(3, values.ndim)
+    order = [axis for n in order for axis in {3: field, -3: field[::-1]}.get(n, [n])]
     if undo:  # memory that is wrongly believed to be in that order
         return values.reshape([values.shape[axis] for axis in order]).transpose(np.argsort(order))
     return values.transpose(order)
@@ -67,17 +68,18 @@ def _layouts() -> Iterator[Variant]:
         yield edited("kernel-flip", "the {} is inverted", ["kernel_flip"], lambda v, _: ~v, where)
     yield edited("kernel-flip", "the kernel is never flipped", ["kernel_flip"], lambda *_: False)
     yield edited("kernel-flip", "the kernel is always flipped", ["kernel_flip"], lambda *_: True)
-    name, labels = "group-weight-layout", ("groups", "out", "in")
+    name, labels = "group-weight-layout", ("groups", "out", "in", "*kernel")
+    orders = [each for each in permutations(range(4)) if each[0] == 0 or each[3] == 3]
     for undo in (True, False):
-        for order in list(permutations(range(3)))[1:]:
-            text = f"the weights are taken as ({', '.join(labels[n] for n in order)}, *kernel)"
+        for order in orders[1:]:
+            text = f"the weights are taken as ({', '.join(labels[n] for n in order)})"
             yield _moved(name, text, "weights", _transposed, order=order, undo=undo)
         for tensors in ("output", "input", "input and output"):
             text = f"the groups are interleaved in the channels of the {tensors}"
-            yield _moved(name, text, tensors, _transposed, order=(0, 2, 1), undo=undo)
+            yield _moved(name, text, tensors, _transposed, order=(0, 2, 1, 3), undo=undo)
         for tensor in ("weights", "input", "output"):
             text = f"the field axes of the {tensor} are taken in reverse order"
-            yield _moved("axes-swapped", text, tensor, _transposed, order=(), undo=undo)
+            yield _moved("axes-swapped", text, tensor, _transposed, order=(0, 1, 2, -3), undo=undo)
     for (tensor, axis), step in product((("weights", 0), ("input", 1)), (0, 1)):
         text = f"group g reads the {tensor} from channel {'0g'[step]} on"
         yield _moved(name, text, tensor, _apart, axis=axis, step=step)
@@ -85,28 +87,26 @@ def _layouts() -> Iterator[Variant]:
     yield Variant(name, "the groups are summed", _groups_summed)
 
 
-def _only(values: Array, axes: Sequence[int] | slice, end: int) -> Array:
-    """Zeros, except at one end of these axes."""
-    for axis in range(values.ndim)[axes] if isinstance(axes, slice) else axes:
-        values = values * (values == values.take([end], axis))
-    return values
+def _only(values: Array, axes: slice, end: Callable[..., Array]) -> Array:
+    """Zeros, except at one end of these axes, where the elements' numbers are least or greatest."""
+    return values * (values == end(values, tuple(range(values.ndim)[axes]), keepdims=True))
 
 
 def _omissions() -> Iterator[Variant]:
     """A loop's index is left out, or the sum so far is."""
     read = [("input", 0, "batch item"), ("input", 2, "input channel")]
     read += [("weights", 1, "output channel's weights"), ("weights", 2, "input channel's weights")]
-    for which, end in (("first", 0), ("last", -1)):
+    for which, end in (("first", np.min), ("last", np.max)):
         for tensor, axis, what in read:
             text = f"the {which} {what} is read in place of every other"
-            yield _moved("loop-index", text, tensor, np.take, indices=[end], axis=axis)
+            yield _moved("loop-index", text, tensor, end, axis=axis, keepdims=True)
         for axis, what in enumerate(("batch item", "group", "output channel")):
             text = f"only the {which} {what} is computed"
-            yield _moved("loop-index", text, "output", _only, axes=[axis], end=end)
+            yield _moved("loop-index", text, "output", _only, axes=slice(axis, axis + 1), end=end)
     kept = {"tap": slice(3, None), "product": slice(2, None), "input channel": slice(2, 3)}
     for what, axes in (kept | {"tap of each row": slice(-1, None)}).items():
         text = f"only the last {what} is left of each sum"
-        yield _moved("sum-overwritten", text, "weights", _only, axes=axes, end=-1)
+        yield _moved("sum-overwritten", text, "weights", _only, axes=axes, end=np.max)
 
 
 def _stepped(wires: Array, steps: Sequence[tuple[str, Any]], mode: Any = "constant") -> Array:
