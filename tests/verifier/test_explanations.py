@@ -144,3 +144,10 @@ def test_a_gradient_that_is_never_cleared_is_not_said_to_miss_new_values():
 
     (found,) = verified(kernel, "weight_gradient").explanations
     assert found.name == "stale-output" and "misses" not in found.evidence
+
+
+def test_same_padding_that_crops_as_onnxruntimes_does_is_named():
+    params = cl.convolution(5, 1, stride=5, padding="same")
+    assert (
+        "same-not-clamped" in cl.diagnose(params, [[[1, 2, 3, 4, 5]]], [[[[1]]]], [[[2]]]).diagnoses
+    )

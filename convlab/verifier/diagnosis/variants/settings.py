@@ -108,9 +108,9 @@ def _same(params: ConvParams, believed: Callable, least: int = 0) -> Iterator[Re
     # Room to spare, because only the sizes are read and the kernel need not fit.
     totals = np.maximum(_same_totals(params.replace(**believed(params), input_padding=VAST)), least)
     actual, right = np.array(net_padding(params)), np.maximum(_same_totals(params), 0)
-    # C divides towards zero, so halving a negative total can round further up.
-    lowers = [np.minimum((totals + nudge) // 2, totals.clip(0)) for nudge in (0, 1)]
-    for lower, axes in product(lowers, (actual.sum(1) == right, np.full(params.rank, True))):
+    # Half of a negative total can round further up: C divides towards zero, and some add 1 first.
+    for nudge, axes in product(range(4), (actual.sum(1) == right, np.full(params.rank, True))):
+        lower = np.minimum((totals + np.where(totals < 0, nudge, nudge % 2)) // 2, totals.clip(0))
         pads = np.where(axes[:, None], np.transpose([lower, totals - lower]), actual)
         if (totals != right).any():
             yield from with_settings(params, **padding_settings(pads.tolist()))
