@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import convlab as cl
+from convlab.views.render.canvas import scene
+from convlab.views.showing import picture_of
 
 forward = cl.reference.forward
 PADDED = cl.Supports(rank=1, only=["batch", "stride", "input_padding", "uneven_padding"])
@@ -86,6 +88,8 @@ def test_an_added_constant_has_no_products_but_is_written_out():
     verdict = verified(edited(FORWARD, ("total = 0", "total = 1")))
     assert verdict.products is None and not verdict.diagnoses
     assert verdict.summary.startswith("It does y[0, 0, 0] += 1, which is not due")
+    (taps,) = (mark for mark in scene(picture_of(verdict))["marks"] if mark.get("name") == "w")
+    assert "'+1', '0', '1', '2'" in str(taps)  # and not a second tap 1
 
 
 def test_huge_junk_past_the_end_of_an_array_is_measured():

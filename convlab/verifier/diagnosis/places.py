@@ -31,7 +31,7 @@ BEYOND_BLOCKS, LEAST_LIMIT = 4096, 127  # no block is as long as the one; a byte
 
 def overwritten(evidence: Evidence) -> Iterator[Explanation]:
     """Each sum is its last product outside the padding, in the order of either operand."""
-    for operand in (1, 2) if (found := evidence.products) else ():
+    for found, operand in product(filter(None, [evidence.products]), (1, 2)):
         lasts = {term[0]: term for term in sorted(whole(found.due), key=lambda t: t[operand])}
         is_last = set(whole(found.added)) == set(lasts.values())
         is_last &= 0 < len(lasts) <= len(found.miscounted)

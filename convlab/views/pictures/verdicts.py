@@ -115,7 +115,7 @@ def _sums_to_draw(found: Products) -> dict[int, list[Term]]:
 def _label(found: Products, term: Term, which: int) -> str:
     index = found.indices(term)[which]
     if which == 2 and (found.is_bias(term) or not index):
-        return f"b{index[0]}" if index else f"{found.added[term]:g}"
+        return f"b{index[0]}" if index else f"{found.added[term]:+g}"
     return ",".join(str(at) for at, size in zip(index, found.shapes[which]) if size > 1) or "0"
 
 
