@@ -268,6 +268,46 @@ def scattered(params: cl.ConvParams, x: Array, w: Array, bias: Array) -> Array:
     return y + bias[:, None, None]  # bias
 
 
+def polyphase(params: cl.ConvParams, x: Array, w: Array, bias: Array) -> Array:
+    """Splits the image and the taps by their phase in the stride, and adds the unstrided parts."""
+    x = np.pad(x, [(0, 0), (0, 0), *params.input_padding])
+    (height, width), (down, across) = params.output_field, params.stride
+    y = np.zeros(params.output_shape, np.float32)
+    y += bias[:, None, None]  # bias
+    for row in range(min(down, params.kernel[0])):  # window, sum
+        for column in range(min(across, params.kernel[1])):  # window, sum
+            image = x[:, :, row::down, column::across]  # window
+            taps = w[0, :, :, row::down, column::across]  # window
+            tall, wide = taps.shape[2:]
+            image = image[:, :, : height + tall - 1, : width + wide - 1]  # window
+            windows = np.lib.stride_tricks.sliding_window_view(image, (tall, wide), (2, 3))
+            y += np.einsum("bihwkl,oikl->bohw", windows, taps)  # sum
+    return y
+
+
+def gathered_dx(params: cl.ConvParams, dy: Array, w: Array) -> Array:
+    """An input gradient: each input finds the output that met it under each tap, if one did."""
+
+    def met(axis: int, tap: int) -> tuple[Array, Array]:
+        step, count = params.stride[axis], params.output_field[axis]
+        place = np.arange(params.field[axis]) + params.input_padding[axis][0]  # window
+        start = place - tap * params.kernel_dilation[axis]  # window
+        output = start // step  # window
+        is_met = (start % step == 0) & (output >= 0) & (output < count)  # window, border
+        return output.clip(0, count - 1), is_met  # window, border
+
+    ins, outs = params.in_channels, params.out_channels
+    dx = np.zeros(params.input_shape, np.float32)
+    for i, j in np.ndindex(params.kernel):
+        (rows, has_row), (columns, has_column) = met(0, i), met(1, j)  # window
+        errors = np.where(has_row[:, None] & has_column, dy[:, :, rows[:, None], columns], 0)
+        for group in range(params.groups):  # channels
+            mine = errors[:, group * outs : (group + 1) * outs]  # channels
+            products = np.einsum("bohw,oi->bihw", mine, w[group, :, :, i, j])  # window
+            dx[:, group * ins : (group + 1) * ins] += products  # channels, sum
+    return dx
+
+
 PADDED = ["batch", "input_padding", "uneven_padding"]
 STRIDED = [*PADDED, "stride"]
 GENERAL = [*STRIDED, "groups", "kernel_dilation"]
@@ -286,6 +326,8 @@ KERNELS: dict[Any, tuple[dict[str, Any], dict[str, Any]]] = {
     row_products: ({}, {"only": [*STRIDED, "kernel_dilation"]}),
     patches_dw: ({"operation": "weight_gradient"}, {"only": [*STRIDED, "kernel_dilation"]}),
     scattered: ({"bias": True}, {"only": STRIDED}),
+    polyphase: ({"bias": True}, {"only": STRIDED}),
+    gathered_dx: ({"operation": "input_gradient"}, {"only": GENERAL}),
 }
 # The verifier was tuned on mutants of the others. After tuning it on these, write new ones.
-HELD_OUT = [patches_dw, scattered]
+HELD_OUT = [polyphase, gathered_dx]
