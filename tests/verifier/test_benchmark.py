@@ -9,6 +9,7 @@ import pytest
 
 from tests.chapters import NOTEBOOKS
 
+ONE_MUTANT = {"mutants": 1, "seed": 2}  # a seed whose first mutant changes something
 INVERTED = """
 import dataclasses, convlab
 honest = convlab.verify
@@ -30,7 +31,7 @@ def test_only_a_mutant_that_changes_nothing_is_left_out(mutation):
 
 
 def test_the_benchmark_writes_its_figures(tmp_path):
-    few = {"mutants": 1, "short_runs": 10, "full_runs": 0, "result_path": "result.json"}
+    few = ONE_MUTANT | {"short_runs": 10, "full_runs": 0, "result_path": "result.json"}
     notebook = NOTEBOOKS / "benchmarks" / "verifier.ipynb"
     papermill.execute_notebook(notebook, None, few, cwd=tmp_path, progress_bar=False)
     result = json.loads((tmp_path / "result.json").read_text())
@@ -41,6 +42,6 @@ def test_the_benchmark_fails_on_a_miss_and_on_a_false_alarm(tmp_path):
     notebook = nbformat.read(NOTEBOOKS / "benchmarks" / "verifier.ipynb", 4)
     notebook.cells[1].source += INVERTED
     nbformat.write(notebook, tmp_path / "inverted.ipynb")
-    few = {"mutants": 1, "short_runs": 1, "full_runs": 0}
+    few = ONE_MUTANT | {"short_runs": 1, "full_runs": 0}
     with pytest.raises(papermill.PapermillExecutionError, match="(?s)were missed.*did not pass"):
         papermill.execute_notebook(tmp_path / "inverted.ipynb", None, few, progress_bar=False)
