@@ -1,6 +1,7 @@
 """Run a kernel on the probes and on the user's layers, and reach a verdict."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from math import prod
 from typing import Any
 
@@ -10,7 +11,7 @@ from convlab._support import ConvLabError, counted, flag, some
 from convlab.conv import ConvParams, Quantization, check_params, shapes
 from convlab.conv.operations import require_room
 from convlab.networks.network import Network
-from convlab.verifier.cases.data import STYLES, CaseMaker
+from convlab.verifier.cases.data import FAINT, STYLES, CaseMaker
 from convlab.verifier.cases.layers import WORKING_COPIES, Supports
 from convlab.verifier.cases.promises import Adapter, Precision
 from convlab.verifier.kernels.trials import Bench, Kernel
@@ -121,9 +122,9 @@ def _bench(kernel: Kernel, make: CaseMaker, supports: Supports | None) -> Bench:
 
 def _run_probes(bench: Bench, bar: tqdm) -> None:
     probes = Probes(bench.make, bench.supports)
-    for probe in probes:
-        if bench.failures and is_thin(probe.params):  # slow, and no help with another fault
-            return
+    for probe in chain(probes, probes.faint()):
+        if bench.failures and (is_thin(probe.params) or probe.style in FAINT):
+            return  # these are no help with another fault
         trial = bench.try_out(*probe)
         if trial and is_thin(probe.params) and "MemoryError" in trial.message:
             bench.skip("the kernel ran out of memory")
@@ -146,7 +147,7 @@ def _run_layer(bench: Bench, probes: Iterable[Probe], bar: tqdm) -> str:
         bar.update()
         if trial is None or trial.failed:
             return "" if trial else bench.last_skip
-        doubts += [] if trial.case.has_special_values else [trial.doubt]
+        doubts += [] if trial.case.has_special_values or probe.style in FAINT else [trial.doubt]
     return doubts[0] if all(doubts) else ""
 
 
@@ -179,7 +180,8 @@ def probes_of(params: ConvParams, make: CaseMaker) -> list[Probe]:
     draws = max(draws, DRAWS_THAT_VARY * make.varies_by_seed)
     styles = (STYLES[0], "again", *STYLES[1:], *make.special_styles)
     more = [Probe(params, draw=draw) for draw in range(1, draws)]
-    return [Probe(params, style) for style in styles] + more
+    faint = [Probe(params, style) for style in make.faint_styles]
+    return [Probe(params, style) for style in styles] + more + faint
 
 
 def unchecked_layers(reasons: Mapping[str, str]) -> list[str]:

@@ -90,7 +90,7 @@ def export_cases(
     chosen = [("", probe) for probe in _probes(make, supports, limit)] if probes else []
     for label, own in listed.probes.items():
         if not trials.objection(own[0].params, make, supports):
-            chosen += [(label, probe) for probe in own]
+            chosen += [(label, probe) for probe in own if probe.style not in make.faint_styles]
     if not chosen:
         raise ConvLabError("no case fits what the kernel supports; loosen it, or give other layers")
     if folder.is_file() or any(folder.glob("*")):

@@ -211,6 +211,7 @@ def _untried(bench: Bench) -> tuple[str, ...]:
         "views (strided=True)": make.strided,
         "an output buffer (out=True)": make.out,
         "NaN and infinity": make.quantization or styles.issuperset(SPECIAL_STYLES),
+        "tiny values": make.quantization or "tiny" in styles,
         "weights that change in place": is_repeated and "constant_weights" not in make.assumes,
         "keeping a result past the next call": is_repeated and "copied_result" not in make.assumes,
     }

@@ -196,7 +196,7 @@ def test_an_adapter_skips_what_needs_a_keyword_that_the_function_lacks():
 
     layers = [cl.convolution(7, 3, **{name: 2}) for name in ("stride", "dilation", "padding")]
     verdict = verify(cl.torch_kernel(convolve, device="numpy"), layers=layers, probes=False)
-    assert (verdict.ok, verdict.passed) == (False, 8)
+    assert (verdict.ok, verdict.passed) == (False, 11)
     assert "the signature cannot express dilation" in verdict.skipped
 
 

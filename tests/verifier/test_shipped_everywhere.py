@@ -87,7 +87,7 @@ def test_a_function_gets_only_its_rank_and_its_keywords(adapt):
         return cl.reference.forward(EVEN, x, w[None])
 
     verdict = cl.verify(adapt(conv2d), layers=[EVEN, cl.ConvParams(4, 2)], probes=False)
-    assert (verdict.passed, verdict.failed) == (8, 0)
+    assert (verdict.passed, verdict.failed) == (11, 0)
     assert verdict.skipped == {"the signature cannot express 1-D layers": 1}
 
 

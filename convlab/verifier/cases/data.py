@@ -23,6 +23,13 @@ from convlab.verifier.cases.promises import Promise, rms, whole_limit
 #   signs        1 and -1, whose sums stay small; used to tell rounding from other faults
 #   again        digits, in arrays that held others in the call before: shows what a kernel keeps
 STYLES = ("digits", "positive", "wide_first", "wide_second", "real")
+TINY = 2.0**-40  # and its square is still an ordinary float32
+# Digits made faint: by what factors, for the two operands and the bias, and the same in words.
+FAINT = {
+    "tiny": ((TINY, TINY, TINY**2), "values are tiny: look for a threshold or an added epsilon"),
+    "zero_first": ((0, 1, 1), "the first operand is all zeros"),
+    "zero_second": ((1, 0, 1), "the second operand is all zeros"),
+}
 CURVED = 3  # activations such as GELU and the sigmoid do their bending within this of zero
 
 
@@ -40,6 +47,8 @@ class CaseMaker(Promise):
         # No integer is NaN, and nothing is known of what the user's function makes of one.
         is_finite = self.quantization or self.has_function or "finite_operands" in self.assumes
         self.special_styles = () if is_finite else SPECIAL_STYLES
+        is_narrow = self.quantization or "half" in (*self.types, self.precision.accumulator)
+        self.faint_styles = [] if self.has_function else list(FAINT)[1 if is_narrow else 0 :]
         self._summed_axis = 0 if self.operation == "weight_gradient" else 1
         # Sums of magnitudes up to this leave an error of 1 outside the tolerance.
         types = self.precision
@@ -53,6 +62,10 @@ class CaseMaker(Promise):
             return replace(case, style=style, before=replace(before, views=case.views))
         if style in SPECIAL_STYLES:
             return _with_special_values(self(params, draw=draw), style)
+        if style in FAINT:
+            case = self(params, draw=draw)
+            operands = tuple(map(np.multiply, case.operands, FAINT[style][0]))
+            return replace(case, operands=operands, style=style)
         seed = self.seed + draw
         *needed, result_shape = shapes(params, self.operation)
         needed += [params.bias_shape] * self.bias

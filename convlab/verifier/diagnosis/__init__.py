@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from convlab.verifier.cases import NoAnswer, is_empty, work
+from convlab.verifier.cases.data import FAINT
 from convlab.verifier.cases.layers import budget, steps
 from convlab.verifier.diagnosis import places, sums
 from convlab.verifier.diagnosis.circumstances import awkward_arrays, clues, earlier_calls
@@ -52,6 +53,9 @@ def investigate(bench: Bench) -> dict[str, Any]:
     bench.tries = RERUNS if is_unsteady else 1
     if bench.is_live:
         smallest = shrink(bench, smallest, "again" if history and not is_unsteady else "digits")
+    if smallest.case.style in FAINT and not history:
+        summary = f"It is wrong only when {FAINT[smallest.case.style][1]}."
+        return {"smallest": smallest, "summary": summary}
     others = (t for t in evidence.failures if t.kind != "operand" and t is not smallest)
     evidence.failures = [smallest, *others]
     summary = "" if names or history else _summary(evidence)

@@ -220,6 +220,11 @@ class Probes:
             for params in chosen + self.random.sample(self.large, min(len(self.large), 6)):
                 yield from self._offer(params, style)
 
+    def faint(self) -> Iterator[Probe]:
+        """For last, since a wrong kernel that passes on zeros would mislead the diagnosis."""
+        for params in [params for params, _ in self.small[:6]] + self.large[:3]:
+            yield from (Probe(params, style) for style in self.make.faint_styles)
+
     def _empty_layers(self) -> Iterator[Probe]:
         for parent, _ in self.random.choices(self.small, k=6):
             axis = self.random.randrange(parent.rank)
