@@ -226,3 +226,10 @@ def test_damage_is_refused_or_harmless(tmp_path):
 def test_too_many_layers(tmp_path):
     with pytest.raises(cl.ConvLabError, match="10,001 layers, over the limit of 10,000"):
         read(model([conv()] * 10_001, {"x": (1, 3, 8, 8)}, {"w": WEIGHTS}), tmp_path)
+
+
+def test_the_gates_of_a_recurrent_layer_are_said_to_be_left_out():
+    weights = {"w": whole_numbers(1, 20, 4), "r": whole_numbers(1, 20, 5)}
+    lstm = model([node("LSTM", [*"xwr"], ["y"], hidden_size=5)], {"x": (3, 2, 4)}, weights)
+    gates = cl.read_network(lstm).left_out
+    assert (gates["Sigmoid inside LSTM"], gates["Tanh inside LSTM"]) == (3 * 3, 3 * 2)

@@ -268,3 +268,12 @@ def test_the_steps_of_a_recurrent_layer_share_their_weights(kind):
     module = kind(8, 16, num_layers=2, bidirectional=True, bias=False)
     planned = cl.plan_network(cl.read_network(module, torch.zeros(5, 1, 8)), cl.Target(tiles=4))
     assert planned.weight_bytes == 4 * sum(each.numel() for each in module.parameters())
+
+
+def test_the_work_between_the_products_of_one_call_is_said_to_be_left_out():
+    x = torch.zeros(3, 2, 4)
+    gates = cl.read_network(nn.LSTM(4, 5), x).left_out
+    assert (gates["sigmoid inside lstm"], gates["tanh inside lstm"]) == (3 * 3, 3 * 2)
+    for need_weights in (True, False):  # which decides whether one kernel does all of it
+        network = cl.read_network(nn.MultiheadAttention(4, 2), (x, x, x, None, need_weights))
+        assert "1 softmax inside multi_head_attention_forward" in network.notes[-1]

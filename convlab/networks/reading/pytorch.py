@@ -102,6 +102,7 @@ class Watcher(TorchDispatchMode):
         # The inputs, and all that follows from them.
         self.activations = WeakIdKeyDictionary(dict.fromkeys(_tensors_in(call.inputs, set())))
         self.unpadded: tuple[int, ...] = ()  # the input's shape, while padding="same" is at work
+        self.inside = ""  # the call that is at work, if it does more than multiply
 
     def enter(self, name: str, *_: Any) -> None:
         self.running.append(name or self.root)
@@ -135,8 +136,11 @@ class Watcher(TorchDispatchMode):
             self.activations |= dict.fromkeys([query, keys, scores, value])
             self.product(query, keys)
             self.product(scores, value)
+            self.left_out[f"softmax inside {self.inside or kernel}"] += 1
         elif OPAQUE.search(kernel) or func.namespace not in OWN_KERNELS:
             self.uncounted.append(f"{kernel} in {self.running[-1]!r}")
+        elif self.inside and (torch.Tag.pointwise in func.tags or "softmax" in kernel):
+            self.left_out[f"{kernel} inside {self.inside}"] += 1
         return result
 
     def convolution(self, data: Any, weights: Any, bias: Any, *rest: Any) -> None:
@@ -206,6 +210,7 @@ class Calls(TorchFunctionMode):
     ) -> Any:
         watcher, given, before = self.watcher, kwargs or {}, len(self.watcher.layers)
         name = getattr(func, "__name__", str(func)).partition(".")[0].strip("_")
+        watcher.inside = name if re.search("rnn|lstm|gru|attention", name) else ""
         # For "same" with an even kernel, PyTorch pads a copy of the input.
         words = [x for x in (*args, *given.values()) if isinstance(x, str) and "conv" in name]
         watcher.unpadded = tuple(given.get("input", *args[:1]).shape) if "same" in words else ()

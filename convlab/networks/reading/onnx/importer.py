@@ -70,9 +70,10 @@ class Importer:
                 self._lose(node, f"it follows {place}: {cause}")
                 if self.uncounted.get(place):
                     self.uncounted[place] = cause
-            if not any(each.multiplications for each in self.nodes[before:]):
-                own, *inner = map(operator, protos.nested(node))
-                self.left_out.update([own, *(f"{each} inside {node.op_type}" for each in inner)])
+            added, (own, *inner) = self.nodes[before:], map(operator, protos.nested(node))
+            if is_layer := any(x.multiplications for x in added):  # or several, as an LSTM is
+                inner = [each.operator for each in added if each.kind not in ("product", "view")]
+            self.left_out.update([own] * (not is_layer) + [f"{x} inside {own}" for x in inner])
 
     def _branch(self, node: onnx.NodeProto) -> list[onnx.NodeProto]:
         """The nodes that take the place of an If whose condition is known."""
