@@ -36,7 +36,7 @@ def checked_shape(name: str, shape: Any) -> Shape:
 
 
 class Inputs:
-    """The `sizes` of a graph's inputs. The batch is the first size of the first one."""
+    """The `sizes` of a graph's inputs. The batch is the first size of the first that has any."""
 
     def __init__(self, graph: onnx.GraphProto, batch: int | None, given: InputShape) -> None:
         self.notes: list[str] = []
@@ -52,7 +52,7 @@ class Inputs:
         weights -= {name for node in layers for name in node.input[::3]}
         self.data = [name for name in self.types if name not in weights] or list(self.types)
         self.given = self._given_shapes(graph, given)
-        main = next(iter(self.data), "")
+        main = next((name for name in self.data if self.stated[name] != []), "")
         fixed = _first(sizes_of(self.types[main], {})) if main else None
         # A batch may have been declared symbolic after an export that fixed it at 1.
         may_hide = batch is not None and any(x.op_type in SHAPE_INPUTS for x in graph.node)
