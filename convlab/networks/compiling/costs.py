@@ -24,6 +24,7 @@ FIGURE_BYTES = 4  # partial results of a row are floats, whatever the tensor's t
 MOST_BOXES = 2**18  # a view or a shuffle that would leave more crumbs is gathered instead
 remembered = lru_cache(maxsize=512)  # networks repeat their blocks, and so their regions
 reshaped = remembered(Regions.reshape)
+taken = remembered(lambda regions, axis, kept: regions.take(axis, np.array(kept, int)))
 
 
 @dataclass
@@ -179,7 +180,7 @@ def shuffle(bill: Bill, job: Job) -> list[Spread]:
         results = [sources[0]] * len(node.slices)
         for at, slices in enumerate(node.slices):
             for axis, size in enumerate(sources[0].shape[: len(slices)]):
-                results[at] = results[at].take(axis, np.arange(size)[slices[axis]])
+                results[at] = taken(results[at], axis, range(size)[slices[axis]])
     copied: Any = sum(map(bill.count, results))
     bill.copy(copied, job.size)
     bill.work("elementwise", copied, coding_effort(node), job.size)
