@@ -117,7 +117,7 @@ class _Settings:
 
     def overflow(self, is_rough: bool = True, **changes: Any) -> float:
         """The bytes too many, with these changes. A rough answer is quick, and may be too high."""
-        chooser = Chooser(replace(self, **changes).task, self.options, self.keywords)
+        chooser = Chooser(replace(self, **changes).task, self.options, self.keywords, is_rough)
         if incomplete := chooser.task.graph.incomplete:
             raise ConvLabError(f"{incomplete} So no batch is known to fit")
         rough = is_rough and (chooser.unplanned.overflow or chooser.shortfall)

@@ -48,6 +48,29 @@ def test_a_cramped_network_fits_and_no_single_proportion_is_faster(room):
     assert net.fits and net.cycles <= min(each.cycles for each in fixed if each.fits)
 
 
+def test_a_deep_cramped_network_is_no_slower_than_with_one_proportion():
+    nodes = [node("Conv", [f"x{n}", f"w{n}"], [f"x{n + 1}"], pads=[1] * 4) for n in range(56)]
+    weights = {f"w{n}": whole_numbers(24, 24, 3, 3) for n in range(56)}
+    asked = model(nodes, {"x0": (2, 24, 8, 8)}, weights), chip(16, bytes_per_tile=105_700)
+    net, fixed = (cl.compile_network(*asked, available_memory_proportion=p) for p in (None, 0.05))
+    assert net.fits and fixed.fits and net.cycles <= fixed.cycles
+
+
+def test_a_network_that_can_afford_no_luck_still_fits_where_one_proportion_does(monkeypatch):
+    monkeypatch.setattr("convlab.networks.compiling.choosing.EFFORT", 0)
+    cramped = chip(16, bytes_per_tile=39_000)
+    assert digits(cramped, available_memory_proportion=0.41).fits and digits(cramped).fits
+
+
+def test_the_steps_of_a_recurrent_layer_share_their_layouts():
+    weights = {"w": whole_numbers(1, 32, 4), "r": whole_numbers(1, 32, 8)}
+    lstm = model([node("LSTM", [*"xwr"], ["y"], hidden_size=8)], {"x": (6, 2, 4)}, weights)
+    net = cl.compile_network(lstm, chip(4))
+    *_, earlier, _, later, _ = (x for x in net.schedule.graph.nodes if x.op_type == "Tanh")
+    spreads = [net.schedule.spreads[x.outputs[0]] for x in (earlier, later)]
+    assert spreads[0].regions is spreads[1].regions  # so what is counted for one serves them all
+
+
 def test_least_is_least():
     cramped = chip(16, bytes_per_tile=18_000)
     least, *others = (digits(cramped, available_memory_proportion=p) for p in ("least", 0.6, None))
@@ -211,6 +234,12 @@ def test_the_largest_batch_does_not_trust_a_rough_no(monkeypatch):
     monkeypatch.setattr(Chooser, "best", lambda self, **_: Schedule(self.task, {}))
     monkeypatch.setattr(Chooser, "shortfall", 1)
     assert cl.largest_batch(built, target) == 1000
+
+
+def test_a_lone_number_as_the_first_input_does_not_hide_the_batch():
+    built = model([node("Mul", ["time", "x"], ["y"])], {"time": [], "x": ["n", 4]})
+    net = cl.compile_network(built, chip(4), batch=64)
+    assert net.samples_per_second == pytest.approx(64 * 1.33e9 / net.cycles)
 
 
 def test_a_model_without_a_batch_has_no_largest_one():

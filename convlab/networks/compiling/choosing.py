@@ -26,7 +26,8 @@ from convlab.simulator.layouts.placement import OUTPUT, is_as_wanted, wanted
 PROPORTION = "availableMemoryProportion"
 ROUNDS = 5  # of taking room from the layers that overflow
 LUCK = 1.03  # leaner plans are slower, but their layouts may happen to win back this much
-EFFORT = 3000  # the most proportions to try, times the square of the number of fused nodes
+EFFORT = 3000  # the proportions to try for luck, times the square of the number of fused nodes
+NEAR = 0.15  # of a tile: a cramped network tries more proportions if one misses by less
 CYCLES_FOR_A_BYTE = 1e6  # of overflow, which is squared so that the worst one counts most
 
 
@@ -50,7 +51,7 @@ def requests_of(task: Task, options: Any, keywords: Mapping[str, Any]) -> dict[s
 class Chooser:
     """Layers go by the names of their results. A room bounds a plan's peak, in bytes on a tile."""
 
-    def __init__(self, task: Task, options: Any, keywords: Mapping[str, Any]) -> None:
+    def __init__(self, task: Task, options: Any, keywords: Mapping, is_rough: bool = False) -> None:
         self.requests = requests = requests_of(task, options, keywords)
         self.task, self.sources = task, sources_of(task)
         self.wants_least = {request.memory_limit for request in requests.values()} == {0}
@@ -62,6 +63,7 @@ class Chooser:
         self.places = {x: at for at, each in enumerate(task.fused) for x in each.nodes[0].results}
         self.found: dict[Request, list[tuple[float, float, Plan]]] = defaultdict(list)
         self.rivals = EFFORT // len(task.fused) ** 2  # a large network can afford none
+        self.is_hasty = is_rough and not self.rivals  # its overflow may be too high
         self.unplanned = Schedule(task, {})  # in which every tensor is spread evenly
         self.resident = {x: self.unplanned.traces[self.places[x]].resident.mean() for x in requests}
         self.rooms = {name: self._room(name) for name in requests}
@@ -73,22 +75,23 @@ class Chooser:
             self.rooms = {name: room + more for name, room in self.rooms.items()}
             if not self.wants_least:
                 return Schedule(self.task, {x: self.plan(x, y) for x, y in self.rooms.items()})
-        best, limit = min(self.attempts(self.rooms, with_layouts=True), key=self._rank), inf
-        for _ in range(1 + self.rivals if self.free else 0):
-            if is_any_fit_enough and not best.overflow:
-                break
+        best = min(self.attempts(self.rooms, with_layouts=True), key=self._rank)
+        limit, turns, is_near = inf, 0, False
+        while self.free and not self.is_hasty and (best.overflow or not is_any_fit_enough):
             tried = self.plain if limit == inf else self.attempts(self.rooms, limit)
-            best = min(best, *tried, key=self._rank)
-            largest = max(plan.temp_bytes for plan in tried[0].plans.values())
-            if not 0 < largest <= limit:
-                break  # some layer can get no leaner
-            if best.overflow or self.wants_least:
+            best, fastest = min(best, *tried, key=self._rank), min(x.cycles for x in tried)
+            largest, turns = max(plan.temp_bytes for plan in tried[0].plans.values()), turns + 1
+            is_near |= min(x.overflow for x in tried) < NEAR * self.task.target.bytes_per_tile
+            is_cramped = best.overflow or (LUCK * fastest < best.cycles and not self.wants_least)
+            if not 0 < largest <= limit or (turns > self.rivals and not (is_cramped and is_near)):
+                break  # some layer can get no leaner, or there is too little to win
+            if best.overflow or self.wants_least or turns > self.rivals:
                 limit = 0.9 * largest
-            elif len(self.task.fused) > 1 and min(x.cycles for x in tried) <= LUCK * best.cycles:
+            elif len(self.task.fused) > 1 and fastest <= LUCK * best.cycles:
                 limit = largest - 0.5  # the next proportion that changes a plan
             else:
                 break
-        if self.wants_least or (best.overflow and self.rivals and self.free):
+        if self.wants_least or (best.overflow and self.free and (self.rivals or is_near)):
             none = dict.fromkeys(self.rooms, 0)
             leanest = *self.attempts(none, with_layouts=True), *self.attempts(none)
             best = min(best, *leanest, key=self._rank)
@@ -138,8 +141,8 @@ class Chooser:
         for name, room in sorted(self.rooms.items(), key=lambda each: -self.resident[each[0]]):
             if room and (lack := self.plan(name, room).peak_bytes - room) > 0:
                 return lack
-        # A large network also gives up if no neighbour's layout spares a copy that overflows.
-        needs = {} if self.rivals else self._matched(self.rooms)[1]
+        # In haste, also give up if no neighbour's layout spares a copy that overflows.
+        needs = self._matched(self.rooms)[1] if self.is_hasty else {}
         lacks = (needs[x] - self.rooms[x] for x in needs if x in self.free and self.rooms[x])
         return max([0, *lacks])
 
