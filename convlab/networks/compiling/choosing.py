@@ -27,7 +27,7 @@ PROPORTION = "availableMemoryProportion"
 ROUNDS = 5  # of taking room from the layers that overflow
 LUCK = 1.03  # leaner plans are slower, but their layouts may happen to win back this much
 EFFORT = 3000  # the proportions to try for luck, times the square of the number of fused nodes
-NEAR = 0.15  # of a tile: a cramped network tries more proportions if one misses by less
+NEAR = 0.01  # of a tile: more proportions are tried if one overflows by no more beyond the best
 CYCLES_FOR_A_BYTE = 1e6  # of overflow, which is squared so that the worst one counts most
 
 
@@ -76,12 +76,12 @@ class Chooser:
             if not self.wants_least:
                 return Schedule(self.task, {x: self.plan(x, y) for x, y in self.rooms.items()})
         best = min(self.attempts(self.rooms, with_layouts=True), key=self._rank)
-        limit, turns, is_near = inf, 0, False
+        limit, turns, is_near, capacity = inf, 0, False, self.task.target.bytes_per_tile
         while self.free and not self.is_hasty and (best.overflow or not is_any_fit_enough):
             tried = self.plain if limit == inf else self.attempts(self.rooms, limit)
             best, fastest = min(best, *tried, key=self._rank), min(x.cycles for x in tried)
             largest, turns = max(plan.temp_bytes for plan in tried[0].plans.values()), turns + 1
-            is_near |= min(x.overflow for x in tried) < NEAR * self.task.target.bytes_per_tile
+            is_near |= min(x.overflow for x in tried) - best.overflow < NEAR * capacity
             is_cramped = best.overflow or (LUCK * fastest < best.cycles and not self.wants_least)
             if not 0 < largest <= limit or (turns > self.rivals and not (is_cramped and is_near)):
                 break  # some layer can get no leaner, or there is too little to win
