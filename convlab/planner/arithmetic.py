@@ -5,6 +5,7 @@ with the same functions. Counts are held as float64: they stay exact up to 2**53
 and cannot wrap round as integers would.
 """
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -23,13 +24,4 @@ def round_up_to(amount: Amount, multiple: Amount) -> Amount:
 
 def product(*factors: Amount) -> Amount:
     """Multiply the plain numbers first, so that each array is passed over only once."""
-    number, arrays = 1.0, []
-    for factor in factors:
-        if isinstance(factor, np.ndarray):
-            arrays.append(factor)
-        else:
-            number *= factor
-    result = arrays.pop() if arrays and number == 1 else number
-    for array in arrays:
-        result = result * array
-    return result
+    return prod(sorted(factors, key=lambda factor: isinstance(factor, np.ndarray)), start=1.0)
