@@ -28,6 +28,11 @@ def rows():
                 yield pytest.param(name, kernel, operation, seed, id=label)
 
 
+def test_a_result_that_ends_at_its_last_whole_block_is_a_remainder():
+    kernel = next(each for _, each, _ in kernels.WRONG if each.__name__ == "last_rows_cut_off")
+    assert cl.verify(kernels.kernel_of(kernel, "forward")).diagnoses == ["tile-remainder"]
+
+
 @pytest.mark.parametrize(("name", "kernel", "operation", "seed"), list(rows()))
 def test_a_wrong_kernel_is_caught_and_named(name, kernel, operation, seed):
     verdict = cl.verify(kernels.kernel_of(kernel, operation), operation, seed, progress=False)

@@ -54,7 +54,7 @@ def investigate(bench: Bench) -> dict[str, Any]:
     if bench.is_live:
         smallest = shrink(bench, smallest, "again" if history and not is_unsteady else "digits")
     if smallest.case.style in FAINT and not history:
-        summary = f"It is wrong only when {FAINT[smallest.case.style][1]}."
+        summary = f"It is wrong when {FAINT[smallest.case.style][1]}."
         return {"smallest": smallest, "summary": summary}
     others = (t for t in evidence.failures if t.kind != "operand" and t is not smallest)
     evidence.failures = [smallest, *others]

@@ -244,4 +244,6 @@ def output_size(evidence: Evidence) -> Iterator[Explanation]:
         shared = tuple(map(slice, np.minimum(got.shape, expected.shape)))
         if differs(got[shared], expected[shared], peak(trial.case.tolerance)).any():
             return
-    yield Explanation("output-size-rule", "the values are right, but not how many there are")
+    otherwise = Explanation("output-size-rule", "the values are right, but not how many there are")
+    # A stride that is rounded wrongly repeats as blocks do.
+    yield otherwise if evidence.all_use("stride") else next(tile_remainder(evidence), otherwise)

@@ -96,8 +96,8 @@ class Wiring(NamedTuple):
         marks = [mark for block, top in zip(blocks, tops) for mark in block.at(0, top)]
         for *cells, fate in sorted(self.wires, key=lambda wire: FATES[wire[2]] != "muted"):
             across = [(cell + 0.5) * (row.cell_width or 0) for cell, row in zip(cells, self[:2])]
-            ends = [*zip(across, (0, DROP))]
-            marks.append(Stroke(LEFT, CELL, ends, FATES[fate], fate == "missing"))
+            colour = FATES[fate].replace("muted", "wire")  # so that the wrong lines stand out
+            marks.append(Stroke(LEFT, CELL, [*zip(across, (0, DROP))], colour, fate == "missing"))
         return Block(blocks[1].width, tops[2] + CELL, marks)
 
 

@@ -9,6 +9,7 @@ _COLOURS = {  # name: (light, dark)
     "ink": ("#1c2128", "#f0f2f4"),
     "muted": ("#59636e", "#a9b1ba"),
     "rule": ("#d3d8de", "#3b4148"),
+    "wire": ("#aab2bb", "#6e7782"),
     "input": ("#0072b2", "#56b4e9"),
     "kernel": ("#e69f00", "#f0b030"),
     "output": ("#009e73", "#1fc596"),
